@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.harness import STREAMLIN, Bench, check_count, timed
 from benchmarks.workloads import Workload
-from streamlin.service.arrow_records import serialized
+from streamlin.service.kafka.arrow_records import serialized
 from tests.broker import Broker
 from tests.services import Kafka
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.random import Generator
 
 from streamlin.connectors.files.rows import json_records
-from streamlin.events.arrow import strings_of
+from streamlin.native.arrow import strings_of
 from streamlin.simulators import business, parts
 from streamlin.simulators.catalog import first
 

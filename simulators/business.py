@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from streamlin.connectors.files.rows import json_records
-from streamlin.events.arrow import number_array, strings_of
+from streamlin.native.arrow import number_array, strings_of
 from streamlin.simulators import parts, shapes
 
 COUNTRIES = ("US", "DE", "GB", "FR", "IN", "BR", "JP", "ES", "CA", "MX", "NL", "SE")

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamlin.connectors.files.rows import Records
 from streamlin.errors import UserError
-from streamlin.events.arrow import number_array, values_of
+from streamlin.native.arrow import number_array, values_of
 from streamlin.simulators import business, shapes
 
 SCENARIOS: dict[str, Callable[[np.random.Generator], Iterator[Records]]] = {

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlin.events.arrow import number_array, strings_of
+from streamlin.native.arrow import number_array, strings_of
 
 BLOCK_EVENTS = 4096
 """Streams are drawn a whole block at a time, so a short stream is the start of a longer one."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
-from streamlin.events.arrow import strings_of
+from streamlin.native.arrow import strings_of
 from streamlin.simulators import parts
 
 WIDTH = 10

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from streamlin.events.batch import REASONS
-from streamlin.events.join import OUTCOMES
+from streamlin.events.join.matching import OUTCOMES
 from streamlin.simulators.catalog import SCENARIOS
 from tests import commands
 from tests.pipelines import fed

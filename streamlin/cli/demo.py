@@ -54,9 +54,9 @@ def command(scenario: str, given: Given) -> None:
     from streamlin.monitor.server import serving
     from streamlin.monitor.status import Status
     from streamlin.pipeline import Pipeline
+    from streamlin.service.files.replay import prepared
     from streamlin.service.pace import paced
     from streamlin.service.rejections import RejectionLog
-    from streamlin.service.replay import prepared
     from streamlin.simulators.catalog import is_multiclass, stream
 
     chunks = paced(numbered(stream(scenario, pace.seed, events)), pace.rate or DEFAULT_RATE)

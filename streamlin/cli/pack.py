@@ -38,11 +38,11 @@ def command(given: Given) -> None:
     with service("pack", given, input_topics(given)) as (stack, status, stop, cluster, outlets):
         from streamlin.connectors.kafka.group import GroupReader
         from streamlin.connectors.kafka.reader import Plan
-        from streamlin.events.decode import Decoder
-        from streamlin.service.guard import Guard
-        from streamlin.service.member import Member
-        from streamlin.service.outlets import ROOMY_TOPIC
-        from streamlin.service.pack import Packer
+        from streamlin.events.decode.decoder import Decoder
+        from streamlin.service.kafka.group_loop import Member
+        from streamlin.service.kafka.guard import Guard
+        from streamlin.service.kafka.outputs import ROOMY_TOPIC
+        from streamlin.service.kafka.pack import Packer
 
         outlets.open(None, stream.dead_letter_topic)
         sender = outlets.sender(str(packing.packed_topic), ROOMY_TOPIC)

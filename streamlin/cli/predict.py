@@ -29,8 +29,8 @@ def command(files: tuple[str, ...], given: Given) -> None:
     from streamlin.connectors.files.inputs import Input
     from streamlin.connectors.files.predictions import predictions_file
     from streamlin.connectors.files.write import check_output
-    from streamlin.service.feed import Feed
-    from streamlin.service.holdout import score_files
+    from streamlin.service.files.feed import Feed
+    from streamlin.service.files.predict import score_files
     from streamlin.state.store import load
 
     pipeline, _ = load(build(SavedOptions, given).state, given)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from streamlin.service.feed import Feed
+    from streamlin.service.files.feed import Feed
 
 
 @contextlib.contextmanager

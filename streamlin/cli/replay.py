@@ -22,7 +22,7 @@ from streamlin.settings.pipeline import GROUPS, Settings
 from streamlin.settings.state import StateOptions
 
 if TYPE_CHECKING:
-    from streamlin.service.replay import Epoch, Replay
+    from streamlin.service.files.replay import Epoch, Replay
 
 OWN = (FileOptions, PredictionOptions, ReplayOptions, PaceOptions)
 
@@ -69,9 +69,9 @@ def _open(stack: contextlib.ExitStack, files: tuple[str, ...], given: Given) -> 
     from streamlin.connectors.files.write import COMPRESSORS, check_output
     from streamlin.monitor.status import Status
     from streamlin.pipeline import Pipeline
-    from streamlin.service.bookmark import Bookmark
-    from streamlin.service.feed import Feed
-    from streamlin.service.replay import Replay
+    from streamlin.service.files.feed import Feed
+    from streamlin.service.files.replay import Replay
+    from streamlin.service.files.resume import Bookmark
     from streamlin.state.store import Store
 
     if state.state:

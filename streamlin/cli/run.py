@@ -26,7 +26,7 @@ from streamlin.settings.pipeline import GROUPS
 from streamlin.settings.state import StateOptions
 
 if TYPE_CHECKING:
-    from streamlin.service.run import Learner
+    from streamlin.service.kafka.run import Learner
 
 OWN = (BrokerOptions, TopicOptions, IntakeOptions, AnswerOptions, StreamOptions)
 DEFAULT_STATE = "streamlin-state"
@@ -60,9 +60,9 @@ def _open(running: Service, given: Given) -> "Learner":
     from streamlin.connectors.kafka.models import TOPIC_CONFIG
     from streamlin.connectors.kafka.reader import Plan, Reader
     from streamlin.connectors.kafka.sender import Sender
-    from streamlin.service.guard import Guard
-    from streamlin.service.progress import Progress
-    from streamlin.service.run import Learner
+    from streamlin.service.kafka.guard import Guard
+    from streamlin.service.kafka.offsets import Progress
+    from streamlin.service.kafka.run import Learner
     from streamlin.state.checkpoint import dumps
     from streamlin.state.store import Store
 

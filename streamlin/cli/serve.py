@@ -37,9 +37,9 @@ def command(given: Given) -> None:
     with service("serve", given, topics) as (stack, status, stop, cluster, outlets):
         from streamlin.connectors.kafka.group import GroupReader
         from streamlin.connectors.kafka.reader import Plan
-        from streamlin.service.guard import Guard
-        from streamlin.service.member import Member
-        from streamlin.service.serve import Replica
+        from streamlin.service.kafka.group_loop import Member
+        from streamlin.service.kafka.guard import Guard
+        from streamlin.service.kafka.serve import Replica
 
         replica, pool = Replica(status, outlets), stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(stop.set)

@@ -14,7 +14,7 @@ from streamlin.settings.kafka import BrokerOptions
 if TYPE_CHECKING:
     from streamlin.connectors.kafka.cluster import Cluster
     from streamlin.monitor.status import Status
-    from streamlin.service.outlets import Outlets
+    from streamlin.service.kafka.outputs import Outlets
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def service(role: str, given: Given, inputs: Sequence[str]) -> Iterator[Service]
             cluster.topics(inputs)
         log.info("dashboard at %s/", url)
 
-        from streamlin.service.outlets import Outlets
+        from streamlin.service.kafka.outputs import Outlets
 
         outlets = stack.enter_context(Outlets(cluster, status, stop))
         yield Service(stack, status, stop, cluster, outlets)

@@ -10,8 +10,8 @@ import click
 
 from streamlin.cli.options import takes
 from streamlin.errors import UserError
-from streamlin.service.ahead import ahead
 from streamlin.service.pace import paced
+from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
@@ -67,7 +67,7 @@ def _blocks(scenario: str, output: str | None, given: Given) -> Iterator["Record
 
     from streamlin.connectors.files.inputs import Input
     from streamlin.connectors.files.write import check_output
-    from streamlin.service.feed import Feed
+    from streamlin.service.files.feed import Feed
 
     feed = Feed([Input(scenario, build(FileOptions, given), Settings.of({}), typed=False)])
     check_output(output, [scenario], "--output")

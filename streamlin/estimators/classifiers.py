@@ -13,12 +13,12 @@ from river import base
 
 from streamlin.errors import UserError
 from streamlin.estimators.tables import as_rows, count_rows, inputs_of
-from streamlin.events.flatten import plain
-from streamlin.events.labels import UNLABELLED
+from streamlin.events.decode.flatten import plain
+from streamlin.events.examples import UNLABELLED
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
 from streamlin.learn.decisions import NO_CLASS, activate, decisions
 from streamlin.learn.learners import Learners
-from streamlin.learn.linear import Linear
+from streamlin.learn.linear.model import Linear
 from streamlin.learn.single import Single
 from streamlin.settings.base import respelled
 from streamlin.settings.pipeline import FeatureOptions, LearnerOptions, Settings

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
-from streamlin.events.arrow import join_text
 from streamlin.events.batch import Batch, Cells
-from streamlin.events.decode import Decoder
+from streamlin.events.decode.decoder import Decoder
 from streamlin.events.examples import Examples
 from streamlin.features.basis import LARGEST_INPUT, Inputs
 from streamlin.features.encoder import INPUT_ROWS, Encoder
+from streamlin.native.arrow import join_text
 from streamlin.settings.pipeline import EventOptions
 
 VALUES_AT_ONCE = 1 << 16

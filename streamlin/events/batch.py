@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
-from streamlin.events.arrow import is_valid, join_text, number_array, string_array
+from streamlin.native.arrow import is_valid, join_text, number_array, string_array
 
 REASONS = (
     "tombstone",

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 UNKNOWN = -1
+"""The entry of a feature that the directory does not hold."""
+UNLABELLED, REJECTED = -1, -2
+"""The labels of examples that have no class."""
 
 
 class Examples(NamedTuple):

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
-from streamlin.events.arrow import values_of
 from streamlin.events.batch import BadRecord, Batch, Rejection
+from streamlin.events.examples import REJECTED, UNLABELLED
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
+from streamlin.native.arrow import values_of
 from streamlin.settings.pipeline import EventOptions
 
-UNLABELLED, REJECTED = -1, -2
 SYNONYMS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 LISTED = 12
 ADVICE = "name the positive one with --positive, or use --multiclass"

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlin.compiled import inline, kernel
-from streamlin.events.arrow import join_text, string_array
 from streamlin.events.batch import INSIDE_X, NOT_A_FEATURE, Batch, Cells
-from streamlin.events.text import FNV_OFFSET, copy, hash_bytes, hash_name, trim, write_integer
 from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, timestamp_of
+from streamlin.native.arrow import join_text, string_array
+from streamlin.native.compile import as_int, inline, kernel
+from streamlin.native.text import FNV_OFFSET, copy, hash_bytes, hash_name, trim, write_integer
 from streamlin.settings.pipeline import EventOptions
 
 LABEL, ID, WEIGHT, TIME, FEATURE, FEATURE_IN_X = range(6)
@@ -28,7 +28,7 @@ def name_keys(names: list[str]) -> np.ndarray:
 @kernel
 def _hash_names(offsets: np.ndarray, text: np.ndarray, keys: np.ndarray) -> None:
     for index in range(len(keys)):
-        start, end = offsets[index] + 0, offsets[index + 1] + 0
+        start, end = as_int(offsets[index]), as_int(offsets[index + 1])
         keys[index, 0] = hash_name(text, start, end)
         keys[index, 1] = hash_bytes(FNV_OFFSET, text, start, end)
 
@@ -64,7 +64,7 @@ def assign_roles(cells: Cells, keys: np.ndarray) -> tuple[Batch, np.ndarray]:
 def _find(cells: Cells, keys: np.ndarray, found: _Found) -> None:
     roles, fields = found.roles, cells.fields
     for field in range(len(roles)):
-        start, end = cells.name_offsets[field] + 0, cells.name_offsets[field + 1] + 0
+        start, end = as_int(cells.name_offsets[field]), as_int(cells.name_offsets[field + 1])
         if start < end and cells.name_text[start] == INSIDE_X:
             roles[field, 0] = FEATURE_IN_X
             continue

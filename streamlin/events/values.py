@@ -7,8 +7,8 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from streamlin.compiled import inline, intrinsic, routine
-from streamlin.events.text import write_integer
+from streamlin.native.compile import inline, intrinsic, routine
+from streamlin.native.text import write_integer
 
 LONGEST_NUMBER = 400
 EXACT_INTEGERS = 1 << 53

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.compiled import clip, inline, kernel, routine
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CROSSED
-from streamlin.events.text import mix
 from streamlin.features.directory import Table, find, write_bits
 from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL
 from streamlin.features.scaler import RESULT_DEVIATIONS, observe, scaled
+from streamlin.native.compile import as_int, clip, inline, kernel, routine
+from streamlin.native.text import mix
 
 SPLINE_SLOTS = 16
 """A number's linear term, then its knots."""
@@ -75,7 +75,7 @@ def _scale(space: Space, examples: Examples, row: int, learns: bool, inputs: Inp
     layout, at = space.layout, inputs.starts[row]
     start, end = np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])
     for item in range(start, end):
-        entry, value = examples.entries[item] + 0, examples.values[item]
+        entry, value = as_int(examples.entries[item]), examples.values[item]
         if entry >= layout.numbers:
             at = _put(inputs, at, entry, 1.0)
         elif entry != UNKNOWN and layout.scale:
@@ -148,13 +148,13 @@ def _add_products(
     layout, table = space.layout, space.products
     members, count = inputs.slots[-MAX_CROSSED:], 0
     for item in range(span[0], span[1]):
-        sides = _sides(space, inputs.slots[item] + 0)
+        sides = _sides(space, as_int(inputs.slots[item]))
         if (sides | sides >> 1) & layout.crosses and count < MAX_CROSSED:
             members[count], count = item, count + 1
     for first in range(count):
-        left = inputs.slots[members[first]] + 0
+        left = as_int(inputs.slots[members[first]])
         for second in range(first + (left >= layout.numbers), count):
-            right = inputs.slots[members[second]] + 0
+            right = as_int(inputs.slots[members[second]])
             one, other = _sides(space, np.int64(left)), _sides(space, np.int64(right))
             if (one & other >> 1 | other & one >> 1) & layout.crosses & LEFT_SIDES:
                 pair = np.int64(left) | np.int64(right) << 32

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.compiled import inline, kernel, prefetch, routine
 from streamlin.events.batch import Cells
 from streamlin.events.examples import UNKNOWN
-from streamlin.events.text import copy
 from streamlin.features.fields import FLAGS, POLYNOMIAL, Fields, name_span
 from streamlin.features.tokens import CATEGORY, DIGITS, KIND_BITS, NUMBER, WORD, Tokens
+from streamlin.native.compile import as_int, inline, kernel, prefetch, routine
+from streamlin.native.text import copy
 
 ENTRY_BITS = np.uint64(26)
 ENTRY_MASK = np.uint64((1 << 26) - 1)
@@ -125,7 +125,7 @@ def _name(table: Table, entry: int, cells: Cells, fields: Fields, tokens: Tokens
     table.names[place], table.names[place + 1] = kind, end - start
     place = copy(cells.name_text, start, end, table.names, place + 2)
     if kind in (CATEGORY, WORD):
-        start, end = tokens.spans[at, 0] + 0, tokens.spans[at, 1] + 0
+        start, end = as_int(tokens.spans[at, 0]), as_int(tokens.spans[at, 1])
         place = copy(cells.text, start, min(end, start + VALUE_BYTES), table.names, place)
     elif kind != NUMBER:
         place = write_bits(np.float64(tokens.values[at]).view(np.int64), table.names, place)

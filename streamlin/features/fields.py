@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.compiled import inline, routine
 from streamlin.events.batch import INSIDE_X, NOT_A_FEATURE, Cells
 from streamlin.events.roles import name_keys
-from streamlin.events.text import FNV_OFFSET, hash_bytes, hash_name
+from streamlin.native.compile import as_int, inline, routine
+from streamlin.native.text import FNV_OFFSET, hash_bytes, hash_name
 from streamlin.settings.pipeline import FeatureOptions
 
 IGNORED, CATEGORICAL, TEXT = 1, 2, 4
@@ -60,7 +60,7 @@ class Fields(NamedTuple):
 
 @inline
 def name_span(cells: Cells, field: int) -> tuple[int, int]:
-    start, end = cells.name_offsets[field] + 0, cells.name_offsets[field + 1] + 0
+    start, end = as_int(cells.name_offsets[field]), as_int(cells.name_offsets[field + 1])
     return start + (start < end and cells.name_text[start] == INSIDE_X), end
 
 

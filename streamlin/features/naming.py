@@ -5,12 +5,12 @@ import struct
 
 import numpy as np
 
-from streamlin.compiled import kernel
 from streamlin.features.basis import Inputs, add_knots, linear_term
 from streamlin.features.directory import COUNT
 from streamlin.features.encoder import Encoder
 from streamlin.features.scaler import VARIANCE
 from streamlin.features.tokens import CATEGORY, CODE, DIGITS, HOUR, NUMBER, WEEKDAY, WORD
+from streamlin.native.compile import kernel
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamlin.compiled import clip, inline, routine
+from streamlin.native.compile import clip, inline, routine
 
 MEAN, SCALE, LIMIT, LOWEST, HIGHEST, SUM, SQUARES, ROOM, COUNT, VARIANCE = range(10)
 """SUM and SQUARES gather distances from the MEAN until a block of values has no ROOM left."""

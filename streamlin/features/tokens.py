@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.compiled import clip, inline, kernel, routine
 from streamlin.events.batch import Cells
-from streamlin.events.text import extend, has_space, hash_bytes, lower_character, mix, trim
 from streamlin.events.values import (
     EXACT_INTEGERS,
     NINE,
@@ -29,6 +27,8 @@ from streamlin.features.fields import (
     describe_fields,
     order_cells,
 )
+from streamlin.native.compile import as_int, clip, inline, kernel, routine
+from streamlin.native.text import extend, has_space, hash_bytes, lower_character, mix, trim
 
 NUMBER, CATEGORY, CODE, HOUR, WEEKDAY, DIGITS, WORD = range(7)
 """The kinds of token. A CODE is a number in a --categorical field."""
@@ -212,7 +212,7 @@ def fill_tokens(cells: Cells, rows: int, rules: Rules, fields: Fields, tokens: T
         run_key = run_exact = 0
         for rank in range(order_cells(cells, row, fields)):
             cell = np.uint64(base + fields.order[np.uint64(rank)])
-            index = cells.fields[cell] + 0
+            index = as_int(cells.fields[cell])
             facts = fields.facts[np.uint64(index)]
             if facts[FLAGS] & IGNORED:
                 continue

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamlin.compiled import kernel
 from streamlin.events.examples import Examples
 from streamlin.events.limits import MAX_CLASSES
+from streamlin.native.compile import kernel
 
 MAJORITY, LAST, COUNTS = range(3)
 

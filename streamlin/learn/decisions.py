@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamlin.compiled import inline, kernel
+from streamlin.native.compile import inline, kernel
 
 SMALLEST_PROBABILITY = 1e-15
 NO_CLASS = -1

@@ -5,7 +5,7 @@ import numpy as np
 from streamlin.features.basis import Inputs
 from streamlin.features.encoder import Encoder
 from streamlin.features.naming import feature_slots, probes
-from streamlin.learn.linear import Linear
+from streamlin.learn.linear.model import Linear
 
 Effects = list[tuple[int, int, float]]
 """A feature's first slot, the column of a class, and the effect on its margin; largest first."""

@@ -12,7 +12,7 @@ from streamlin.events.labels import Labels
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.features.encoder import INPUT_ROWS, Encoder
 from streamlin.learn.challenger import Challenger
-from streamlin.learn.linear import Linear
+from streamlin.learn.linear.model import Linear
 from streamlin.settings.pipeline import Settings
 
 FIRST_COLUMNS = 4

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.compiled import clip, inline
-from streamlin.learn.lanes import like, load, store
+from streamlin.native.compile import clip, inline
+from streamlin.native.lanes import like, load, store
 
 LOSSES = ("logistic", "perceptron", "hinge", "least-squares", "least-absolute")
 LOGISTIC, PERCEPTRON, HINGE, LEAST_SQUARES, LEAST_ABSOLUTE = range(5)

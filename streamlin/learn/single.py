@@ -6,19 +6,19 @@ import numba
 import numpy as np
 from numba.core.types import TypeRef
 
-from streamlin.compiled import intrinsic, kernel
-from streamlin.events import flatten
 from streamlin.events.batch import ACCENT_BYTE, Cells
+from streamlin.events.decode import flatten
+from streamlin.events.decode.flatten import DONE, NOT_PLAIN, OUT_OF_ROOM, Walk, flatten_event
 from streamlin.events.examples import Examples
-from streamlin.events.flatten import DONE, NOT_PLAIN, OUT_OF_ROOM, Walk, flatten_event
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.features.basis import Inputs, expand
 from streamlin.features.directory import look_up
 from streamlin.features.encoder import Encoder
 from streamlin.features.fields import Fields
 from streamlin.features.tokens import Tokens, fill_tokens
-from streamlin.learn.kernel import test_then_train
-from streamlin.learn.linear import Linear
+from streamlin.learn.linear.kernel import test_then_train
+from streamlin.learn.linear.model import Linear
+from streamlin.native.compile import intrinsic, kernel
 
 CELLS, TEXT_BYTES, NAMES = MAX_CROSSED, 1 << 14, 1 << 14
 """Larger events take the batch path, which checks the limits."""

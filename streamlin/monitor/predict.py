@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from streamlin.events.batch import BadRecord
-from streamlin.events.json_text import loads
+from streamlin.events.decode.json_text import loads
 from streamlin.monitor.status import Served, Status
 
 MAX_BODY_BYTES = 4 << 20

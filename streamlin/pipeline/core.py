@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.arrow import is_valid, text_of
 from streamlin.events.batch import REASONS, Batch
-from streamlin.events.join import Arrivals, Steps
-from streamlin.events.labels import REJECTED, UNLABELLED
+from streamlin.events.examples import REJECTED, UNLABELLED
+from streamlin.events.join.matching import Arrivals, Steps
+from streamlin.events.join.pending import Pending
 from streamlin.events.limits import LARGEST_WEIGHT
-from streamlin.events.pending import Pending
 from streamlin.learn.baselines import guess, new_baselines
 from streamlin.learn.decisions import logit
+from streamlin.native.arrow import is_valid, text_of
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Result
 from streamlin.scoring.drift import Drift

@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.events.arrow import is_valid
 from streamlin.events.batch import Batch, Rejection
-from streamlin.events.decode import Decoder
-from streamlin.events.examples import Examples
-from streamlin.events.labels import REJECTED, UNLABELLED
+from streamlin.events.decode.decoder import Decoder
+from streamlin.events.examples import REJECTED, UNLABELLED, Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.features.encoder import Source
 from streamlin.features.naming import named_slots, slot_name
 from streamlin.learn.explain import Effects, contributions, largest_weights
 from streamlin.learn.learners import Learners
-from streamlin.learn.linear import Linear
+from streamlin.learn.linear.model import Linear
+from streamlin.native.arrow import is_valid
 from streamlin.pipeline.result import Result
 from streamlin.pipeline.turns import Turns
 from streamlin.scoring.snapshot import Weight

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.arrow import number_array, strings_of
 from streamlin.events.batch import Batch, Rejection
 from streamlin.learn.decisions import activate, decisions, logit
+from streamlin.native.arrow import number_array, strings_of
 from streamlin.scoring.ratios import scores_of
 from streamlin.scoring.snapshot import Scores
 from streamlin.scoring.tallies import GUESSERS, Tallies

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.compiled import inline, kernel
 from streamlin.learn.decisions import SMALLEST_PROBABILITY, decide, probability_of
+from streamlin.native.compile import inline, kernel
 from streamlin.settings.pipeline import BASELINES, RunOptions
 
 BINS, BIN_SPREAD = 512, 4.0

@@ -11,8 +11,8 @@ import pytest
 
 from streamlin.events import limits
 from streamlin.events.batch import BadRecord
-from streamlin.events.decode import read_arrow
-from streamlin.events.packed import pack
+from streamlin.events.decode.decoder import read_arrow
+from streamlin.events.decode.packed import pack
 from tests.pipelines import (
     TEXTBOOK,
     fed,

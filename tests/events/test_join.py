@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from streamlin.events import pending
+from streamlin.events.join import pending
 from tests.pipelines import fed, feed, learned, leaves, lifetime, mixed, new, numeric
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.connectors.files.rows import Records
 from streamlin.events.batch import Batch, Rejection
-from streamlin.events.decode import Decoder
+from streamlin.events.decode.decoder import Decoder
 
 
 @dataclass(frozen=True)

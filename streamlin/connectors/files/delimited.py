@@ -19,9 +19,9 @@ from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.layout import Layout
 from streamlin.connectors.files.numbers import Numbers, matches
 from streamlin.errors import UserError
-from streamlin.events.arrow import string_array, values_of
 from streamlin.events.batch import BadRecord, Rejection
 from streamlin.events.limits import MAX_RECORD_BYTES, MAX_TEXT_BYTES
+from streamlin.native.arrow import string_array, values_of
 
 TOTALS = re.compile(rb'(?i)[\s",;|]*(grand |sub)?(totals?|sum|summe|gesamt):?[ "]*[\t,;|]')
 

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlin.errors import UserError
-from streamlin.events.arrow import number_array, strings_of, text_of
-from streamlin.events.columns import single_array
+from streamlin.native.arrow import number_array, single_array, strings_of, text_of
 
 CURRENCY = "[$£¥€₹]"
 BLANK = r"(?i)^\s*(\?|-|#?n/?a|nan|null)?\s*$"

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.files.write import created, write_csv
-from streamlin.events.arrow import number_array, strings_of
+from streamlin.native.arrow import number_array, strings_of
 from streamlin.pipeline import Result
 
 COLUMNS = ["id", "model", "label", "prediction", "probability"]

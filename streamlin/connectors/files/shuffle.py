@@ -16,7 +16,7 @@ import pyarrow as pa
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.rows import json_records
 from streamlin.connectors.files.streams import BLOCK_BYTES
-from streamlin.events.arrow import number_array, values_of
+from streamlin.native.arrow import number_array, values_of
 
 MEMORY_BYTES = 32 << 20
 PILE_BITS = 6

@@ -20,8 +20,7 @@ from pyarrow import csv
 
 from streamlin.connectors.files.rows import Records, json_records
 from streamlin.errors import UserError
-from streamlin.events.arrow import strings_of, text_of
-from streamlin.events.columns import single_array
+from streamlin.native.arrow import single_array, strings_of, text_of
 
 COMPRESSORS: dict[str, Any] = {
     ".gz": lambda path, mode: gzip.open(path, mode, compresslevel=1),  # noqa: SIM115

@@ -1,0 +1,1 @@
+"""From bytes, objects and tables to batches of events."""

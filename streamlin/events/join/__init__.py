@@ -1,0 +1,1 @@
+"""Matches late labels with the events that wait for them."""

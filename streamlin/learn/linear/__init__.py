@@ -1,0 +1,1 @@
+"""The linear models: one kernel for every loss and schedule."""

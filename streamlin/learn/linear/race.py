@@ -1,0 +1,86 @@
+"""The race between the adaptive schedule's four lanes: who is believed, and who starts afresh."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamlin.features.directory import END, START
+from streamlin.native.compile import clip, inline, routine
+from streamlin.native.lanes import LANES, least, like, load, store, total
+
+RATE, KNOT_USE, FULL_MEMORY, RECENT, SHARE, STACK, STACK_SQUARES, FORGET = range(8)
+"""The rows of a model's race, each with an item a lane."""
+
+RATES = (0.25, 0.125, 0.15, 0.6)
+KNOT_USES = (0, 1, 1, 1)
+"""The first lane ignores the knots. It wins while data is scarce, or when the truth is linear."""
+FULL_MEMORIES = (1, 1, 0, 0)
+SHORT_MEMORY = 0.985
+"""At each update, the other lanes multiply a weight's sum of squared gradients by this."""
+CATCH_UP_MEMORY = 0.99
+
+SHARPNESS, DISCOUNT = 0.2, 0.999
+LONGEST_LEAD, CATCH_UP_LEAD = 40.0, 20.0
+STACK_RATE, STACK_MEMORY, LARGEST_STACK = 0.02, 0.9999, 0.5
+
+
+def new_race(rate: float, adaptive: bool) -> np.ndarray:
+    if not adaptive:
+        race = np.zeros((FORGET + 1, 1))
+        race[[KNOT_USE, SHARE]] = 1
+        return race
+    race = np.zeros((FORGET + 1, LANES), np.float32)
+    race[RATE], race[KNOT_USE], race[FULL_MEMORY] = (
+        np.multiply(RATES, rate),
+        KNOT_USES,
+        FULL_MEMORIES,
+    )
+    race[SHARE] = 1 / LANES
+    return race
+
+
+@inline
+def mixture(race: np.ndarray) -> Any:
+    """What each lane's margin counts for: its share by recent loss, and a learned correction."""
+    return load(race, SHARE) + load(race, STACK)
+
+
+@inline
+def rank(race: np.ndarray, losses: Any, importance: float) -> None:
+    """Memories fade by `importance` if that is below 1, as a slight event is little news."""
+    news = min(importance, 1.0)
+    recent = load(race, RECENT) * (1 - (1 - DISCOUNT) * news) + losses * importance
+    recent = min(recent - least(recent), LONGEST_LEAD)
+    belief = math.exp(recent * -SHARPNESS)
+    store(race, RECENT, recent)
+    store(race, SHARE, belief / total(belief))
+    # A slow lane that falls behind the fast ones has seen a drift, and forgets until it is level.
+    full = load(race, FULL_MEMORY)
+    behind = recent - least(recent + full * LONGEST_LEAD) > CATCH_UP_LEAD
+    fading = full * behind * (1 - CATCH_UP_MEMORY) + (1 - full) * (1 - SHORT_MEMORY)
+    store(race, FORGET, 1 - fading * news)
+
+
+@inline
+def stack(race: np.ndarray, gradient: Any) -> None:
+    """One step on the correction, given the gradient of the mixed margin's loss by it."""
+    gradient = clip(gradient, 1e6)
+    squares = load(race, STACK_SQUARES) * STACK_MEMORY + gradient * gradient + 1e-20
+    store(race, STACK_SQUARES, squares)
+    step = STACK_RATE * gradient / math.sqrt(2 + squares)
+    store(race, STACK, clip(load(race, STACK) - step, LARGEST_STACK))
+
+
+@routine
+def restart(race: np.ndarray, weights: np.ndarray, extents: np.ndarray, columns: int) -> None:
+    """Wipe the fast lanes and hand them the lead. The slow lanes keep what they know.
+
+    After a long calm the weights are large, and a changed rule would take long to wear them down.
+    """
+    full, items = load(race, FULL_MEMORY), 2 * columns
+    for region in range(len(extents)):
+        for item in range(extents[region, START] * items, extents[region, END] * items):
+            store(weights, item, load(weights, item) * full)
+    store(race, RECENT, full * LONGEST_LEAD)
+    store(race, STACK, like(race, 0.0))

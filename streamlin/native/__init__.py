@@ -1,0 +1,1 @@
+"""How kernels compile, and the helpers that they share: vectors, text and Arrow buffers."""

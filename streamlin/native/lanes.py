@@ -1,0 +1,205 @@
+"""Four float32 values that kernels compute with as one.
+
+The adaptive schedule races four learning rates, one a lane, for the price of one vector operation.
+`load` gives Lanes from a float32 array and a plain number from a float64 array, and both have the
+same arithmetic. So one source compiles into the racing learner and the textbook one.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+from streamlin.native.compile import intrinsic
+
+LANES = 4
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
+BITS = ir.VectorType(cgutils.int32_t, LANES)
+
+
+class LanesType(types.Type):
+    pass
+
+
+lanes_type = LanesType("Lanes")
+
+
+@register_model(LanesType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, VECTOR)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    """Lanes as they are, and a number in every lane."""
+    if kind == lanes_type:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(VECTOR(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, BITS(None))
+
+
+def _define(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+    """Extend a function of numbers to Lanes, and to any mix of the two."""
+
+    @infer_global(function)
+    class Typing(AbstractTemplate):
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return lanes_type(*arguments) if lanes_type in arguments else None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        typed = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *argument) for argument in typed))
+
+    lower_builtin(function, *[LanesType] * arity)(generate)
+    for number in (types.Number, types.Boolean) if arity == 2 else ():
+        lower_builtin(function, LanesType, number)(generate)
+        lower_builtin(function, number, LanesType)(generate)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    shape, full_name = ir.FunctionType(VECTOR, [VECTOR]), f"llvm.{name}.v{LANES}f32"
+    return lambda builder, value: builder.call(
+        cgutils.get_or_insert_function(builder.module, shape, full_name), [value]
+    )
+
+
+def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
+    result = VECTOR(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        result = builder.fadd(builder.fmul(result, value), VECTOR(coefficient))
+    return result
+
+
+def _exponential(builder: Any, value: Any) -> Any:
+    """For -80 to 0, within 3e-6: 2^whole goes in the exponent bits, times a series for the rest.
+
+    The C library would take one lane at a time, and round differently from system to system.
+    """
+    power = builder.fmul(value, VECTOR(1 / math.log(2)))
+    whole = builder.fptosi(builder.fsub(power, VECTOR(0.5)), BITS)
+    rest = builder.fsub(power, builder.sitofp(whole, VECTOR))
+    series = _polynomial(builder, rest, [math.log(2) ** n / math.factorial(n) for n in range(6)])
+    bits = builder.add(builder.bitcast(series, BITS), builder.shl(whole, BITS(23)))
+    return builder.bitcast(bits, VECTOR)
+
+
+def _logarithm(builder: Any, value: Any) -> Any:
+    """For 1 and above, within 2e-5: the exponent bits, plus a series in (m - 1) / (m + 1)."""
+    bits = builder.bitcast(value, BITS)
+    exponent = builder.sub(builder.lshr(bits, BITS(23)), BITS(127))
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, BITS(23))), VECTOR)
+    ratio = builder.fdiv(builder.fsub(mantissa, VECTOR(1.0)), builder.fadd(mantissa, VECTOR(1.0)))
+    series = _polynomial(builder, builder.fmul(ratio, ratio), [2.0, 2 / 3, 2 / 5, 2 / 7])
+    whole = builder.fmul(builder.sitofp(exponent, VECTOR), VECTOR(math.log(2)))
+    return builder.fadd(whole, builder.fmul(series, ratio))
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    """1 in the lanes where it holds, and 0 in the others."""
+    return lambda builder, *pair: builder.uitofp(builder.fcmp_ordered(sign, *pair), VECTOR)
+
+
+def _choice(sign: str) -> Callable[..., Any]:
+    return lambda builder, *pair: builder.select(builder.fcmp_ordered(sign, *pair), *pair)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _define(getattr(operator, _prefix + _name), 2, getattr(ir.IRBuilder, _instruction))
+_define(math.sqrt, 1, _llvm("sqrt"))
+_define(abs, 1, _llvm("fabs"))
+_define(math.exp, 1, _exponential)
+_define(math.log, 1, _logarithm)
+_define(operator.neg, 1, ir.IRBuilder.fneg)
+_define(operator.gt, 2, _comparison(">"))
+_define(operator.ge, 2, _comparison(">="))
+_define(min, 2, _choice("<"))
+_define(max, 2, _choice(">"))
+
+
+def _item_type(array: Any) -> Any:
+    return lanes_type if array.dtype == types.float32 else array.dtype
+
+
+def _address(context: Any, builder: Any, array: Any, arguments: Any) -> Any:
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    item = context.get_value_type(_item_type(array))
+    return builder.gep(builder.bitcast(data, item.as_pointer()), [arguments[1]])
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, index: Any) -> Any:
+    """Item `index` of a contiguous array of any shape, where four float32 make one item."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, arguments), align=4)
+
+    return _item_type(array)(array, types.intp), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, array, arguments), align=4)
+
+    return types.void(array, types.intp, _item_type(array)), generate
+
+
+@intrinsic
+def like(typing_context: Any, array: Any, number: Any) -> Any:
+    """A number as an item of the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if signature.return_type == lanes_type:
+            return _spread(context, builder, arguments[1], types.float64)
+        return arguments[1]
+
+    return _item_type(array)(array, types.float64), generate
+
+
+@intrinsic
+def has_lanes(typing_context: Any, array: Any) -> Any:
+    """Known when the kernel compiles, so a branch on it costs nothing."""
+    answer = cgutils.true_bit if _item_type(array) == lanes_type else cgutils.false_bit
+    return types.boolean(array), lambda *_: answer
+
+
+@intrinsic
+def inverse_root(typing_context: Any, value: Any) -> Any:
+    """1 / sqrt(value) within 4%, from the exponent bits. A step size needs no more."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if value != lanes_type:
+            return context.compile_internal(builder, lambda x: x**-0.5, signature, arguments)
+        halved = builder.lshr(builder.bitcast(arguments[0], BITS), BITS(1))
+        return builder.bitcast(builder.sub(BITS(0x5F37642F), halved), VECTOR)
+
+    return value(value), generate
+
+
+def _across(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def reduce(typing_context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            if value != lanes_type:
+                return context.cast(builder, arguments[0], value, types.float64)
+            items = [
+                builder.extract_element(arguments[0], cgutils.int32_t(i)) for i in range(LANES)
+            ]
+            result = combine(builder, combine(builder, *items[:2]), combine(builder, *items[2:]))
+            return builder.fpext(result, ir.DoubleType())
+
+        return types.float64(value), generate
+
+    return reduce
+
+
+total = _across(ir.IRBuilder.fadd)
+least = _across(_choice("<"))

@@ -1,0 +1,148 @@
+"""Test-then-train over files."""
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO
+
+import numpy as np
+
+from streamlin.connectors.files.chunk import Chunk
+from streamlin.connectors.files.predictions import write_predictions
+from streamlin.connectors.files.shuffle import shuffled
+from streamlin.errors import UserError
+from streamlin.monitor.status import Status
+from streamlin.pipeline import Pipeline, Prepared
+from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.resume import Bookmark
+from streamlin.service.files.verdict import Verdict
+from streamlin.service.pace import limited, paced
+from streamlin.service.read_ahead import ahead
+from streamlin.service.rejections import RejectionLog
+from streamlin.settings.files import PaceOptions, ReplayOptions
+
+
+@dataclass
+class Epoch:
+    number: int
+    labelled: int = 0
+    mistakes: Counter[str] = field(default_factory=Counter)
+
+
+@contextlib.contextmanager
+def prepared(
+    pipeline: Pipeline,
+    chunks: Iterable[Chunk],
+    stop: threading.Event,
+    idle: Callable[[], None] = lambda: None,
+) -> Iterator[Iterator[tuple[int, Prepared]]]:
+    """Each chunk's last place and its events, read on one thread and decoded on another."""
+
+    def prepare(chunk: Chunk) -> tuple[int, Prepared]:
+        batch = chunk.decode(pipeline.decoder)
+        if pipeline.settings.events.time is None:
+            batch.times[:] = time.time()
+        return chunk.end, pipeline.prepare(batch)
+
+    done = threading.Event()
+    with contextlib.closing(ahead(map(prepare, ahead(chunks, 1, done)), 1, stop, idle)) as batches:
+        try:
+            yield batches
+        finally:
+            done.set()
+
+
+@dataclass
+class Replay:
+    pipeline: Pipeline
+    feed: Feed
+    options: ReplayOptions
+    pace: PaceOptions
+    status: Status
+    stop: threading.Event
+    bookmark: Bookmark | None = None
+    predictions: IO[bytes] | None = None
+    watchers: list[Callable[[Epoch, int], None]] = field(default_factory=list)
+    """Called after each batch, with the number of its records."""
+
+    @property
+    def in_order(self) -> bool:
+        """Whether a place in the files says all that has been learned, as a checkpoint needs."""
+        return self.options.epochs == 1 and not self.options.shuffle
+
+    def run(self) -> list[Epoch]:
+        log = RejectionLog(self.status)
+        verdict = Verdict(self.pipeline, self.feed, log, saving=self.bookmark is not None)
+        epochs = [self._first_pass(verdict)]
+        fault = verdict.fault()
+        if fault and not self.stop.is_set():
+            raise UserError(fault)
+        verdict.conclude()
+        while len(epochs) < self.options.epochs and not self._settled(epochs[-1]):
+            epochs.append(self._training_pass(len(epochs) + 1))
+        finished = not self.stop.is_set()
+        if self.bookmark and not fault and (finished or self.in_order):
+            self.bookmark.save(self.predictions, self.status, finished)
+        return epochs
+
+    def _first_pass(self, verdict: Verdict) -> Epoch:
+        epoch = Epoch(1)
+
+        def checkpoint() -> None:
+            if self.bookmark and self.in_order and self.bookmark.due and not verdict.fault():
+                self.bookmark.save(self.predictions, self.status, finished=False)
+
+        with prepared(self.pipeline, self._chunks(1), self.stop, checkpoint) as batches:
+            for end, batch in batches:
+                result = self.pipeline.process(batch)
+                verdict.see(batch.batch, result)
+                if self.predictions:
+                    write_predictions(self.predictions, result)
+                if self.options.epochs > 1:
+                    epoch.mistakes.update(result.mistakes())
+                epoch.labelled += result.labelled
+                self._tell(epoch, batch)
+                if self.bookmark and self.in_order:
+                    self.bookmark.reach(end)
+                checkpoint()
+        return epoch
+
+    def _training_pass(self, number: int) -> Epoch:
+        epoch = Epoch(number)
+        with prepared(self.pipeline, self._chunks(number), self.stop) as batches:
+            for _, batch in batches:
+                result = self.pipeline.process(batch, training=True)
+                epoch.mistakes.update(result.mistakes())
+                epoch.labelled += result.labelled
+                self._tell(epoch, batch)
+        return epoch
+
+    def _chunks(self, number: int) -> Iterator[Chunk]:
+        chunks = self.feed.chunks()
+        if self.bookmark and not self.in_order:
+            chunks = map(self._marked, chunks)
+        if self.options.shuffle:
+            chunks = shuffled(chunks, np.random.default_rng([self.pace.seed, number]))
+        charted = bool(self.options.report) and number == 1
+        return paced(limited(chunks, batch_events(self.pipeline.settings), charted), self.pace.rate)
+
+    def _marked(self, chunk: Chunk) -> Chunk:
+        """Reading may run ahead of learning here, since such a run is saved only when whole."""
+        if self.bookmark:
+            self.bookmark.reach(chunk.end)
+        return chunk
+
+    def _tell(self, epoch: Epoch, batch: Prepared) -> None:
+        if len(batch.batch):
+            self.status.saw_events()
+        for watcher in self.watchers:
+            watcher(epoch, len(batch.batch))
+
+    def _settled(self, epoch: Epoch) -> bool:
+        settings = self.pipeline.settings
+        perceptrons = [m for m in settings.run.model if settings.model(m).loss == "perceptron"]
+        converged = any(not epoch.mistakes[name] for name in perceptrons)
+        return converged or not epoch.labelled or self.stop.is_set()

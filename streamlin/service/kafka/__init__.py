@@ -1,0 +1,1 @@
+"""The loops that read Kafka: `run`, `pack` and `serve`."""

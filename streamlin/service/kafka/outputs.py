@@ -1,0 +1,158 @@
+"""What a service sends for the events that it reads: predictions and dead letters."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamlin.connectors.kafka.cluster import Cluster
+from streamlin.connectors.kafka.sender import Sender
+from streamlin.errors import UserError
+from streamlin.events.batch import Rejection
+from streamlin.monitor.status import Status
+from streamlin.native.arrow import is_valid, number_array, single_array, text_of
+from streamlin.service.kafka.arrow_records import fitted, named, serialized
+from streamlin.service.kafka.health import report_brokers
+from streamlin.service.kafka.packing import DETAIL_CHARACTERS
+from streamlin.service.kafka.parts import WHOLE_RECORD, Origins, Part
+from streamlin.service.rejections import RejectionLog
+
+if TYPE_CHECKING:
+    from streamlin.pipeline import Result
+
+ROOMY_TOPIC = {"max.message.bytes": str(8 << 20)}
+"""For the topics that we create to hold users' records with more beside them."""
+ID_SHARE = 16
+"""An id is sent twice, and JSON may spell a byte with six."""
+
+
+class Prediction(msgspec.Struct, gc=False):
+    id: str | None
+    label: int | str | None
+    prediction: int | str | None
+    probability: float | None
+    score: float | None
+    model: str
+    model_version: int | msgspec.UnsetType
+    topic: str
+    partition: int
+    offset: int
+
+
+class Outlets(contextlib.ExitStack):
+    """Everything sent is only known to have arrived once `verify` returns."""
+
+    def __init__(self, cluster: Cluster, status: Status, stop: threading.Event) -> None:
+        super().__init__()
+        self._cluster, self._status, self._stop = cluster, status, stop
+        self._log = RejectionLog(status)
+        self._senders: list[Sender] = []
+        self.predictions: Sender | None = None
+        self.dead_letters: Sender | None = None
+
+    def open(self, predictions_topic: str | None, dead_letter_topic: str | None) -> None:
+        self.predictions = self.sender(predictions_topic, {}) if predictions_topic else None
+        if dead_letter_topic:
+            self.dead_letters = self.sender(dead_letter_topic, ROOMY_TOPIC)
+
+    def sender(self, topic: str, config: dict[str, str]) -> Sender:
+        sender = self.enter_context(Sender(self._cluster, topic, self._stop, config))
+        sender.on_outage = lambda: report_brokers(self._status, is_reachable=False)
+        self._senders.append(sender)
+        return sender
+
+    def verify(self) -> None:
+        for sender in self._senders:
+            sender.verify()
+
+    def reject(self, part: Part, rejections: Sequence[Rejection]) -> None:
+        self._log.note(rejections, part.origins.place)
+        if not (sender := self.dead_letters):
+            return
+        for rejection in rejections:
+            if original := part.original(rejection.position):
+                headers = _headers(part.origins, rejection)
+                room = sender.room_bytes - sum(len(name) + len(text) for name, text in headers) - 64
+                key, value = original
+                if len(key or b"") + len(value or b"") > room:
+                    # The headers still say where the whole record lies.
+                    key, value = None, (value or b"")[:room]
+                    headers.append(("streamlin.truncated", b"true"))
+                sender.send([value], [key], headers)
+                self._status.count("dead_letters", 1)
+
+    def answer(self, part: Part, result: "Result", version: int | None = None) -> None:
+        """Send the served model's predictions, in the form in which the events came."""
+        if not (sender := self.predictions) or not len(result.rows):
+            return
+        origins = part.origins[result.batch.positions[result.rows]]
+        table, model = result.table(), next(iter(result.models))
+        ids = single_array(table["id"])
+        if (is_long := np.diff(text_of(ids)[0]) > sender.room_bytes // ID_SHARE).any():
+            ids = ids.take(number_array(np.arange(len(ids)), is_valid(ids) & ~is_long))
+            table = table.set_column(table.column_names.index("id"), "id", ids)
+        if part.is_arrow:
+            _send_arrow(sender, table, origins, model, version)
+        else:
+            _send_json(sender, table, origins, model, version)
+        self._status.count("predictions_sent", len(origins))
+
+
+def _headers(origins: Origins, rejection: Rejection) -> list[tuple[str, bytes]]:
+    position = rejection.position
+    source, row = origins.sources[origins.indices[position]], origins.rows[position]
+    headers = {
+        "reason": rejection.reason,
+        "detail": rejection.detail[:DETAIL_CHARACTERS],
+        "topic": source.topic,
+        "partition": source.partition,
+        "offset": origins.offsets[position],
+    } | ({} if row == WHOLE_RECORD else {"row": row})
+    return [(f"streamlin.{name}", str(v).encode(errors="replace")) for name, v in headers.items()]
+
+
+def _send_json(
+    sender: Sender, table: pa.Table, origins: Origins, model: str, version: int | None
+) -> None:
+    topics, partitions, _ = np.array(origins.sources, object)[origins.indices].T.tolist()
+    predictions = map(
+        Prediction,
+        *(table[name].to_pylist() for name in Prediction.__struct_fields__[:5]),
+        itertools.repeat(model),
+        itertools.repeat(msgspec.UNSET if version is None else version),
+        *(topics, partitions, origins.offsets.tolist()),
+    )
+    # JSON holds no raw line break, so one call can encode them all.
+    values = msgspec.json.Encoder().encode_lines(predictions).split(b"\n")[:-1]
+    sender.send(values, table["id"].cast(pa.binary()).to_pylist())
+
+
+def _send_arrow(
+    sender: Sender, table: pa.Table, origins: Origins, model: str, version: int | None
+) -> None:
+    count = len(origins)
+    columns = {"model": named([model], np.zeros(count))}
+    if version is not None:
+        columns["model_version"] = number_array(np.full(count, version))
+    partitions = np.array([source.partition for source in origins.sources], np.int32)
+    columns |= {
+        "topic": named([source.topic for source in origins.sources], origins.indices),
+        "partition": number_array(partitions[origins.indices]),
+        "offset": number_array(origins.offsets),
+        "row": number_array(origins.rows, origins.rows != WHOLE_RECORD),
+    }
+    for name, column in columns.items():
+        table = table.append_column(name, column)
+
+    def encode(start: int, stop: int) -> bytes:
+        return serialized(table.slice(start, stop - start))
+
+    for value in fitted(encode, 0, count, lambda value: len(value) <= sender.room_bytes):
+        if isinstance(value, int):
+            raise UserError(f"no prediction fits in {sender.topic}: raise its max.message.bytes")
+        sender.send([value])

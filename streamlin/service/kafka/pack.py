@@ -1,0 +1,78 @@
+"""A packer: turns the records of its partitions into Arrow batches for the one learner."""
+
+from dataclasses import dataclass, replace
+
+from streamlin.connectors.kafka.sender import Sender
+from streamlin.errors import UserError
+from streamlin.events.batch import Rejection
+from streamlin.events.labels import Labels
+from streamlin.monitor.status import Status
+from streamlin.service.kafka import packing
+from streamlin.service.kafka.outputs import Outlets
+from streamlin.service.kafka.packing import DETAIL_CHARACTERS, Note
+from streamlin.service.kafka.parts import Part
+from streamlin.settings.pipeline import EventOptions
+
+ORIGINAL_SHARE = 2
+"""A record travels with its row only if it leaves that row as much room again."""
+
+
+@dataclass
+class Packer:
+    sender: Sender
+    outlets: Outlets
+    status: Status
+    options: EventOptions
+
+    def __post_init__(self) -> None:
+        self._labels = Labels(self.options)
+
+    def handle(self, part: Part) -> list[Rejection]:
+        # Only the learner can judge a label. In case it rejects one, the record goes along.
+        notes = {
+            doubt.position: self._note(part, doubt.position, None)
+            for doubt in self._labels.encode(part.batch)[1]
+        }
+        notes |= {r.position: self._note(part, r.position, r) for r in part.batch.rejections}
+        rejections = list(part.batch.rejections)
+        self.outlets.reject(part, rejections)
+        for value in packing.values(part, notes, self.options, self.sender.room_bytes):
+            if isinstance(value, int):
+                rejections.append(self._too_large(part, value))
+            else:
+                self._send(value)
+        self.status.count("packed_events", len(part.origins) - len(rejections))
+        return rejections
+
+    def _note(self, part: Part, position: int, rejection: Rejection | None) -> Note:
+        fault = rejection and (rejection.reason, rejection.detail[:DETAIL_CHARACTERS])
+        if fault and self.outlets.dead_letters:
+            return Note(fault, None, is_sent=True)
+        original = part.original(position)
+        size_bytes = sum(map(len, filter(None, original or ())))
+        return Note(
+            fault, original if size_bytes < self.sender.room_bytes / ORIGINAL_SHARE else None
+        )
+
+    def _too_large(self, part: Part, position: int) -> Rejection:
+        advice = f"does not fit in a record of {self.sender.topic}: raise its max.message.bytes"
+        rejection = Rejection(0, "too_large", f"the event {advice}")
+        alone = replace(
+            part,
+            batch=packing.between(part.batch, 0, 0),
+            origins=part.origins[position : position + 1],
+            original=lambda _: part.original(position),
+        )
+        self.outlets.reject(alone, [rejection])
+        notes = {0: self._note(alone, 0, rejection)}
+        [value] = packing.values(alone, notes, self.options, self.sender.room_bytes)
+        if isinstance(value, int):
+            raise UserError(f"even an empty event {advice}")
+        self._send(value)
+        return rejection._replace(position=position)
+
+    def _send(self, value: bytes) -> None:
+        # The learner takes whatever lies below the highest offset that it has seen for a repeat.
+        # So all goes to one partition, and a record leaves only once the one before has arrived.
+        self.sender.verify()
+        self.sender.send([value], partition=0)

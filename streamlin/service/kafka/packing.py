@@ -1,0 +1,139 @@
+"""The records of the packed topic.
+
+A packed table has a row for each event or rejection, in the order in which they were read. Beside
+the event's cells a row names its origin, by which the learner knows a repeat. Rejections travel
+too, so that the learner counts each of them once.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamlin.connectors.kafka.records import Source
+from streamlin.errors import UserError
+from streamlin.events.batch import REASONS, BadRecord, Batch, Rejection
+from streamlin.events.decode import packed
+from streamlin.events.decode.decoder import read_arrow
+from streamlin.native.arrow import is_valid, join_text, number_array, single_array, values_of
+from streamlin.service.kafka.arrow_records import fitted, serialized
+from streamlin.service.kafka.parts import Original, Origins, Part
+from streamlin.settings.base import flag_name
+from streamlin.settings.pipeline import EventOptions
+
+HEADER = b"streamlin.packed"
+ORIGIN = {"streamlin.source": np.int32, "streamlin.offset": np.int64, "streamlin.row": np.int32}
+NOTE = "streamlin.note"
+FIELD_OPTIONS = ("label", "id", "weight", "time", "event_path")
+DETAIL_CHARACTERS = 300
+
+
+class Header(msgspec.Struct):
+    sources: list[Source]
+    fields: dict[str, str | None]
+    """The options with which the packer told labels and ids from features."""
+
+
+class Note(msgspec.Struct, frozen=True, array_like=True):
+    """Goes with a row that the packer rejected, or that the learner may."""
+
+    fault: tuple[str, str] | None
+    original: Original | None
+    is_sent: bool = False
+    """Whether the packer has sent the dead letter."""
+
+
+def values(
+    part: Part, notes: Mapping[int, Note], options: EventOptions, room_bytes: int
+) -> Iterator[bytes | int]:
+    """A part as record values, and the position of any row that is too large even alone."""
+    fields = {name: getattr(options, name) for name in FIELD_OPTIONS}
+
+    def encode(start: int, stop: int) -> bytes:
+        is_whole = stop - start == len(part.origins)
+        batch = part.batch if is_whole else between(part.batch, start, stop)
+        table, origins = packed.pack(batch), part.origins[start:stop]
+        if len(batch) < len(origins):
+            rows = np.full(len(origins), -1)
+            rows[batch.positions - start] = np.arange(len(batch))
+            table = table.take(number_array(rows, rows >= 0))
+        used, indices = np.unique(origins.indices, return_inverse=True)
+        columns = (indices, origins.offsets, origins.rows)
+        for (name, kind), column in zip(ORIGIN.items(), columns, strict=True):
+            table = table.append_column(name, number_array(column.astype(kind)))
+        if any(start <= position < stop for position in notes):
+            texts = [notes.get(p) and msgspec.msgpack.encode(notes[p]) for p in range(start, stop)]
+            table = table.append_column(NOTE, pa.array(texts, pa.binary()))
+        header = Header([origins.sources[index] for index in used], fields)
+        return serialized(table.replace_schema_metadata({HEADER: msgspec.json.encode(header)}))
+
+    def fits(value: bytes) -> bool:
+        try:
+            return len(value) <= room_bytes and read_arrow(value) is not None
+        except BadRecord:
+            return False
+
+    return fitted(encode, 0, len(part.origins), fits)
+
+
+def between(batch: Batch, start: int, stop: int) -> Batch:
+    """The events at some positions, with only the field names that they use."""
+    batch = batch.select((batch.positions >= start) & (batch.positions < stop))
+    used, fields = np.unique(batch.cells.fields, return_inverse=True)
+    names = batch.cells.names()
+    name_offsets, name_text = join_text([names[field] for field in used])
+    cells = batch.cells._replace(
+        fields=fields.astype(np.int32), name_offsets=name_offsets, name_text=name_text
+    )
+    return replace(batch, cells=cells)
+
+
+def is_packed(table: pa.Table) -> bool:
+    return HEADER in (table.schema.metadata or {})
+
+
+def origins_of(table: pa.Table, options: EventOptions) -> Origins:
+    """Raises BadRecord if no packer wrote the table."""
+    try:
+        header = msgspec.json.decode(table.schema.metadata[HEADER], type=Header)
+        columns = [
+            values_of(single_array(table[name]).cast(pa.from_numpy_dtype(kind)), kind)
+            for name, kind in ORIGIN.items()
+        ]
+    except (ValueError, KeyError, pa.ArrowException) as error:
+        raise BadRecord("invalid_arrow", f"a packed record names no origin: {error}") from None
+    if not ((columns[0] >= 0) & (columns[0] < len(header.sources))).all():
+        raise BadRecord("invalid_arrow", "a packed record names an unknown source")
+    for name in FIELD_OPTIONS:
+        ours, theirs = getattr(options, name), header.fields.get(name)
+        if ours not in (theirs, getattr(EventOptions(), name)):
+            raise UserError(
+                f"{flag_name(name)} is {ours!r} here, but the events were packed with "
+                f"{theirs!r}: give it to `streamlin pack`, which is what reads the fields"
+            )
+    return Origins(header.sources, *columns)
+
+
+def notes_of(table: pa.Table) -> dict[int, Note]:
+    if NOTE not in table.column_names:
+        return {}
+    try:
+        column = single_array(table[NOTE])
+        notes = {
+            row: msgspec.msgpack.decode(column[row].as_py(), type=Note)
+            for row in np.flatnonzero(is_valid(column)).tolist()
+        }
+    except (ValueError, TypeError, KeyError) as error:
+        raise BadRecord("invalid_arrow", f"{NOTE} cannot be read: {error}") from None
+    if any(note.fault and note.fault[0] not in REASONS for note in notes.values()):
+        raise BadRecord("invalid_arrow", f"{NOTE} names an unknown reason")
+    return notes
+
+
+def with_faults(batch: Batch, kept: np.ndarray, notes: Mapping[int, Note]) -> Batch:
+    """Put the events of the `kept` rows back among the rows that the packer rejected."""
+    rejections = [r._replace(position=int(kept[r.position])) for r in batch.rejections]
+    rejections += [Rejection(row, *note.fault) for row, note in notes.items() if note.fault]
+    return replace(batch, positions=kept[batch.positions], rejections=sorted(rejections))
