@@ -14,10 +14,14 @@ from streamlin.cli.progress import logs_above
 from streamlin.cli.summary import counts_line, print_summary, scores_table
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
+from streamlin.settings.features import FeatureOptions
 from streamlin.settings.files import PaceOptions
 from streamlin.settings.http import HttpOptions
+from streamlin.settings.join import JoinOptions
+from streamlin.settings.models import LearnerOptions, RunOptions
 from streamlin.settings.output import OutputOptions
-from streamlin.settings.pipeline import FeatureOptions, LearnerOptions, RunOptions, Settings
+from streamlin.settings.pipeline import Settings
+from streamlin.settings.scoring import ScoringOptions
 from streamlin.settings.simulate import LengthOptions
 
 if TYPE_CHECKING:
@@ -38,6 +42,8 @@ log = logging.getLogger(__name__)
     HttpOptions,
     OutputOptions,
     RunOptions,
+    ScoringOptions,
+    JoinOptions,
     FeatureOptions,
     LearnerOptions,
 )

@@ -8,6 +8,7 @@ import msgspec
 from streamlin.cli.options import takes
 from streamlin.cli.service import service
 from streamlin.settings.base import Given, build
+from streamlin.settings.events import EventOptions
 from streamlin.settings.http import HttpOptions
 from streamlin.settings.kafka import (
     BrokerOptions,
@@ -19,7 +20,6 @@ from streamlin.settings.kafka import (
     input_topics,
 )
 from streamlin.settings.output import OutputOptions
-from streamlin.settings.pipeline import EventOptions
 
 OWN = (BrokerOptions, TopicOptions, PackOptions, IntakeOptions, StreamOptions)
 

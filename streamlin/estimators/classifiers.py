@@ -21,7 +21,9 @@ from streamlin.learn.learners import Learners
 from streamlin.learn.linear.model import Linear
 from streamlin.learn.single import Single
 from streamlin.settings.base import respelled
-from streamlin.settings.pipeline import FeatureOptions, LearnerOptions, Settings
+from streamlin.settings.features import FeatureOptions
+from streamlin.settings.models import LearnerOptions
+from streamlin.settings.pipeline import Settings
 from streamlin.state.store import Store, read_state
 
 NAME_LISTS = ("ignore", "categorical", "text", "cross")

@@ -13,7 +13,7 @@ from streamlin.events.examples import Examples
 from streamlin.features.basis import LARGEST_INPUT, Inputs
 from streamlin.features.encoder import INPUT_ROWS, Encoder
 from streamlin.native.arrow import join_text
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 VALUES_AT_ONCE = 1 << 16
 DECODER = Decoder(EventOptions())

@@ -131,6 +131,21 @@ class Batch:
         used = np.unique(self.cells.fields[: self.cells.starts[-1]])
         return [names[field] for field in used if field != NOT_A_FEATURE]
 
+    @property
+    def dropped_names(self) -> list[str]:
+        """The fields that hold no feature: those with a role, and those beside `x`."""
+        return sorted({*self.cells.names()} - {*self.names})
+
+    def trimmed(self) -> "Batch":
+        """After `select`: the same events, with only the field names that they use."""
+        used, fields = np.unique(self.cells.fields, return_inverse=True)
+        names = self.cells.names()
+        name_offsets, name_text = join_text([names[field] for field in used])
+        cells = self.cells._replace(
+            fields=fields.astype(np.int32), name_offsets=name_offsets, name_text=name_text
+        )
+        return replace(self, cells=cells)
+
     def shifted(self, offset: int) -> "Batch":
         rejections = [r._replace(position=r.position + offset) for r in self.rejections]
         return replace(self, positions=self.positions + offset, rejections=rejections)

@@ -9,6 +9,13 @@ UNKNOWN = -1
 UNLABELLED, REJECTED = -1, -2
 """The labels of examples that have no class."""
 
+Verdicts = dict[str, np.ndarray]
+"""What was said of some examples before their labels were known, by the name of who said it.
+
+Each is a float64 matrix with a row for each example: a model's margins, or a baseline's guess.
+NaN marks an example that it did not see.
+"""
+
 
 class Examples(NamedTuple):
     """Example i owns the items starts[i]:starts[i + 1] of `entries` and `values`."""

@@ -12,7 +12,7 @@ from streamlin.events.batch import BadRecord, Batch, Rejection
 from streamlin.events.examples import REJECTED, UNLABELLED
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
 from streamlin.native.arrow import values_of
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 SYNONYMS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 LISTED = 12

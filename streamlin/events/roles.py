@@ -11,7 +11,7 @@ from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, times
 from streamlin.native.arrow import join_text, string_array
 from streamlin.native.compile import as_int, inline, kernel
 from streamlin.native.text import FNV_OFFSET, copy, hash_bytes, hash_name, trim, write_integer
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 LABEL, ID, WEIGHT, TIME, FEATURE, FEATURE_IN_X = range(6)
 MILLISECONDS_FROM = 1e11
@@ -58,6 +58,16 @@ def assign_roles(cells: Cells, keys: np.ndarray) -> tuple[Batch, np.ndarray]:
     _read_numbers(cells, found.cells, numbers)
     ids, labels = _strings(cells, found.cells[ID]), _strings(cells, found.cells[LABEL])
     return Batch(cells, ids, labels, numbers[0], numbers[1], np.arange(rows), []), found.has_fields
+
+
+def field_text(batch: Batch, name: str) -> pa.StringArray:
+    """What each event holds in a field, spelled as an id would be; null where it is missing."""
+    cells, wanted = batch.cells, name.removeprefix("x.").lower()
+    fields = [index for index, own in enumerate(cells.names()) if own.lower() == wanted]
+    places = np.flatnonzero(np.isin(cells.fields[: cells.starts[-1]], fields))
+    found = np.full(len(batch), -1)
+    found[np.searchsorted(cells.starts, places, "right") - 1] = places
+    return _strings(cells, found)
 
 
 @kernel

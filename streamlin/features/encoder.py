@@ -14,7 +14,7 @@ from streamlin.features.directory import END, FIRST_SLOT, START, STRIDE, Table, 
 from streamlin.features.fields import FLAGS, LEFT_SIDES, POLYNOMIAL, Fields, Rules
 from streamlin.features.scaler import STATISTICS
 from streamlin.features.tokens import DIGITS, KIND_BITS, Tokens, tokenise
-from streamlin.settings.pipeline import FeatureOptions
+from streamlin.settings.features import FeatureOptions
 
 BINARY_WEIGHTS, MULTICLASS_WEIGHTS = 1 << 20, 1 << 18
 INPUT_ROWS, INPUT_ROOM = 4096, 1 << 19

@@ -8,7 +8,7 @@ from streamlin.events.batch import INSIDE_X, NOT_A_FEATURE, Cells
 from streamlin.events.roles import name_keys
 from streamlin.native.compile import as_int, inline, routine
 from streamlin.native.text import FNV_OFFSET, hash_bytes, hash_name
-from streamlin.settings.pipeline import FeatureOptions
+from streamlin.settings.features import FeatureOptions
 
 IGNORED, CATEGORICAL, TEXT = 1, 2, 4
 POLYNOMIAL = 3 << 4

@@ -17,7 +17,7 @@ from streamlin.features.basis import LARGEST_INPUT, Inputs
 from streamlin.features.encoder import Encoder
 from streamlin.features.naming import entry_name
 from streamlin.learn.decisions import SMALLEST_PROBABILITY
-from streamlin.settings.pipeline import ModelOptions
+from streamlin.settings.models import ModelOptions
 
 log = logging.getLogger(__name__)
 

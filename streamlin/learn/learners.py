@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamlin.errors import UserError
-from streamlin.events.examples import Examples
+from streamlin.events.examples import Examples, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.features.encoder import INPUT_ROWS, Encoder
@@ -64,21 +64,17 @@ class Learners:
             model.widen(columns)
 
     def test_then_train(
-        self, examples: Examples, spare: int = 0, served_only: bool = False
-    ) -> Iterator[tuple[slice, Examples, np.ndarray]]:
-        """Work through the examples a part at a time.
-
-        Yields each part's place, the part, and its margins by model, example and column. The
-        margins start with `spare` blank models.
-        """
-        models = list(self.models.values())[: 1 if served_only else None]
-        is_slow = any(isinstance(model, Challenger) for model in models)
+        self, examples: Examples, served_only: bool = False
+    ) -> Iterator[tuple[slice, Examples, Verdicts]]:
+        """Work through the examples, and yield each part's place, the part and its margins."""
+        models = dict(list(self.models.items())[: 1 if served_only else None])
+        is_slow = any(isinstance(model, Challenger) for model in models.values())
         rows = CHALLENGER_ROWS if is_slow else min(INPUT_ROWS, MARGINS_AT_ONCE // self.columns)
         start = 0
         for part, inputs in self.encoder.inputs(examples, rows):
-            margins = np.empty((spare + len(models), len(part.labels), self.columns))
-            for own, model in zip(margins[spare:], models, strict=True):
-                model.test_then_train(part, inputs, own)
+            margins = {name: np.empty((len(part.labels), self.columns)) for name in models}
+            for name, model in models.items():
+                model.test_then_train(part, inputs, margins[name])
             yield slice(start, start + len(part.labels)), part, margins
             start += len(part.labels)
 

@@ -53,6 +53,6 @@ class Dashboard:
             "curves": learner.pipeline.curves(self._status.idle_seconds),
             "weights": learner.pipeline.strongest(STRONGEST_WEIGHTS),
             "model_names": learner.pipeline.settings.run.model,
-            "window": learner.pipeline.settings.run.window,
+            "window": learner.pipeline.settings.scoring.window,
         }
         self._details_due = time.monotonic() + (time.thread_time() - started) / DETAIL_TIME_SHARE

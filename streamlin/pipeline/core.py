@@ -2,26 +2,27 @@
 
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.batch import REASONS, Batch
-from streamlin.events.examples import REJECTED, UNLABELLED
-from streamlin.events.join.matching import Arrivals, Steps
-from streamlin.events.join.pending import Pending
-from streamlin.events.limits import LARGEST_WEIGHT
+from streamlin.events.batch import REASONS, Batch, Rejection
+from streamlin.events.examples import REJECTED, UNLABELLED, Examples
+from streamlin.events.join.joiner import Join
+from streamlin.events.join.matching import Steps
 from streamlin.learn.baselines import guess, new_baselines
 from streamlin.learn.decisions import logit
-from streamlin.native.arrow import is_valid, text_of
+from streamlin.native.arrow import is_valid
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Result
 from streamlin.scoring.drift import Drift
 from streamlin.scoring.ratios import curves_of, scores_of
 from streamlin.scoring.snapshot import Curves, ModelSnapshot, Snapshot
 from streamlin.scoring.tallies import GUESSERS, Tallies
-from streamlin.settings.pipeline import BASELINES, Settings
+from streamlin.settings.models import BASELINES
+from streamlin.settings.pipeline import Settings
 
 DRIFT_LOG_SPACING = 0.02
 """After a drift is logged, the next is once the stream has grown by this share."""
@@ -32,70 +33,95 @@ log = logging.getLogger(__name__)
 class Pipeline(Predictor):
     """One thread calls `process`, `advance` and `freeze`. Any thread may call the rest."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        """Events that wait for labels may be kept in `folder`."""
         super().__init__(settings)
         learners = self._learners
         cuts = [logit(options.threshold) for options in self._options.values()]
-        self._tallies = Tallies(settings.run, cuts, learners.columns)
-        self._pending = Pending(settings.run, learners.encoder.layout.numbers, GUESSERS + len(cuts))
+        self._tallies = Tallies(settings.scoring, cuts, learners.columns)
+        names = [*BASELINES, *self._options]
+        self._join = Join(settings.join, learners.encoder.layout.numbers, names, folder)
         self._baselines = new_baselines(learners.multiclass)
         self._drift, self._next_drift_log = Drift(), 0.0
-        self._now = self._last_input_time = 0.0
         self._kinds = {"labelled": 0, "unlabelled": 0, "late_label": 0}
         self._rejected = dict.fromkeys(REASONS, 0)
 
     def process(self, batch: Batch | Prepared, training: bool = False) -> Result:
         """With `training`, as in a later epoch, only learn: count nothing and keep nothing."""
-        batch, source = self.prepare(batch)
-        learners = self._learners
+        prepared, learners = self.prepare(batch), self._learners
+        batch = prepared.batch
         with self._turns:
-            classes = len(learners.labels.classes)
             labels, bad_labels = learners.labels.encode(batch)
             if learners.follow_classes():
                 self._tallies.widen(learners.columns)
             rejections = sorted(batch.rejections + bad_labels)
             has_id = is_valid(batch.ids) & (not training)
             adds = (labels >= 0) | (has_id & (labels == UNLABELLED))
-            examples = learners.encoder.examples(source, labels, _weights(batch), adds)
+            examples = self._examples(prepared, labels, adds)
             if training:
-                return self._result(
-                    batch, rejections, labels, self._uncounted(batch, source, examples)
-                )
+                return self._result(batch, rejections, labels, self._uncounted(prepared, examples))
             for rejection in rejections:
                 self._rejected[rejection.reason] += 1
-            times = np.fmax(np.fmax.accumulate(batch.times), self._now)
-            waits = has_id & ((labels == UNLABELLED) | (np.diff(examples.starts) == 0))
-            if self._pending.is_empty and not waits.any():
-                steps: Any = [Steps(examples, np.arange(len(batch)), times, *[np.empty(0)] * 2)]
-            else:
-                widths = np.maximum.accumulate(labels.clip(classes - 1)) + 1
-                widths = widths.clip(1, learners.columns)
-                stated = source[2].stated
-                arrivals = Arrivals(examples, *text_of(batch.ids), stated, times, widths)
-                steps = self._pending.steps(arrivals)
+            steps = self._join.steps(batch, examples, prepared.stated, learners.columns)
             parts = [part for some in steps for part in self._take(some, labels)]
-            if len(times):
-                self._now = self._last_input_time = float(times[-1])
             result = self._result(batch, rejections, labels, parts)
             self._kinds["late_label"] += len(batch) - len(bad_labels) - len(result.rows)
             return result
 
     def _take(self, steps: Steps, stated: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Predict, count and learn. Yield the rows that were predicted, and their margins."""
-        for place, examples, verdicts in self._learners.test_then_train(steps.examples, GUESSERS):
-            guess(self._baselines, examples, verdicts)
-            if len(steps.headers):
-                self._pending.settle(steps.headers[place], steps.rows[place], verdicts)
-            self._watch(self._tallies.count(verdicts, examples.labels, steps.times[place]))
-            rows, margins = steps.rows[place], verdicts[GUESSERS:]
-            if not (predicted := (rows >= 0) & (examples.labels != REJECTED)).all():
-                margins = margins[:, predicted]
-            rows = rows[predicted]
+        for place, examples, margins in self._learners.test_then_train(steps.examples):
+            part = steps.part(place.start, place.stop)
+            guesses = np.empty((GUESSERS, len(part.rows), self._learners.columns))
+            guess(self._baselines, examples, guesses)
+            verdicts = dict(zip(BASELINES, guesses, strict=True)) | margins
+            self._join.settle(part, verdicts)
+            stacked = np.stack([*verdicts.values()])
+            self._watch(self._tallies.count(stacked, examples.labels, part.times))
+            predicted = (part.rows >= 0) & (examples.labels != REJECTED)
+            rows = part.rows[predicted]
             labelled = int(np.count_nonzero(stated[rows] >= 0))
             self._kinds["labelled"] += labelled
             self._kinds["unlabelled"] += len(rows) - labelled
-            yield rows, margins
+            yield rows, stacked[GUESSERS:, predicted]
             self._turns.let_others_in()
+
+    def predict(self, batch: Batch | Prepared, served_only: bool = False) -> Result:
+        """Score events without learning or counting: with every model, or only the first."""
+        prepared = self.prepare(batch)
+        batch = prepared.batch
+        with self._turns:
+            labels = self._learners.labels.encode_known(batch)
+            parts = self._uncounted(prepared, self._unlabelled(prepared), served_only)
+            return self._result(batch, batch.rejections, labels, parts)
+
+    def _uncounted(
+        self, prepared: Prepared, examples: Examples, served_only: bool = False
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Run the models on all but the late labels, which have nothing to join here."""
+        batch = prepared.batch
+        is_late = ~prepared.stated & is_valid(batch.ids) & is_valid(batch.labels)
+        examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
+        rows, parts = np.arange(len(batch)), []
+        for place, part, margins in self._learners.test_then_train(examples, served_only):
+            predicted = part.labels != REJECTED
+            parts.append((rows[place][predicted], np.stack([*margins.values()])[:, predicted]))
+        return parts
+
+    def _result(
+        self,
+        batch: Batch,
+        rejections: list[Rejection],
+        labels: np.ndarray,
+        parts: list[tuple[np.ndarray, np.ndarray]],
+    ) -> Result:
+        nothing = np.empty(0, np.int64), np.empty((len(self._options), 0, self._learners.columns))
+        rows = np.concatenate([rows for rows, _ in parts or [nothing]])
+        margins = np.concatenate([margins for _, margins in parts or [nothing]], axis=1)
+        margins = np.ascontiguousarray(margins)
+        return Result(
+            batch, rejections, rows, labels[rows], margins, self._options, self._classes()
+        )
 
     def _watch(self, errors: np.ndarray) -> None:
         labelled = self._tallies.labelled
@@ -106,10 +132,8 @@ class Pipeline(Predictor):
     def advance(self, now: float) -> None:
         """Let time pass without input, so that waiting events expire."""
         with self._turns:
-            self._now = max(self._now, now)
-            if not self._pending.is_empty:
-                for steps in self._pending.steps(Arrivals.tick(self._now)):
-                    list(self._take(steps, np.empty(0, np.int32)))
+            for steps in self._join.tick(now):
+                list(self._take(steps, np.empty(0, np.int32)))
 
     def snapshot(self, idle_seconds: float = 0.0) -> Snapshot:
         """`idle_seconds` have passed since the last event, which empties a time window."""
@@ -120,8 +144,9 @@ class Pipeline(Predictor):
                 self._window(idle_seconds),
             )
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
-            labelled, pending, drifts = self._tallies.labelled, self._pending, self._drift.count
-            waiting = pending.events, pending.labels, pending.outcomes
+            labelled, drifts = self._tallies.labelled, self._drift.count
+            join = self._join.status()
+            waiting = join.events, join.labels, join.outcomes
         models = {
             name: ModelSnapshot(
                 lifetime=scores_of(lifetime[index], classes, name in rates),
@@ -141,7 +166,7 @@ class Pipeline(Predictor):
         )
 
     def _window(self, idle_seconds: float) -> np.ndarray:
-        return self._tallies.window(max(self._now, self._last_input_time + idle_seconds))
+        return self._tallies.window(self._join.now(idle_seconds))
 
     def curves(self, idle_seconds: float = 0.0) -> Curves | None:
         """For the served model of a binary task."""
@@ -182,10 +207,9 @@ class Pipeline(Predictor):
                 return state
             return state | {
                 "tallies": self._tallies.freeze(),
-                "pending": self._pending.freeze(),
+                "join": self._join.freeze(),
                 "drift": self._drift.freeze(),
                 "baselines": self._baselines.copy(),
-                "now": self._now,
                 "kinds": dict(self._kinds),
                 "rejected": dict(self._rejected),
             }
@@ -196,13 +220,8 @@ class Pipeline(Predictor):
             self._tallies.widen(self._learners.columns)
         if "tallies" in state:
             self._tallies.restore(state["tallies"])
-            self._pending.restore(state["pending"])
+            self._join.restore(state["join"])
             self._drift.restore(state["drift"])
             self._baselines[:] = state["baselines"]
-            self._now = self._last_input_time = state["now"]
             self._kinds |= state["kinds"]
             self._rejected |= state["rejected"]
-
-
-def _weights(batch: Batch) -> np.ndarray:
-    return np.where(np.isnan(batch.weights), 1.0, np.minimum(batch.weights, LARGEST_WEIGHT))

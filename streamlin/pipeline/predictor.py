@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.events.batch import Batch, Rejection
+from streamlin.events.batch import Batch
 from streamlin.events.decode.decoder import Decoder
-from streamlin.events.examples import REJECTED, UNLABELLED, Examples
-from streamlin.events.limits import MAX_CROSSED
+from streamlin.events.examples import UNLABELLED, Examples
+from streamlin.events.limits import LARGEST_WEIGHT, MAX_CROSSED
 from streamlin.features.encoder import Source
 from streamlin.features.naming import named_slots, slot_name
 from streamlin.learn.explain import Effects, contributions, largest_weights
 from streamlin.learn.learners import Learners
 from streamlin.learn.linear.model import Linear
-from streamlin.native.arrow import is_valid
-from streamlin.pipeline.result import Result
 from streamlin.pipeline.turns import Turns
 from streamlin.scoring.snapshot import Weight
 from streamlin.settings.pipeline import Settings
@@ -25,6 +23,11 @@ SLOTS_AT_ONCE = 1 << 15
 class Prepared(NamedTuple):
     batch: Batch
     source: Source
+
+    @property
+    def stated(self) -> np.ndarray:
+        """For each event: whether it has any value, even one that reads as missing."""
+        return self.source[2].stated
 
 
 class Predictor:
@@ -46,45 +49,15 @@ class Predictor:
             return self.prepare(batch.without(dict.fromkeys(rows.tolist(), fault)))
         return Prepared(batch, source)
 
-    def predict(self, batch: Batch | Prepared, served_only: bool = False) -> Result:
-        """Score events without learning or counting: with every model, or only the first."""
-        batch, source = self.prepare(batch)
-        with self._turns:
-            labels = self._learners.labels.encode_known(batch)
-            parts = self._uncounted(batch, source, self._unlabelled(source), served_only)
-            return self._result(batch, batch.rejections, labels, parts)
+    def _examples(self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray) -> Examples:
+        """The rows flagged in `adds` may bring new features."""
+        stated = prepared.batch.weights
+        weights = np.where(np.isnan(stated), 1.0, np.minimum(stated, LARGEST_WEIGHT))
+        return self._learners.encoder.examples(prepared.source, labels, weights, adds)
 
-    def _unlabelled(self, source: Source) -> Examples:
-        rows = len(source[2].stated)
-        labels = np.full(rows, UNLABELLED, np.int32)
-        return self._learners.encoder.examples(source, labels, np.ones(rows), np.zeros(rows, bool))
-
-    def _uncounted(
-        self, batch: Batch, source: Source, examples: Examples, served_only: bool = False
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Run the models on all but the late labels, which have nothing to join here."""
-        is_late = ~source[2].stated & is_valid(batch.ids) & is_valid(batch.labels)
-        examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
-        rows, parts = np.arange(len(batch)), []
-        for place, part, margins in self._learners.test_then_train(examples, 0, served_only):
-            predicted = part.labels != REJECTED
-            parts.append((rows[place][predicted], margins[:, predicted]))
-        return parts
-
-    def _result(
-        self,
-        batch: Batch,
-        rejections: list[Rejection],
-        labels: np.ndarray,
-        parts: list[tuple[np.ndarray, np.ndarray]],
-    ) -> Result:
-        nothing = np.empty(0, np.int64), np.empty((len(self._options), 0, self._learners.columns))
-        rows = np.concatenate([rows for rows, _ in parts or [nothing]])
-        margins = np.concatenate([margins for _, margins in parts or [nothing]], axis=1)
-        margins = np.ascontiguousarray(margins)
-        return Result(
-            batch, rejections, rows, labels[rows], margins, self._options, self._classes()
-        )
+    def _unlabelled(self, prepared: Prepared) -> Examples:
+        rows = len(prepared.batch)
+        return self._examples(prepared, np.full(rows, UNLABELLED, np.int32), np.zeros(rows, bool))
 
     def _classes(self) -> list[str] | None:
         return list(self._learners.labels.classes) if self._learners.multiclass else None
@@ -105,11 +78,11 @@ class Predictor:
     def explain(self, batch: Batch, count: int) -> list[list[Weight]]:
         """For each event, the features that moved the served model's deciding margin most."""
         model, encoder = next(iter(self._learners.models.values())), self._learners.encoder
-        source, found = self.prepare(batch).source, []
+        prepared, found = self.prepare(batch), []
         if not isinstance(model, Linear):
-            return [[] for _ in source[2].stated]
+            return [[] for _ in prepared.stated]
         with self._turns:
-            for part, inputs in encoder.inputs(self._unlabelled(source), len(batch)):
+            for part, inputs in encoder.inputs(self._unlabelled(prepared), len(batch)):
                 margins = np.empty((len(part.labels), self._learners.columns))
                 model.test_then_train(part, inputs, margins)
                 for row, column in enumerate(margins.argmax(axis=1).tolist()):

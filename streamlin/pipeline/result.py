@@ -11,7 +11,8 @@ from streamlin.native.arrow import number_array, strings_of
 from streamlin.scoring.ratios import scores_of
 from streamlin.scoring.snapshot import Scores
 from streamlin.scoring.tallies import GUESSERS, Tallies
-from streamlin.settings.pipeline import ModelOptions, RunOptions
+from streamlin.settings.models import ModelOptions
+from streamlin.settings.scoring import ScoringOptions
 
 
 @dataclass
@@ -86,7 +87,10 @@ class HeldOut:
     def add(self, result: Result) -> None:
         _, rows, columns = result.margins.shape
         cuts = [logit(options.threshold) for options in result.models.values()]
-        self._tallies, self._last = self._tallies or Tallies(RunOptions(), cuts, columns), result
+        self._tallies, self._last = (
+            self._tallies or Tallies(ScoringOptions(), cuts, columns),
+            result,
+        )
         verdicts = np.concatenate([np.zeros((GUESSERS, rows, columns)), result.margins])
         self._tallies.count(verdicts, result.labels, np.empty(rows))
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from streamlin.learn.decisions import SMALLEST_PROBABILITY, decide, probability_of
 from streamlin.native.compile import inline, kernel
-from streamlin.settings.pipeline import BASELINES, RunOptions
+from streamlin.settings.models import BASELINES
+from streamlin.settings.scoring import ScoringOptions
 
 BINS, BIN_SPREAD = 512, 4.0
 LOSS, HISTOGRAM, CONFUSION = 0, 1, 1 + 2 * BINS
@@ -99,7 +100,7 @@ def _count(
 class Tallies:
     """For the baselines, then the models."""
 
-    def __init__(self, options: RunOptions, cuts: list[float], columns: int) -> None:
+    def __init__(self, options: ScoringOptions, cuts: list[float], columns: int) -> None:
         self._window_seconds = seconds = options.window_seconds
         self._window = [seconds, 0 if seconds else int(options.window)]
         models, parts = GUESSERS + len(cuts), TIME_SLICES if seconds else 1

@@ -11,6 +11,8 @@ from streamlin.errors import UserError
 Given = Mapping[str, Any]
 """The options that the user set, by field name. What is absent takes its saved or default value."""
 
+Names = tuple[str, ...]
+
 SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 

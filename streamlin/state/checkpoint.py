@@ -15,8 +15,9 @@ from streamlin.errors import UserError
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
+from streamlin.state import format1
 
-FORMAT = 1
+FORMAT = 2
 ARRAY = "$array"
 PICKLE = "pickle"
 """The key of a challenger's state, the only part that may be damaged without stopping the rest."""
@@ -54,13 +55,14 @@ def read(file: IO[bytes], name: str) -> dict[str, Any]:
                     f"{name} has format {header['format']}, from a newer streamlin; "
                     f"this one reads format {FORMAT}: upgrade it"
                 )
-            return _resolved(header["state"], archive)
+            state = _resolved(header["state"], archive)
     except UserError:
         raise
     except Exception as error:  # zipfile reports damage with errors of many kinds.
         if isinstance(error, MemoryError):
             raise
         raise Damaged(f"{name} is cut off or damaged ({error})") from None
+    return format1.upgraded(state) if header["format"] == 1 else state
 
 
 def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from streamlin.errors import UserError
 from streamlin.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
+from streamlin.settings.events import EventOptions
 from streamlin.settings.files import FileOptions
-from streamlin.settings.pipeline import EventOptions
 
 DELIMITERS = "\t;|,"
 """In order of preference, since a comma is the likeliest to stand inside a cell."""

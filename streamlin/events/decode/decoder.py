@@ -10,31 +10,18 @@ import pyarrow as pa
 
 from streamlin.events.batch import BadRecord, Batch
 from streamlin.events.decode import flatten, json_text, packed
-from streamlin.events.decode.columns import RESERVED_PREFIX, NotColumnar, table_cells
+from streamlin.events.decode.batches import TOO_LARGE, BatchMaker, Faults, NotPlain
+from streamlin.events.decode.columns import RESERVED_PREFIX, NotColumnar
 from streamlin.events.decode.ipc import decompressed_bytes
 from streamlin.events.limits import (
     MAX_ARROW_BYTES,
     MAX_ARROW_VALUES,
-    MAX_DEPTH,
-    MAX_FIELDS,
-    MAX_NAME_BYTES,
     MAX_RECORD_BYTES,
-    MAX_TEXT_BYTES,
 )
-from streamlin.events.roles import LABEL, assign_roles, role_keys
-from streamlin.native.arrow import is_valid, text_of
-from streamlin.settings.pipeline import EventOptions
-
-Faults = dict[int, tuple[str, str]]
+from streamlin.native.arrow import text_of
+from streamlin.settings.events import EventOptions
 
 NOTHING = flatten.encode({})
-TOO_LARGE = (
-    "too_large",
-    f"an event may have {MAX_FIELDS:,} values, {MAX_DEPTH} levels of nesting, "
-    f"names of {MAX_NAME_BYTES:,} bytes and {MAX_TEXT_BYTES >> 20} MiB of text",
-)
-NOT_AN_OBJECT = ("not_an_object", "an event must be an object with named fields")
-NO_FEATURES = ("no_features", "the record has no features, and is not an id with a label")
 
 
 class Decoder:
@@ -42,7 +29,7 @@ class Decoder:
 
     def __init__(self, options: EventOptions) -> None:
         self._options = options
-        self._keys = role_keys(options)
+        self._maker = BatchMaker(options)
         self._path = options.event_path.split(".") if options.event_path else []
 
     def records(self, values: Sequence[bytes | None]) -> Batch:
@@ -75,13 +62,10 @@ class Decoder:
         names = table.column_names
         if not table.num_rows:
             return self.objects([])
-        if packed.CELLS in names:
-            return self._checked(packed.unpack(table), {})
-        table = table.select([i for i, n in enumerate(names) if not n.startswith(RESERVED_PREFIX)])
-        if not self._path:
+        if packed.CELLS in names or not self._path:
             with contextlib.suppress(NotColumnar):
-                cells = table_cells(table, self._options.label)
-                return self._checked(*self._with_roles(cells, {}))
+                return self._maker.from_table(table)
+        table = table.select([i for i, n in enumerate(names) if not n.startswith(RESERVED_PREFIX)])
         try:
             return self.objects(table.to_pylist(maps_as_pydicts="lossy"))
         except (ValueError, TypeError, OverflowError, KeyError, pa.ArrowException) as error:
@@ -108,35 +92,12 @@ class Decoder:
         return NOTHING
 
     def _flattened(self, events: list[bytes], faults: Faults, objects: Sequence[Any] = ()) -> Batch:
-        cells, outcomes = flatten.flatten(events, self._keys[LABEL, 0])
-        if len(unusual := np.flatnonzero(outcomes == flatten.NOT_PLAIN)):
-            for row in unusual.tolist():
+        try:
+            return self._maker.from_events(events, faults)
+        except NotPlain as unusual:
+            for row in unusual.rows:
                 events[row] = self._encode(flatten.plain(objects[row]), row, faults)
             return self._flattened(events, faults)
-        for row in np.flatnonzero(outcomes).tolist():
-            faults[row] = TOO_LARGE if outcomes[row] == flatten.TOO_LARGE else NOT_AN_OBJECT
-        return self._checked(*self._with_roles(cells, faults))
-
-    def _with_roles(self, cells: Any, faults: Faults) -> tuple[Batch, Faults]:
-        batch, has_fields = assign_roles(cells, self._keys)
-        if not has_fields.all():
-            usable = has_fields | (is_valid(batch.ids) & is_valid(batch.labels))
-            faults = dict.fromkeys(np.flatnonzero(~usable).tolist(), NO_FEATURES) | faults
-        return batch, faults
-
-    def _checked(self, batch: Batch, faults: Faults) -> Batch:
-        starts, offsets = batch.cells.starts, batch.cells.offsets
-        bad_weight = ("bad_weight", "a weight must be a finite number, 0 or more")
-        checks = [
-            (np.isinf(batch.weights) | (batch.weights < 0), bad_weight),
-            (np.isinf(batch.times), ("bad_time", "a time must be ISO 8601 or Unix seconds")),
-        ]
-        if starts[-1] > MAX_FIELDS or offsets[starts[-1]] > MAX_TEXT_BYTES:
-            large = (np.diff(starts) > MAX_FIELDS) | (np.diff(offsets[starts]) > MAX_TEXT_BYTES)
-            checks.append((large, TOO_LARGE))
-        for failed, fault in checks:
-            faults = dict.fromkeys(np.flatnonzero(failed).tolist(), fault) | faults
-        return batch.without(faults)
 
 
 def is_arrow(value: bytes) -> bool:

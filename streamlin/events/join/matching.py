@@ -92,6 +92,10 @@ class Steps(NamedTuple):
     """Whose payload the step's verdicts go to or come from, or -1."""
     size: np.ndarray
 
+    def part(self, start: int, end: int) -> "Steps":
+        arrays = (array[start:end] for array in (self.rows, self.times, self.headers))
+        return Steps(self.examples.part(start, end), *arrays, self.size)  # type: ignore[call-arg]
+
 
 @inline
 def _place(store: Waiting, key: np.uint64) -> Any:

@@ -18,7 +18,7 @@ from streamlin.events.join.matching import (
     Waiting,
 )
 from streamlin.settings.base import seconds
-from streamlin.settings.pipeline import RunOptions
+from streamlin.settings.join import JoinOptions
 
 STEPS, STEP_ITEMS = 8192, 1 << 18
 SPARE_WORDS = 1 << 23
@@ -29,7 +29,7 @@ PIECE_WORDS = 5_000_000
 
 
 class Pending:
-    def __init__(self, options: RunOptions, first_category: int, models: int) -> None:
+    def __init__(self, options: JoinOptions, first_category: int, models: int) -> None:
         self._models = models
         limits = Limits(
             age_seconds=seconds(options.pending_age, "pending_age"),

@@ -12,7 +12,7 @@ from streamlin.learn.linear import kernel, race
 from streamlin.learn.linear.kernel import SCHEDULES, Model, Plan
 from streamlin.learn.losses import LOSSES
 from streamlin.native.lanes import LANES
-from streamlin.settings.pipeline import ModelOptions
+from streamlin.settings.models import ModelOptions
 
 BY_SLOT = ("weights", "stamps", "gathered", "links")
 DEFAULT_RATE = 0.1

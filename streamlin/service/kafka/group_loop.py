@@ -13,7 +13,7 @@ from streamlin.service.kafka.health import report
 from streamlin.service.kafka.intake import Intake
 from streamlin.service.kafka.outputs import Outlets
 from streamlin.service.kafka.parts import Part
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 COMMIT_SECONDS = 1.0
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from streamlin.connectors.files.layout import listed
 from streamlin.errors import UserError
 from streamlin.events.batch import Rejection
-from streamlin.native.arrow import string_array
 from streamlin.service.kafka.parts import Part
 from streamlin.service.rejections import printable
 
@@ -48,7 +47,7 @@ class Guard:
             self._label, self._unlabelled = None, 0
             return
         self._unlabelled += len(batch)
-        names = string_array(batch.cells.name_offsets, batch.cells.name_text).to_pylist()
+        names = [*batch.names, *batch.dropped_names]
         rivals = {str(name).lower() for name in names} & set(LABEL_NAMES) - {label.lower()}
         self._may_get_labels |= batch.ids.null_count < len(batch) and not rivals
         if not self._missing_label:

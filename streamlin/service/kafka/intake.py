@@ -16,7 +16,7 @@ from streamlin.service.kafka import packing
 from streamlin.service.kafka.arrow_records import serialized
 from streamlin.service.kafka.offsets import Mark, Marks
 from streamlin.service.kafka.parts import WHOLE_RECORD, Original, Origins, Part
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 
 @dataclass

@@ -11,7 +11,7 @@ from streamlin.service.kafka import packing
 from streamlin.service.kafka.outputs import Outlets
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS, Note
 from streamlin.service.kafka.parts import Part
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 ORIGINAL_SHARE = 2
 """A record travels with its row only if it leaves that row as much room again."""

@@ -17,11 +17,11 @@ from streamlin.errors import UserError
 from streamlin.events.batch import REASONS, BadRecord, Batch, Rejection
 from streamlin.events.decode import packed
 from streamlin.events.decode.decoder import read_arrow
-from streamlin.native.arrow import is_valid, join_text, number_array, single_array, values_of
+from streamlin.native.arrow import is_valid, number_array, single_array, values_of
 from streamlin.service.kafka.arrow_records import fitted, serialized
 from streamlin.service.kafka.parts import Original, Origins, Part
 from streamlin.settings.base import flag_name
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 
 HEADER = b"streamlin.packed"
 ORIGIN = {"streamlin.source": np.int32, "streamlin.offset": np.int64, "streamlin.row": np.int32}
@@ -80,14 +80,7 @@ def values(
 
 def between(batch: Batch, start: int, stop: int) -> Batch:
     """The events at some positions, with only the field names that they use."""
-    batch = batch.select((batch.positions >= start) & (batch.positions < stop))
-    used, fields = np.unique(batch.cells.fields, return_inverse=True)
-    names = batch.cells.names()
-    name_offsets, name_text = join_text([names[field] for field in used])
-    cells = batch.cells._replace(
-        fields=fields.astype(np.int32), name_offsets=name_offsets, name_text=name_text
-    )
-    return replace(batch, cells=cells)
+    return batch.select((batch.positions >= start) & (batch.positions < stop)).trimmed()
 
 
 def is_packed(table: pa.Table) -> bool:

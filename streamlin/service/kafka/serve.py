@@ -12,7 +12,7 @@ from streamlin.events.batch import Rejection
 from streamlin.monitor.status import Served, Status
 from streamlin.service.kafka.outputs import Outlets
 from streamlin.service.kafka.parts import Part
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 from streamlin.state.checkpoint import loads
 
 log = logging.getLogger(__name__)

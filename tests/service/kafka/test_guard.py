@@ -8,7 +8,7 @@ from streamlin.errors import UserError
 from streamlin.events.decode.decoder import Decoder
 from streamlin.service.kafka.guard import Guard
 from streamlin.service.kafka.parts import Origins, Part
-from streamlin.settings.pipeline import EventOptions
+from streamlin.settings.events import EventOptions
 from tests.services import events, unlabelled
 
 GOOD, BAD = b'{"a": 1, "y": 1}', b"{"

@@ -1,0 +1,26 @@
+"""Which fields of an event play a role, and what its label means."""
+
+from typing import Annotated
+
+from streamlin.errors import UserError
+from streamlin.settings.base import Options, option
+
+
+class EventOptions(Options, frozen=True, kw_only=True):
+    """Which fields of an event are not features, and what its label means."""
+
+    label: Annotated[str, option("The field that holds the label.")] = "y"
+    id: Annotated[str, option("The field that holds the event's id.")] = "id"
+    weight: Annotated[str | None, option("The field that holds an importance weight.")] = None
+    time: Annotated[
+        str | None, option("The field that holds the event's time: ISO 8601 or Unix seconds.")
+    ] = None
+    event_path: Annotated[
+        str | None, option("Dotted path to the event inside an envelope, such as 'payload'.")
+    ] = None
+    positive: Annotated[str | int | bool | None, option("This label against all others.")] = None
+    multiclass: Annotated[bool, option("Every label is a class.")] = False
+
+    def __post_init__(self) -> None:
+        if self.multiclass and self.positive is not None:
+            raise UserError("--positive and --multiclass exclude each other: give one of them")

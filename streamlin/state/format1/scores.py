@@ -1,0 +1,7 @@
+"""Counts, windows and baselines, from format 1."""
+
+from typing import Any
+
+
+def upgraded(old: dict[str, Any]) -> dict[str, Any]:
+    return {name: old[name] for name in ("tallies", "drift", "baselines", "kinds", "rejected")}
