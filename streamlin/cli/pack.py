@@ -37,7 +37,7 @@ def command(given: Given) -> None:
     as_json = build(OutputOptions, given).json
     with service("pack", given, input_topics(given)) as (stack, status, stop, cluster, outlets):
         from streamlin.connectors.kafka.group import GroupReader
-        from streamlin.connectors.kafka.reader import Plan
+        from streamlin.connectors.kafka.reader import Subscription
         from streamlin.events.decode.decoder import Decoder
         from streamlin.service.kafka.group_loop import Member
         from streamlin.service.kafka.guard import Guard
@@ -48,8 +48,14 @@ def command(given: Given) -> None:
         sender = outlets.sender(str(packing.packed_topic), ROOMY_TOPIC)
         packer = Packer(sender, outlets, status, events)
         Decoder(events).objects([{"": 0}])  # Compile before the group waits for this member.
-        plan = Plan(input_topics(given), intake.until_end, stream.skip_gaps, packing.linger_seconds)
-        reader = stack.enter_context(GroupReader(cluster, plan, str(stream.group)))
+        subscription = Subscription(
+            input_topics(given),
+            intake.labels_topic,
+            intake.until_end,
+            stream.skip_gaps,
+            packing.linger_seconds,
+        )
+        reader = stack.enter_context(GroupReader(cluster, subscription, str(stream.group)))
         guard, start = Guard(stream.max_rejected, is_new=False, label=None), time.perf_counter()
         Member(reader, outlets, guard, status, lambda: events, packer.handle).run(stop)
         seconds, reading = time.perf_counter() - start, status.read()

@@ -26,7 +26,7 @@ from streamlin.settings.pipeline import GROUPS
 from streamlin.settings.state import StateOptions
 
 if TYPE_CHECKING:
-    from streamlin.service.kafka.run import Learner
+    from streamlin.service.kafka.run import LearnerLoop
 
 OWN = (BrokerOptions, TopicOptions, IntakeOptions, AnswerOptions, StreamOptions)
 DEFAULT_STATE = "streamlin-state"
@@ -53,16 +53,16 @@ def command(given: Given) -> None:
     print_summary(learner.pipeline.snapshot(), seconds, as_json, skipped_offsets=skipped)
 
 
-def _open(running: Service, given: Given) -> "Learner":
+def _open(running: Service, given: Given) -> "LearnerLoop":
     state, stream = build(StateOptions, given), build(StreamOptions, given)
     intake, answers = build(IntakeOptions, given), build(AnswerOptions, given)
 
     from streamlin.connectors.kafka.models import TOPIC_CONFIG
-    from streamlin.connectors.kafka.reader import Plan, Reader
+    from streamlin.connectors.kafka.reader import Subscription, TopicReader
     from streamlin.connectors.kafka.sender import Sender
     from streamlin.service.kafka.guard import Guard
     from streamlin.service.kafka.offsets import Progress
-    from streamlin.service.kafka.run import Learner
+    from streamlin.service.kafka.run import LearnerLoop
     from streamlin.state.checkpoint import dumps
     from streamlin.state.store import Store
 
@@ -79,12 +79,14 @@ def _open(running: Service, given: Given) -> "Learner":
         sender = Sender(cluster, answers.model_topic, stop, TOPIC_CONFIG)
         model_sender = model_senders.enter_context(sender)
     outlets.open(answers.predictions_topic, stream.dead_letter_topic)
-    plan = Plan(input_topics(given), intake.until_end, stream.skip_gaps)
-    reader = stack.enter_context(Reader(cluster, plan, progress.offsets))
+    subscription = Subscription(
+        input_topics(given), intake.labels_topic, intake.until_end, stream.skip_gaps
+    )
+    reader = stack.enter_context(TopicReader(cluster, subscription, progress.offsets))
     awaits_label = not (pipeline.labels_seen or intake.labels_topic or snapshot.pending)
     label = pipeline.settings.events.label if awaits_label else None
-    log.info("reading %s, after %d events", " and ".join(plan.topics), snapshot.events)
-    return Learner(
+    log.info("reading %s, after %d events", " and ".join(subscription.topics), snapshot.events)
+    return LearnerLoop(
         pipeline,
         store,
         progress,
@@ -93,7 +95,7 @@ def _open(running: Service, given: Given) -> "Learner":
         outlets,
         Guard(stream.max_rejected, is_new=not snapshot.events, label=label),
         status,
-        stream.group or f"streamlin-{plan.topics[0]}",
+        stream.group or f"streamlin-{subscription.topics[0]}",
         state.checkpoint_seconds,
         model_sender,
     )

@@ -36,7 +36,7 @@ def command(given: Given) -> None:
         check_topics(given, "topic")
     with service("serve", given, topics) as (stack, status, stop, cluster, outlets):
         from streamlin.connectors.kafka.group import GroupReader
-        from streamlin.connectors.kafka.reader import Plan
+        from streamlin.connectors.kafka.reader import Subscription
         from streamlin.service.kafka.group_loop import Member
         from streamlin.service.kafka.guard import Guard
         from streamlin.service.kafka.serve import Replica
@@ -49,8 +49,8 @@ def command(given: Given) -> None:
             pass
         if topics and not stop.is_set():
             outlets.open(answers.predictions_topic, stream.dead_letter_topic)
-            plan = Plan(topics, skip_gaps=stream.skip_gaps)
-            reader = stack.enter_context(GroupReader(cluster, plan, str(stream.group)))
+            subscription = Subscription(topics, skip_gaps=stream.skip_gaps)
+            reader = stack.enter_context(GroupReader(cluster, subscription, str(stream.group)))
             guard = Guard(stream.max_rejected, is_new=False, label=None)
             Member(reader, outlets, guard, status, replica.options, replica.handle).run(stop)
         following.result()

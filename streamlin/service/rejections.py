@@ -12,14 +12,14 @@ PERIOD_SECONDS = 60.0
 log = logging.getLogger(__name__)
 
 
-class Reader(Protocol):
+class RejectionKeeper(Protocol):
     def rejected(self, reason: str, detail: str, where: str, /) -> None: ...
 
 
 class RejectionLog:
     """Logs the first few rejections of each reason every minute, and hands them to `status`."""
 
-    def __init__(self, status: Reader | None = None) -> None:
+    def __init__(self, status: RejectionKeeper | None = None) -> None:
         self._status = status
         self._seen: Counter[str] = Counter()
         self._period_start = time.monotonic()

@@ -4,12 +4,12 @@ import logging
 
 from streamlin.connectors.kafka.client import Consumer, Fetched, Offsets, Partition, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.reader import Plan, Reader
+from streamlin.connectors.kafka.reader import Subscription, TopicReader
 
 log = logging.getLogger(__name__)
 
 
-class GroupReader(Reader):
+class GroupReader(TopicReader):
     """For one thread. After any change of assignment it starts again from what is committed.
 
     So whatever this member delivers follows on from records that some member has dealt with.
@@ -17,17 +17,17 @@ class GroupReader(Reader):
 
     group: str
 
-    def __init__(self, cluster: Cluster, plan: Plan, group: str) -> None:
+    def __init__(self, cluster: Cluster, subscription: Subscription, group: str) -> None:
         self.group = group
         self._assigned: list[Partition] | None = None
         self._committed: Offsets = {}
         self._has_reached_goals = False
-        super().__init__(cluster, plan, {})
+        super().__init__(cluster, subscription, {})
 
     def _begin(self, consumer: Consumer) -> None:
         self._place(consumer, {})
         with self._cluster.explained(f"join group {self.group}"):
-            consumer.join(self.plan.topics, self._on_change)
+            consumer.join(self.subscription.topics, self._on_change)
 
     def _on_change(self, partitions: list[Partition]) -> None:
         self._assigned = partitions
@@ -52,7 +52,7 @@ class GroupReader(Reader):
 
     @property
     def has_read_its_share(self) -> bool:
-        """Of the records up to the plan's end, if it has one."""
+        """Of the records up to the subscription's end, if it has one."""
         return self._goals is not None and all(
             self._offsets[self.sources[lane.source]] >= (lane.goal or 0)
             for lane in self._lanes.values()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamlin.connectors.kafka.records import NO_RECORDS, Records
+from streamlin.connectors.kafka.records import NO_RECORDS, RecordColumns
 
 
 @dataclass
@@ -23,15 +23,15 @@ class Lane:
     """The partition's end when the brokers were last asked."""
     goal: int | None = None
     """Records from this offset on are not wanted."""
-    waiting: Records = field(default_factory=lambda: NO_RECORDS)
+    waiting: RecordColumns = field(default_factory=lambda: NO_RECORDS)
     is_paused: bool = False
     moved_at: float = field(default_factory=time.monotonic)
 
-    def add(self, records: Records) -> None:
+    def add(self, records: RecordColumns) -> None:
         self.reach(int(records.offsets[-1]) + 1)
         if self.is_done:
             records = records[: np.searchsorted(records.offsets, self.position)]
-        self.waiting = Records.joined([self.waiting, records])
+        self.waiting = RecordColumns.joined([self.waiting, records])
 
     def reach(self, position: int) -> None:
         position = position if self.goal is None else min(position, self.goal)
@@ -48,7 +48,7 @@ class Lane:
         return self.position < self.end and not self.is_done
 
 
-def release(lanes: Collection[Lane]) -> Records:
+def release(lanes: Collection[Lane]) -> RecordColumns:
     """Take every waiting record that no unread one can precede, oldest first.
 
     A partition that is not behind holds up nothing, so a live stream is never delayed.
@@ -66,5 +66,5 @@ def release(lanes: Collection[Lane]) -> Records:
         count = len(times[index])
         pieces.append(lane.waiting[:count])
         lane.waiting = lane.waiting[count:] if count < len(lane.waiting) else NO_RECORDS
-    records = Records.joined(pieces)
+    records = RecordColumns.joined(pieces)
     return records[np.argsort(np.concatenate(times), kind="stable")] if filled[1:] else records

@@ -14,8 +14,8 @@ import msgspec
 
 from streamlin.connectors.kafka.client import Partition
 from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.reader import POLL_SECONDS, Plan, Reader
-from streamlin.connectors.kafka.records import Source
+from streamlin.connectors.kafka.reader import POLL_SECONDS, Subscription, TopicReader
+from streamlin.connectors.kafka.records import PartitionId
 from streamlin.connectors.kafka.sender import Sender
 
 log = logging.getLogger(__name__)
@@ -80,14 +80,17 @@ def follow(cluster: Cluster, topic: str, stop: threading.Event) -> Iterator[Publ
             yield None
             if stop.wait(POLL_SECONDS):
                 return
-    source, partition = Source(topic, 0, cluster.topics([topic])[topic].id), Partition(topic, 0)
+    source, partition = (
+        PartitionId(topic, 0, cluster.topics([topic])[topic].id),
+        Partition(topic, 0),
+    )
     with cluster.admin("look up offsets") as admin:
         first, end = (admin.offsets([partition], end)[partition] for end in (False, True))
     # Start near the end, and look further back only if no whole model lies there.
     back = 16
     while not stop.is_set():
         start, assembly = max(first, end - back), Assembly()
-        with Reader(cluster, Plan([topic], skip_gaps=True), {source: start}) as reader:
+        with TopicReader(cluster, Subscription([topic], skip_gaps=True), {source: start}) as reader:
             newest = None
             for delivery in reader.deliveries(stop):
                 for key, value in zip(delivery.records.keys, delivery.records.values, strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 from streamlin.connectors.kafka.client import Consumer, Fetched, Offsets, Partition, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.merge import Lane, release
-from streamlin.connectors.kafka.records import NO_RECORDS, Records, Source
+from streamlin.connectors.kafka.records import NO_RECORDS, PartitionId, RecordColumns
 from streamlin.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,10 @@ STALL_SECONDS = 30.0
 SKIP_ADVICE = "to carry on without them, give --skip-gaps"
 
 
-class Plan(NamedTuple):
+class Subscription(NamedTuple):
     topics: Sequence[str]
-    """The topic of events, and then any of late labels."""
+    """Those of events, and then any of late labels."""
+    labels_topic: str | None = None
     until_end: bool = False
     skip_gaps: bool = False
     linger_seconds: float = 0.0
@@ -43,8 +44,8 @@ class Plan(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    records: Records
-    offsets: dict[Source, int]
+    records: RecordColumns
+    offsets: dict[PartitionId, int]
     """Where to resume once these records are dealt with, for the partitions that moved."""
     lag: Offsets
     is_reachable: bool
@@ -56,15 +57,17 @@ class Delivery(NamedTuple):
         return self.is_reachable and not any(self.lag.values())
 
 
-class Reader(contextlib.AbstractContextManager):
+class TopicReader(contextlib.AbstractContextManager):
     """Any fault that may pass has one cure: a new consumer, from the offsets last delivered."""
 
     group: str | None = None
 
-    def __init__(self, cluster: Cluster, plan: Plan, offsets: Mapping[Source, int]) -> None:
-        self.sources: list[Source] = []
-        """What `Records.sources` points into. It only grows."""
-        self._cluster, self.plan = cluster, plan
+    def __init__(
+        self, cluster: Cluster, subscription: Subscription, offsets: Mapping[PartitionId, int]
+    ) -> None:
+        self.sources: list[PartitionId] = []
+        """What `RecordColumns.sources` points into. It only grows."""
+        self._cluster, self.subscription = cluster, subscription
         self._offsets = dict(offsets)
         self._lanes: dict[Partition, Lane] = {}
         self._goals: Offsets | None = None
@@ -84,7 +87,7 @@ class Reader(contextlib.AbstractContextManager):
             self._disconnect()
 
     def deliveries(self, stop: threading.Event) -> Iterator[Delivery]:
-        """Yields several times a second, records or not, until `stop` or the plan's end."""
+        """Yields several times a second, records or not, until `stop` or the subscription's end."""
         fault = ""
         while not stop.is_set() and not self._is_finished():
             try:
@@ -118,7 +121,7 @@ class Reader(contextlib.AbstractContextManager):
     def _connect(self) -> Consumer:
         self._current = self._describe()
         self._check_topic_ids()
-        if self.plan.until_end and self._goals is None:
+        if self.subscription.until_end and self._goals is None:
             self._goals = self._ask_offsets(self._current, end=True)
         self._share_bytes = max(WAITING_BYTES // len(self._current), 1 << 20)
         with self._cluster.explained("connect to Kafka"):
@@ -133,11 +136,11 @@ class Reader(contextlib.AbstractContextManager):
             self._consumer.close()
         self._consumer = None
 
-    def _describe(self) -> dict[Partition, Source]:
-        topics = self._cluster.topics(self.plan.topics)
+    def _describe(self) -> dict[Partition, PartitionId]:
+        topics = self._cluster.topics(self.subscription.topics)
         return {
-            Partition(name, partition): Source(name, partition, topics[name].id)
-            for name in self.plan.topics
+            Partition(name, partition): PartitionId(name, partition, topics[name].id)
+            for name in self.subscription.topics
             for partition in range(topics[name].partitions)
         }
 
@@ -157,7 +160,7 @@ class Reader(contextlib.AbstractContextManager):
                 self._skip(gap, 0)
 
     def _skip(self, gap: str, offsets: int) -> None:
-        if not self.plan.skip_gaps:
+        if not self.subscription.skip_gaps:
             raise UserError(f"{gap}; {SKIP_ADVICE}")
         log.warning("%s; carrying on", gap)
         self._skipped += offsets
@@ -186,12 +189,12 @@ class Reader(contextlib.AbstractContextManager):
         with self._cluster.explained("read"):
             consumer.seek({partition: lane.position for partition, lane in self._lanes.items()})
 
-    def _turn(self, consumer: Consumer) -> Records:
+    def _turn(self, consumer: Consumer) -> RecordColumns:
         if (rest_seconds := self._rest_until - time.monotonic()) > 0:
             time.sleep(rest_seconds)
         started_at = time.monotonic()
         self._poll(consumer, POLL_SECONDS)
-        deadline = time.monotonic() + self.plan.linger_seconds
+        deadline = time.monotonic() + self.subscription.linger_seconds
         while (left := deadline - time.monotonic()) > 0:
             if not 0 < sum(len(lane.waiting) for lane in self._lanes.values()) < BATCH_RECORDS:
                 break
@@ -211,7 +214,7 @@ class Reader(contextlib.AbstractContextManager):
     def _poll(self, consumer: Consumer, timeout_seconds: float) -> None:
         for fetched in self._fetch(consumer, timeout_seconds):
             lane = self._lanes[fetched.partition]
-            lane.add(Records.of(fetched, lane.source))
+            lane.add(RecordColumns.of(fetched, lane.source))
             self._unsurveyed += len(fetched.offsets)
         with self._cluster.explained("read"):
             for partition, lane in self._lanes.items():
@@ -225,7 +228,9 @@ class Reader(contextlib.AbstractContextManager):
         if now - self._surveyed_at < SURVEY_SECONDS and not may_be_unfair:
             return
         if self._describe() != self._current:
-            raise Unavailable(f"the partitions of {' and '.join(self.plan.topics)} have changed")
+            raise Unavailable(
+                f"the partitions of {' and '.join(self.subscription.topics)} have changed"
+            )
         for partition, end in self._ask_offsets(self._lanes, end=True).items():
             lane = self._lanes[partition]
             if lane.is_paused or not lane.is_behind:
@@ -246,7 +251,7 @@ class Reader(contextlib.AbstractContextManager):
                 (consumer.resume if lane.is_paused else consumer.pause)([partition])
                 lane.is_paused, lane.moved_at = not lane.is_paused, time.monotonic()
 
-    def _delivery(self, records: Records, is_last: bool) -> Delivery:
+    def _delivery(self, records: RecordColumns, is_last: bool) -> Delivery:
         lanes = self._lanes.values()
         if is_last:
             reached = {

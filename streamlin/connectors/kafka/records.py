@@ -9,7 +9,7 @@ import numpy as np
 from streamlin.connectors.kafka.client import Fetched, Partition
 
 
-class Source(NamedTuple):
+class PartitionId(NamedTuple):
     """A partition for all time: a topic that is recreated under its old name has a new id."""
 
     topic: str
@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
 
 @dataclass(slots=True)
-class Records:
+class RecordColumns:
     """Every array has an item for each record."""
 
     sources: np.ndarray
@@ -34,7 +34,7 @@ class Records:
     values: np.ndarray
 
     @classmethod
-    def of(cls, fetched: Fetched, source: int) -> "Records":
+    def of(cls, fetched: Fetched, source: int) -> "RecordColumns":
         count = len(fetched.offsets)
         sized = [v or b"" for v in fetched.values] if not all(fetched.values) else fetched.values
         return cls(
@@ -47,7 +47,7 @@ class Records:
         )
 
     @classmethod
-    def joined(cls, pieces: Sequence["Records"]) -> "Records":
+    def joined(cls, pieces: Sequence["RecordColumns"]) -> "RecordColumns":
         pieces = [piece for piece in pieces if len(piece)] or [NO_RECORDS]
         if len(pieces) == 1:
             return pieces[0]
@@ -59,10 +59,10 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, which: slice | np.ndarray) -> "Records":
-        return Records(*(column[which] for column in self._columns()))
+    def __getitem__(self, which: slice | np.ndarray) -> "RecordColumns":
+        return RecordColumns(*(column[which] for column in self._columns()))
 
-    def cut(self, most_records: int, most_bytes: int) -> Iterator["Records"]:
+    def cut(self, most_records: int, most_bytes: int) -> Iterator["RecordColumns"]:
         """Consecutive pieces, each ended by the record that reaches a limit."""
         start = 0
         while start < len(self):
@@ -72,4 +72,4 @@ class Records:
             start += count
 
 
-NO_RECORDS = Records.of(Fetched(Partition("", 0), [], [], [], []), 0)
+NO_RECORDS = RecordColumns.of(Fetched(Partition("", 0), [], [], [], []), 0)

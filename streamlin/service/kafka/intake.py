@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from streamlin.connectors.kafka.reader import Delivery, Reader
-from streamlin.connectors.kafka.records import Records
+from streamlin.connectors.kafka.reader import Delivery, TopicReader
+from streamlin.connectors.kafka.records import RecordColumns
 from streamlin.events.batch import BadRecord, Rejection
 from streamlin.events.decode.decoder import Decoder, is_arrow, read_arrow
 from streamlin.native.arrow import number_array
@@ -30,9 +30,9 @@ class Taken:
 class Intake:
     """Only the learner has `marks`: in a group, a repeat may be the first copy to get through."""
 
-    def __init__(self, options: EventOptions, reader: Reader, marks: Marks | None) -> None:
+    def __init__(self, options: EventOptions, reader: TopicReader, marks: Marks | None) -> None:
         self._options, self._decoder, self._sources = options, Decoder(options), reader.sources
-        self._labels_topics = reader.plan.topics[1:]
+        self._labels_topic = reader.subscription.labels_topic
         self._marks = None if marks is None else dict(marks)
 
     def take(self, delivery: Delivery) -> Taken:
@@ -55,16 +55,16 @@ class Intake:
 
     def _mark_labels(self, part: Part) -> None:
         """A record of the labels topic is a label, whatever other fields it has."""
-        if self._labels_topics:
-            is_labels = np.array([s.topic in self._labels_topics for s in part.origins.sources])
+        if self._labels_topic:
+            is_labels = np.array([s.topic == self._labels_topic for s in part.origins.sources])
             if (rows := is_labels[part.origins.indices[part.batch.positions]]).any():
                 part.batch = part.batch.as_labels(rows)
 
-    def _json(self, records: Records, origins: Origins) -> Part:
+    def _json(self, records: RecordColumns, origins: Origins) -> Part:
         batch = self._decoder.records(records.values.tolist())
         return Part(batch, origins, lambda at: (records.keys[at], records.values[at]))
 
-    def _arrow(self, record: Records, origin: Origins, taken: Taken) -> Part:
+    def _arrow(self, record: RecordColumns, origin: Origins, taken: Taken) -> Part:
         try:
             table = read_arrow(record.values[0])
             if is_packed := packing.is_packed(table):
@@ -111,7 +111,7 @@ class Intake:
         return ~(is_repeat | (is_packed & (origins.offsets < offsets)))
 
 
-def _runs(records: Records) -> Iterator[tuple[Records, bool]]:
+def _runs(records: RecordColumns) -> Iterator[tuple[RecordColumns, bool]]:
     """Each Arrow record alone, and the JSON records between them together."""
     values, start = records.values.tolist(), 0
     for at in [at for at, value in enumerate(values) if value and value[0] == 255]:
@@ -135,7 +135,7 @@ def _marks_after(origins: Origins) -> Marks:
     return marks
 
 
-def _fill_times(part: Part, records: Records, is_table: bool) -> None:
+def _fill_times(part: Part, records: RecordColumns, is_table: bool) -> None:
     """An event that states no time takes its record's, so a backlog ages as it did live."""
     stamps = records.timestamps_ms[0 if is_table else part.batch.positions]
     times = part.batch.times

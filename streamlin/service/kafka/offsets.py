@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from streamlin.connectors.kafka.records import Source
+from streamlin.connectors.kafka.records import PartitionId
 
 KEY = "kafka"
 
@@ -14,7 +14,7 @@ class Mark(NamedTuple):
     row: int = 0
 
 
-Marks = dict[Source, Mark]
+Marks = dict[PartitionId, Mark]
 
 
 class Progress:
@@ -24,7 +24,7 @@ class Progress:
         self._sources = sources
         saved = sources.get(KEY, {})
         self.marks: Marks = {
-            Source(at["topic"], at["partition"], at["topic_id"]): Mark(at["offset"], at["row"])
+            PartitionId(at["topic"], at["partition"], at["topic_id"]): Mark(at["offset"], at["row"])
             for at in saved.get("offsets", [])
         }
         self.skipped_offsets: int = saved.get("skipped_offsets", 0)
@@ -32,7 +32,7 @@ class Progress:
         """Of the events seen. None if they came through packers, whose pace says nothing."""
 
     @property
-    def offsets(self) -> dict[Source, int]:
+    def offsets(self) -> dict[PartitionId, int]:
         return {source: mark.offset for source, mark in self.marks.items()}
 
     def sources(self) -> dict[str, Any]:

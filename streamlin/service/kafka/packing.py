@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streamlin.connectors.kafka.records import Source
+from streamlin.connectors.kafka.records import PartitionId
 from streamlin.errors import UserError
 from streamlin.events.batch import REASONS, BadRecord, Batch, Rejection
 from streamlin.events.decode import packed
@@ -31,7 +31,7 @@ DETAIL_CHARACTERS = 300
 
 
 class Header(msgspec.Struct):
-    sources: list[Source]
+    sources: list[PartitionId]
     fields: dict[str, str | None]
     """The options with which the packer told labels and ids from features."""
 

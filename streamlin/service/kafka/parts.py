@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamlin.connectors.kafka.records import Source
+from streamlin.connectors.kafka.records import PartitionId
 from streamlin.events.batch import Batch
 
 WHOLE_RECORD = -1
@@ -18,7 +18,7 @@ Original = tuple[bytes | None, bytes | None]
 class Origins:
     """Each array has an item for each position of a batch's input."""
 
-    sources: list[Source]
+    sources: list[PartitionId]
     indices: np.ndarray
     """Into `sources`."""
     offsets: np.ndarray

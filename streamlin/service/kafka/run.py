@@ -11,8 +11,8 @@ import numpy as np
 
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.models import Published, publish
-from streamlin.connectors.kafka.reader import Delivery, Reader
-from streamlin.connectors.kafka.records import Source
+from streamlin.connectors.kafka.reader import Delivery, TopicReader
+from streamlin.connectors.kafka.records import PartitionId
 from streamlin.connectors.kafka.sender import Sender
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
@@ -37,12 +37,12 @@ Batches = list[Batch | Prepared]
 
 
 @dataclass
-class Learner:
+class LearnerLoop:
     pipeline: Pipeline
     store: Store
     progress: Progress
     cluster: Cluster
-    reader: Reader
+    reader: TopicReader
     outlets: Outlets
     guard: Guard
     status: Status
@@ -153,7 +153,7 @@ class Learner:
             log.warning("%s", message)
         self._warned.add(subject)
 
-    def _report_offsets(self, offsets: dict[Source, int]) -> None:
+    def _report_offsets(self, offsets: dict[PartitionId, int]) -> None:
         try:
             read = [source for source in self.reader.sources if source in offsets]
             self.cluster.report(self.group, {source.place: offsets[source] for source in read})

@@ -8,11 +8,11 @@ import pytest
 
 from streamlin.connectors.kafka import reader as reading
 from streamlin.connectors.kafka.client import Partition
-from streamlin.connectors.kafka.reader import Plan, Reader
+from streamlin.connectors.kafka.reader import Subscription, TopicReader
 from tests.connectors.kafka.memory import Memory
 
 PARTITIONS = [Partition("events", 0), Partition("events", 1), Partition("labels", 0)]
-PLAN = Plan(["events", "labels"], until_end=True)
+PLAN = Subscription(["events", "labels"], until_end=True)
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +40,7 @@ def everything(made):
 def read(memory, offsets, deliveries=None):
     """The partition, offset and timestamp of each record. `offsets` is kept up to date."""
     found = []
-    with Reader(memory.cluster, PLAN, offsets) as reader:
+    with TopicReader(memory.cluster, PLAN, offsets) as reader:
         for delivery in itertools.islice(reader.deliveries(threading.Event()), deliveries):
             records = delivery.records
             places = [reader.sources[index].place for index in records.sources]
@@ -70,7 +70,7 @@ def test_reading_resumes_after_any_delivery_and_keeps_each_partition_in_order(se
 
 def test_records_past_the_end_seen_at_start_are_left():
     made = {partition: [1, 2, 3] for partition in PARTITIONS}
-    with Reader(Memory(made).cluster, PLAN, {}) as reader:
+    with TopicReader(Memory(made).cluster, PLAN, {}) as reader:
         for log in made.values():
             log += [4, 5]
         assert sum(len(d.records) for d in reader.deliveries(threading.Event())) == 9

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamlin.connectors.kafka.records import Source
+from streamlin.connectors.kafka.records import PartitionId
 from streamlin.errors import UserError
 from streamlin.events.decode.decoder import Decoder
 from streamlin.service.kafka.guard import Guard
@@ -17,7 +17,7 @@ GOOD, BAD = b'{"a": 1, "y": 1}', b"{"
 def show(guard, values):
     count, batch = len(values), Decoder(EventOptions()).records(values)
     origins = Origins(
-        [Source("t", 0, "")], np.zeros(count, int), np.arange(count), np.full(count, -1)
+        [PartitionId("t", 0, "")], np.zeros(count, int), np.arange(count), np.full(count, -1)
     )
     guard.see(Part(batch, origins, lambda _: None), batch.rejections)
     return guard.allows_commit(is_final=False)
