@@ -6,7 +6,8 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 Key = TypeVar("Key")
 
 STUCK_SECONDS = 120.0
-KEPT_REJECTIONS = 10
+EXAMPLES_PER_REASON = 3
+KEPT_MARKS = 200
 EXCERPT_CHARACTERS = 300
 
 COUNTERS = {
@@ -36,6 +38,8 @@ class Learner(msgspec.Struct, frozen=True):
 
     pipeline: Pipeline
     start: Snapshot
+    folder: Path | None
+    """Its state folder, where the page keeps its history."""
 
 
 class Served(msgspec.Struct, frozen=True):
@@ -47,9 +51,29 @@ class Served(msgspec.Struct, frozen=True):
 
 
 class RejectionNote(msgspec.Struct, frozen=True):
-    reason: str
     detail: str
     where: str
+    record: str | None
+    time: float
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """A moment that the charts point out."""
+
+    kind: Literal["restart", "change", "rollback"]
+    text: str
+    time: float
+    labelled: int
+
+
+class Coverage(msgspec.Struct):
+    """What a replay has read. Its loop keeps this up to date."""
+
+    files: list[str]
+    shuffled: bool = False
+    passes: int = 1
+    """Begun so far. Only the first is scored."""
+    ending: Literal["finished", "stopped"] | None = None
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -80,6 +104,8 @@ class Status:
         self.ready = False
         self.learner: Learner | None = None
         self.served: Served | None = None
+        self.coverage: Coverage | None = None
+        self.marks: deque[Mark] = deque(maxlen=KEPT_MARKS)
         self._lock = threading.Lock()
         self._started_at = time.time()
         self._beat: float | None = None
@@ -88,12 +114,30 @@ class Status:
         self._lag: list[tuple[str, int, int]] = []
         self._counters = dict.fromkeys(COUNTERS, 0)
         self._rejected: Counter[str] = Counter()
-        self._notes: deque[RejectionNote] = deque(maxlen=KEPT_REJECTIONS)
+        self._notes: dict[str, list[RejectionNote]] = {}
+        self._troubles: dict[str, str] = {}
 
-    def attach(self, pipeline: Pipeline) -> None:
+    def attach(self, pipeline: Pipeline, folder: Path | None = None) -> None:
         """Watch and serve a pipeline that learns. Exported counters count from here."""
-        self.learner = Learner(pipeline, pipeline.snapshot())
+        start = pipeline.snapshot()
+        self.learner = Learner(pipeline, start, folder)
         self.served = Served(pipeline)
+        if start.events:
+            self.mark("restart", f"Resumed after {start.events:,} events")
+
+    def mark(self, kind: Literal["restart", "change", "rollback"], text: str) -> None:
+        """Point out this moment on the charts. Call it after `attach`."""
+        labelled = self.learner.pipeline.snapshot().labelled if self.learner else 0
+        with self._lock:
+            self.marks.append(Mark(kind, excerpt(text), time.time(), labelled))
+
+    def trouble(self, subject: str, cause: str | None) -> None:
+        """Put a sentence at the top of the page, until it is taken back with None."""
+        with self._lock:
+            if cause is None:
+                self._troubles.pop(subject, None)
+            else:
+                self._troubles[subject] = excerpt(cause)
 
     def swap(self, pipeline: Pipeline, version: int, published_at: float) -> None:
         """Serve a published model. Requests under way finish on the one that they began with."""
@@ -126,15 +170,20 @@ class Status:
         with self._lock:
             self._rejected.update(reasons)
 
-    def rejected(self, reason: str, detail: str, where: str) -> None:
-        """Keep a rejection's message for the page."""
-        note = RejectionNote(reason, excerpt(detail), excerpt(where))
+    def rejected(
+        self, reason: str, detail: str, where: str, record: bytes | str | None = None
+    ) -> None:
+        """Keep a rejection as an example for the page, with the start of its record."""
+        if isinstance(record, bytes):
+            record = record[: 4 * EXCERPT_CHARACTERS].decode(errors="backslashreplace")
+        quoted = None if record is None else excerpt(record)
+        note = RejectionNote(excerpt(detail), excerpt(where), quoted, time.time())
         with self._lock:
-            self._notes.append(note)
+            self._notes[reason] = [note, *self._notes.get(reason, [])][:EXAMPLES_PER_REASON]
 
     def latest_rejections(self) -> list[RejectionNote]:
         with self._lock:
-            return list(reversed(self._notes))
+            return [note for notes in self._notes.values() for note in notes]
 
     @property
     def idle_seconds(self) -> float:

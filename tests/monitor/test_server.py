@@ -47,7 +47,7 @@ def test_any_rejection_message_can_be_shown(watched):
     for number in range(100):
         watched.status.rejected("bad_label", "\ud800" + "long " * 1000, f"\udcff line {number}")
     notes = watched.request("/data.json").json()["rejections"]
-    assert [note["where"] for note in notes] == [f"? line {n}" for n in range(99, 89, -1)]
+    assert [note["where"] for note in notes] == [f"? line {n}" for n in (99, 98, 97)]
     assert len(notes[0]["detail"]) == status.EXCERPT_CHARACTERS
 
 
