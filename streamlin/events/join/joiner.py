@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from streamlin.events.batch import Batch
+from streamlin.events.clock import Clock
 from streamlin.events.examples import UNLABELLED, Examples, Verdicts
 from streamlin.events.join.matching import Arrivals, Steps
 from streamlin.events.join.pending import Pending
@@ -29,18 +30,19 @@ class Join:
     ) -> None:
         """`names` are those of the verdicts that `settle` will get."""
         self._pending = Pending(options, first_category, len(names))
-        self._now = self._last_input_time = 0.0
+        self._clock = Clock()
         self._classes = 1
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
-        return max(self._now, self._last_input_time + idle_seconds)
+        return self._clock.now(idle_seconds)
 
     def steps(
         self, batch: Batch, examples: Examples, stated: np.ndarray, columns: int
     ) -> Iterator[Steps]:
         """The batch as steps, a part at a time. Each part must be settled before the next."""
-        labels, times = examples.labels, np.fmax(np.fmax.accumulate(batch.times), self._now)
+        labels = examples.labels
+        times = self._clock.read(batch.times, ~stated).times
         waits = is_valid(batch.ids) & ((labels == UNLABELLED) | (np.diff(examples.starts) == 0))
         classes = np.maximum.accumulate(labels.clip(self._classes - 1)) + 1
         if self._pending.is_empty and not waits.any():
@@ -50,14 +52,13 @@ class Join:
             arrivals = Arrivals(examples, *text_of(batch.ids), stated, times, widths)
             yield from self._pending.steps(arrivals)
         if len(times):
-            self._now = self._last_input_time = float(times[-1])
             self._classes = int(classes[-1])
 
     def tick(self, now: float) -> Iterator[Steps]:
         """Let time pass without input, so that waiting events expire."""
-        self._now = max(self._now, now)
+        self._clock.advance(now)
         if not self._pending.is_empty:
-            yield from self._pending.steps(Arrivals.tick(self._now))
+            yield from self._pending.steps(Arrivals.tick(self.now()))
 
     def settle(self, steps: Steps, verdicts: Verdicts) -> None:
         """Keep the verdicts of events that now wait, and put back those of events that waited."""
@@ -70,9 +71,13 @@ class Join:
         return JoinStatus(self._pending.events, self._pending.labels, self._pending.outcomes)
 
     def freeze(self) -> dict[str, Any]:
-        return {"pending": self._pending.freeze(), "now": self._now, "classes": self._classes}
+        return {
+            "pending": self._pending.freeze(),
+            "clock": self._clock.freeze(),
+            "classes": self._classes,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._pending.restore(state["pending"])
-        self._now = self._last_input_time = state["now"]
+        self._clock.restore(state["clock"])
         self._classes = state["classes"]

@@ -1,0 +1,167 @@
+"""The stream's time, which a few wild times cannot move.
+
+`Clock` tells the pipeline how much time has passed, from the rows so far. `merge_times` orders the
+rows of several inputs, and may look ahead. Neither depends on where batches end.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlin.native.compile import inline, kernel
+
+WILD_ROWS = 5
+"""So many wild times in a row change nothing. One more makes a real gap."""
+LOOKAHEAD_ROWS = 2 * WILD_ROWS + 1
+LEEWAY_SECONDS, FIRST_LEEWAY_SECONDS = 60.0, 86400.0
+"""A step this long is always believed: later on, and before the stream has shown its pace."""
+RECENT_STEPS = 8
+MOST_ROWS_BEHIND = 1000
+"""The clock is wrong once as many rows in a row lie far behind it as ever agreed, or this many."""
+LARGEST_SECONDS = 1e12
+
+RUN = np.dtype([("rows", "<i8"), ("earliest", "<f8"), ("latest", "<f8")])
+STATE = np.dtype(
+    [
+        ("now", "<f8"),
+        ("believed", "<f8"),  # The latest stated time that the clock has followed.
+        ("shift", "<f8"),  # What turns a stated time into the clock's.
+        ("former_shift", "<f8"),
+        ("agreed", "<i8"),
+        ("steps", "<i8"),
+        ("ahead", RUN),
+        ("behind", RUN),
+    ]
+)
+
+
+class Readings(NamedTuple):
+    times: np.ndarray
+    """The clock after each row. It never falls."""
+    doubted: np.ndarray
+    """Whether a gap may have begun. Such a row's true time is that of the next row not in doubt."""
+
+
+class Clock:
+    """Unix seconds, until it proves to have run ahead of the stream.
+
+    It then carries on from where it stands, at the stream's pace. Whatever was stamped with it
+    keeps its age, so nothing that reads the clock has to handle a step back.
+    """
+
+    def __init__(self) -> None:
+        self._state = np.zeros(1, STATE)
+        self._steps = np.zeros(RECENT_STEPS)
+
+    def now(self, idle_seconds: float = 0.0) -> float:
+        """The time when `idle_seconds` have passed since the last row."""
+        state = self._state[0]
+        return float(max(state["now"], state["believed"] + state["shift"] + idle_seconds))
+
+    def advance(self, now: float) -> None:
+        self._state["now"] = max(self.now(), now)
+
+    def read(self, times: np.ndarray, may_lag: np.ndarray) -> Readings:
+        """Follow the rows' stated times, NaN for none.
+
+        A row flagged in `may_lag` only ever moves the clock on: a label may state its event's time.
+        """
+        readings = Readings(np.empty(len(times)), np.empty(len(times), bool))
+        _read(self._state, self._steps, np.ascontiguousarray(times), may_lag, readings)
+        return readings
+
+    def freeze(self) -> dict[str, Any]:
+        return {"state": self._state.copy(), "steps": self._steps.copy()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._state[:], self._steps[:] = state["state"], state["steps"]
+
+
+@inline
+def _leeway(clock: Any, steps: np.ndarray) -> float:
+    """How far a time may lie from the clock. The longest recent step may have been a gap."""
+    longest = second = 0.0
+    for step in steps:
+        longest, second = max(longest, step), max(second, min(longest, step))
+    least = LEEWAY_SECONDS if clock.agreed > WILD_ROWS else FIRST_LEEWAY_SECONDS
+    return max(least, (WILD_ROWS + 1) * second)
+
+
+@inline
+def _believe(clock: Any, steps: np.ndarray, time: float) -> None:
+    if time > clock.believed:
+        steps[clock.steps % RECENT_STEPS] = time - clock.believed
+        clock.believed, clock.steps = time, clock.steps + 1
+    clock.now = max(clock.now, clock.believed + clock.shift)
+    clock.agreed += 1
+    clock.ahead.rows = clock.behind.rows = 0
+
+
+@inline
+def _extend(run: Any, time: float) -> None:
+    run.earliest = min(run.earliest, time) if run.rows else time
+    run.latest = max(run.latest, time) if run.rows else time
+    run.rows += 1
+
+
+@inline
+def _doubt(clock: Any, steps: np.ndarray, time: float) -> None:
+    """Weigh a time that is more than a minute from the clock."""
+    leeway, ahead, behind = _leeway(clock, steps), clock.ahead, clock.behind
+    if time + clock.shift > clock.now + leeway:
+        _extend(ahead, time)
+        if ahead.rows > WILD_ROWS:
+            if 2 * (ahead.earliest - clock.believed) > clock.shift - clock.former_shift:
+                clock.shift = clock.former_shift  # The stream is back from a stretch of old rows.
+            _believe(clock, steps, ahead.earliest)
+            if time <= clock.believed + leeway:
+                _believe(clock, steps, time)
+    elif time < clock.believed - leeway:
+        _extend(behind, time)
+        # Rows in no order spread over more time than they lie behind.
+        is_apart = clock.believed - behind.latest > behind.latest - behind.earliest
+        if is_apart and behind.rows > max(WILD_ROWS, min(clock.agreed, MOST_ROWS_BEHIND)):
+            clock.former_shift, clock.shift = clock.shift, clock.now - behind.earliest
+            clock.believed = behind.latest
+            _believe(clock, steps, time)
+        elif behind.rows > MOST_ROWS_BEHIND:
+            behind.rows = 0
+    else:
+        _believe(clock, steps, time)
+
+
+@kernel
+def _read(
+    state: np.ndarray, steps: np.ndarray, times: np.ndarray, may_lag: np.ndarray, out: Readings
+) -> None:
+    clock = state[0]
+    for row, time in enumerate(times):
+        if abs(time) < LARGEST_SECONDS:
+            if not clock.agreed:
+                clock.believed = time
+                clock.shift = clock.former_shift = max(clock.now - time, 0.0)
+            if may_lag[row] and clock.agreed and time <= clock.believed:
+                pass
+            elif abs(time - clock.believed) <= LEEWAY_SECONDS:
+                _believe(clock, steps, time)
+            else:
+                _doubt(clock, steps, time)
+        out.times[row], out.doubted[row] = clock.now, clock.ahead.rows > 0 or not clock.agreed
+
+
+def merge_times(times: np.ndarray, previous: float = -math.inf) -> np.ndarray:
+    """The times by which to merge one input's rows with others'. They never fall.
+
+    A row with no time (NaN), or a later one than most of the next `LOOKAHEAD_ROWS`, goes with the
+    row before it, whose merge time is `previous` for the first. So the last `LOOKAHEAD_ROWS`
+    results are final only at the input's end. Times in order come back as they are, in any unit.
+    """
+    times = np.asarray(times, np.float64)
+    if not (times[:-1] <= times[1:]).all():
+        votes = np.zeros(len(times), np.int8)
+        for distance in range(1, LOOKAHEAD_ROWS + 1):
+            own, following = times[:-distance], times[distance:]
+            votes[:-distance] += (following < own).view(np.int8) - (following >= own).view(np.int8)
+        times = np.where(votes > 0, np.nan, times)
+    return np.fmax(np.fmax.accumulate(times), previous)
