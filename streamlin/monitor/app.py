@@ -17,6 +17,7 @@ from streamlin.monitor.history import History
 from streamlin.monitor.metrics import registry
 from streamlin.monitor.predict import predict
 from streamlin.monitor.status import Status, excerpt
+from streamlin.monitor.uploads import Uploads
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -72,7 +73,7 @@ def build_app(status: Status, history: History, access: Access) -> Starlette:
         Route("/metrics", scrape),
         Route("/healthz", health),
         Route("/readyz", readiness),
-        private("/predict", partial(predict, status), "POST"),
+        private("/predict", partial(predict, status, Uploads()), "POST"),
         private("/", index),
         private("/data.json", data),
         *(private(f"/{name}", partial(asset, name)) for name in MEDIA_TYPES),

@@ -3,26 +3,24 @@
 from typing import Any
 
 import msgspec
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 
 from streamlin.events.batch import BadRecord
 from streamlin.events.decode.json_text import loads
 from streamlin.monitor.status import Served, Status
+from streamlin.monitor.uploads import Uploads, unavailable
 
-MAX_BODY_BYTES = 4 << 20
 MAX_EVENTS = 10_000
 MAX_EXPLAINED_FEATURES = 100
 
 
-async def predict(status: Status, request: Request) -> Response:
+async def predict(status: Status, uploads: Uploads, request: Request) -> Response:
     explained = _explained_features(request.query_params.get("explain", "0"))
-    body = await _body(request)
-    if (served := status.served) is None:
-        raise HTTPException(503, "there is no model yet", {"Retry-After": "1"})
-    content, events = await run_in_threadpool(_answer, served, body, explained)
+    content, events = await uploads.answer(
+        request, lambda body: _answer(status.served, body, explained)
+    )
     status.count("http_predictions", events)
     return Response(content, media_type="application/json")
 
@@ -33,19 +31,9 @@ def _explained_features(text: str) -> int:
     return int(text)
 
 
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise HTTPException(413, f"the body is over {MAX_BODY_BYTES >> 20} MiB")
-    except ClientDisconnect:
-        raise HTTPException(400, "the body was cut off") from None
-    return bytes(body)
-
-
-def _answer(served: Served, body: bytes, explained: int) -> tuple[bytes, int]:
+def _answer(served: Served | None, body: bytes, explained: int) -> tuple[bytes, int]:
+    if served is None:
+        raise unavailable("there is no model yet")
     try:
         document = loads(body)
     except BadRecord as error:

@@ -12,6 +12,7 @@ import uvicorn
 from streamlin.errors import UserError
 from streamlin.monitor.access import Access
 from streamlin.monitor.app import build_app
+from streamlin.monitor.connections import LimitedConnection
 from streamlin.monitor.history import SAMPLE_SECONDS, History, Point
 from streamlin.monitor.status import Status
 from streamlin.settings.http import DEFAULT_PORT, HttpOptions
@@ -19,6 +20,8 @@ from streamlin.settings.http import DEFAULT_PORT, HttpOptions
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 5
+BACKLOG = 128
+"""This many are accepted at once, before the cap on connections sees any of them."""
 
 
 @contextmanager
@@ -32,6 +35,8 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
         history, stop = History(), threading.Event()
         config = uvicorn.Config(
             build_app(status, history, access),
+            http=LimitedConnection,
+            backlog=BACKLOG,
             lifespan="off",
             ws="none",
             log_config=None,

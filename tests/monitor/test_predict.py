@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streamlin.monitor.predict import MAX_BODY_BYTES, MAX_EVENTS
+from streamlin.monitor.predict import MAX_EVENTS
+from streamlin.monitor.uploads import MAX_BODY_BYTES
 from tests.monitor.watched import events, learn, pipeline, server, watching
 
 
