@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import Protocol
+
+from streamlin.monitor.status import EXAMPLES_PER_REASON, Status
 
 LINES_PER_PERIOD = 10
 PERIOD_SECONDS = 60.0
@@ -12,32 +13,36 @@ PERIOD_SECONDS = 60.0
 log = logging.getLogger(__name__)
 
 
-class RejectionKeeper(Protocol):
-    def rejected(self, reason: str, detail: str, where: str, /) -> None: ...
-
-
 class RejectionLog:
-    """Logs the first few rejections of each reason every minute, and hands them to `status`."""
+    """Logs the first few rejections of each reason every minute. `status` gets the latest few."""
 
-    def __init__(self, status: RejectionKeeper | None = None) -> None:
+    def __init__(self, status: Status | None = None) -> None:
         self._status = status
         self._seen: Counter[str] = Counter()
         self._period_start = time.monotonic()
 
-    def note(self, rejections: Sequence[tuple[int, str, str]], place: Callable[[int], str]) -> None:
-        """Report a batch's rejections. `place` words a position: "a.csv line 7", say."""
+    def note(
+        self,
+        rejections: Sequence[tuple[int, str, str]],
+        place: Callable[[int], str],
+        quote: Callable[[int], bytes | str | None] = lambda _: None,
+    ) -> None:
+        """`place` words a position ("a.csv line 7", say), and `quote` gives the record there."""
         if rejections and time.monotonic() - self._period_start > PERIOD_SECONDS:
             self._seen.clear()
             self._period_start = time.monotonic()
+        by_reason = defaultdict(list)
         for position, reason, detail in rejections:
+            by_reason[reason].append((position, detail))
             self._seen[reason] += 1
             if self._seen[reason] <= LINES_PER_PERIOD:
-                where = place(position)
-                log.warning("rejected %s (%s): %s", where, reason, printable(detail))
-                if self._status:
-                    self._status.rejected(reason, detail, where)
+                log.warning("rejected %s (%s): %s", place(position), reason, printable(detail))
             elif self._seen[reason] == LINES_PER_PERIOD + 1:
                 log.warning("further %s rejections in this minute are only counted", reason)
+        if self._status:
+            for reason, examples in by_reason.items():
+                for position, detail in examples[-EXAMPLES_PER_REASON:]:
+                    self._status.rejected(reason, detail, place(position), quote(position))
 
 
 def printable(text: str) -> str:
