@@ -9,6 +9,7 @@ from streamlin.cli.options import takes
 from streamlin.cli.progress import progress_bar
 from streamlin.cli.summary import print_json, print_table, scores_json, table_of
 from streamlin.settings.base import Given, build
+from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import FileOptions, PredictionOptions, SavedOptions
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import GROUPS
@@ -16,7 +17,7 @@ from streamlin.settings.pipeline import GROUPS
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@takes(SavedOptions, PredictionOptions, OutputOptions, FileOptions, *GROUPS)
+@takes(SavedOptions, PredictionOptions, OutputOptions, FileOptions, MisreadOptions, *GROUPS)
 def command(files: tuple[str, ...], given: Given) -> None:
     """Score files with a saved model, and learn nothing.
 
@@ -31,17 +32,20 @@ def command(files: tuple[str, ...], given: Given) -> None:
     from streamlin.connectors.files.write import check_output
     from streamlin.service.files.feed import Feed
     from streamlin.service.files.predict import score_files
+    from streamlin.service.misread import MisreadCheck
     from streamlin.state.store import load
 
     pipeline, _ = load(build(SavedOptions, given).state, given)
     feed = Feed([Input(path, reading, pipeline.settings) for path in files])
     check_output(output, files, "--predictions")
+    max_rejected = build(MisreadOptions, given).max_rejected
+    check = MisreadCheck(pipeline.settings.flat(), max_rejected, is_live=False, given=given)
     start = time.perf_counter()
     with (
         predictions_file(output) if output else contextlib.nullcontext() as file,
         progress_bar(feed, hidden=output == "-") as show,
     ):
-        scored = score_files(pipeline, feed, file, show)
+        scored = score_files(pipeline, feed, check, file, show)
     if output == "-":
         return
     seconds, scores = time.perf_counter() - start, scored.held_out.scores()

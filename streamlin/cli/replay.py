@@ -15,6 +15,7 @@ from streamlin.cli.summary import print_summary, print_table, table
 from streamlin.errors import UserError
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
+from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import FileOptions, PaceOptions, PredictionOptions, ReplayOptions
 from streamlin.settings.http import HttpOptions
 from streamlin.settings.output import OutputOptions
@@ -24,7 +25,7 @@ from streamlin.settings.state import StateOptions
 if TYPE_CHECKING:
     from streamlin.service.files.replay import Epoch, Replay
 
-OWN = (FileOptions, PredictionOptions, ReplayOptions, PaceOptions)
+OWN = (FileOptions, PredictionOptions, ReplayOptions, PaceOptions, MisreadOptions)
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ def _open(stack: contextlib.ExitStack, files: tuple[str, ...], given: Given) -> 
     from streamlin.service.files.feed import Feed
     from streamlin.service.files.replay import Replay
     from streamlin.service.files.resume import Bookmark
+    from streamlin.service.misread import MisreadCheck
     from streamlin.state.store import Store
 
     if state.state:
@@ -94,7 +96,15 @@ def _open(stack: contextlib.ExitStack, files: tuple[str, ...], given: Given) -> 
 
         log.info("dashboard at %s/", stack.enter_context(serving(status, http)))
         pipeline.warm_up()
-    replay = Replay(pipeline, feed, options, pace, status, stack.enter_context(stop_on_signals()))
+    check = MisreadCheck(
+        pipeline.settings.flat(),
+        build(MisreadOptions, given).max_rejected,
+        pipeline,
+        is_live=False,
+        is_saved=bool(state.state),
+    )
+    stop = stack.enter_context(stop_on_signals())
+    replay = Replay(pipeline, feed, options, pace, status, stop, check)
     if state.state:
         replay.bookmark = Bookmark(store, pipeline, sources, feed, state.checkpoint_seconds)
     if output:

@@ -1,7 +1,9 @@
 """What a label means: positive, negative or one of many classes."""
 
+import logging
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,70 +16,113 @@ from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
 from streamlin.native.arrow import values_of
 from streamlin.settings.events import EventOptions
 
-SYNONYMS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+MISSING = {"?", "na", "n/a", "#n/a", "nan", "null"}
+MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+BOOLEANS = {"true": "1", "false": "0"}
+"""JSON's true and false are numbers, and must be the same labels in a table."""
+ANSWERS = {"yes": "1", "no": "0"}
+"""Only in a binary task: among many classes, NO is a country."""
+BINARY = {"1": 1, "0": 0, "-1": 0}
+NEGATIVE_VOTES = {"0": 1, "-1": -1}
+QUOTE = "[\"'`\u2018-\u201f\u00ab\u00bb]"
 LISTED = 12
 ADVICE = "name the positive one with --positive, or use --multiclass"
 
+log = logging.getLogger(__name__)
 
-def spelling(label: Any) -> str:
-    """One spelling for all the ways to write a label: ` Yes`, True, 1.0 and `+1` all give `1`."""
-    text = unicodedata.normalize("NFC", str(label)).strip().lower()
+
+def spelling(label: Any, is_binary: bool = True) -> str:
+    """One spelling for all the ways to write a label: ` "Yes."`, True, 1.0 and `+1` give `1`."""
+    text = _lowered(unicodedata.normalize("NFKC", str(label)))
+    if quoted := re.fullmatch(rf"{QUOTE}(.+){QUOTE}\.?", text):
+        text = quoted[1].strip() or text
+    text = text.removesuffix(".").rstrip() or text
     if whole := re.fullmatch(r"\+?(-?\d+)(\.0*)?", text):
         return whole[1]
-    return SYNONYMS.get(text, text)
+    return ANSWERS[text] if is_binary and text in ANSWERS else BOOLEANS.get(text, text)
+
+
+def _lowered(label: Any) -> str:
+    return unicodedata.normalize("NFC", str(label)).strip().lower()
+
+
+def are_a_pair(labels: Iterable[str]) -> bool:
+    """Whether both classes of a plain binary task are among the labels."""
+    return {0, 1} <= {BINARY.get(spelling(label)) for label in labels}
 
 
 class Labels:
     """Gives each label its class index. In a binary task 1 is positive."""
 
-    def __init__(self, options: EventOptions) -> None:
-        self._multiclass = options.multiclass
+    def __init__(self, options: EventOptions, categorical: Iterable[str] = ()) -> None:
+        """If the label's field is `categorical`, a label such as NA is a class like any other."""
+        self._multiclass, self._field = options.multiclass, options.label
         self._positive = None if options.positive is None else spelling(options.positive)
         self._positive_as_given = options.positive
+        self._has_names = self._multiclass or self._positive is not None
+        is_verbatim = self._has_names and options.label.lower() in map(str.lower, categorical)
+        self._missing = set() if is_verbatim else MISSING - {self._positive}
+        self._skipped: set[str] = set()
         self.classes: list[str] = [] if options.multiclass else ["0", "1"]
         self.seen: list[str] = []
         """The first few distinct labels, rejected ones too."""
         self._codes: dict[str, int] = {}
         """The spellings that have been accepted. Labels other than --positive are not kept."""
+        self._lead = 0
+        """How many more labels have been 0 than -1. The commoner is the negative label, and the
+        other is a third one, so that a stray costs one row wherever it stands."""
 
     def code(self, label: Any) -> int:
         """The class of a label, which is added if it is new. Raises BadRecord."""
-        key = spelling(label)
-        if key in self._codes:
-            return self._codes[key]
-        shown = str(label)[:60]
-        if len(self.seen) < LISTED and shown not in self.seen:
-            self.seen.append(shown)
-        if self._multiclass:
-            if len(key) > MAX_NAME_BYTES:
-                raise BadRecord("too_large", f"a class name is over {MAX_NAME_BYTES:,} characters")
-            if len(self.classes) == MAX_CLASSES:
-                raise BadRecord("too_many_classes", f"{shown!r} is past {MAX_CLASSES} classes")
+        code = self._add(label)
+        if code == REJECTED or self._outvoted(np.array([self._vote(label)]))[0]:
+            raise BadRecord(*self._fault(label))
+        return code
+
+    def _add(self, label: Any) -> int:
+        key, code = spelling(label, not self._multiclass), self.known_code(label)
+        if key in self._codes and code is not None:
+            return code
+        if code is None and self._multiclass:
+            if len(key) > MAX_NAME_BYTES or len(self.classes) == MAX_CLASSES:
+                return REJECTED
             code = len(self.classes)
             self.classes.append(str(label))
-        elif self._positive is not None:
-            if key != self._positive:
-                return 0
-            code = 1
-        elif key == "1" or (key in ("0", "-1") and 0 not in self._codes.values()):
-            code = int(key == "1")
-        else:
-            raise BadRecord(
-                "bad_label",
+        is_kept = code is not None and (self._positive is None or code == 1)
+        shown, is_one_of_few = str(label)[:60], is_kept and not self._multiclass
+        if (len(self.seen) < LISTED or is_one_of_few) and shown not in self.seen:
+            self.seen.append(shown)
+        if is_kept and code is not None:
+            self._codes[key] = code
+        return REJECTED if code is None else code
+
+    def _vote(self, label: Any) -> int:
+        return 0 if self._has_names else NEGATIVE_VOTES.get(spelling(label), 0)
+
+    def _outvoted(self, votes: np.ndarray) -> np.ndarray:
+        """Count the votes in turn, and flag each that does not leave its side in the lead."""
+        leads = self._lead + np.cumsum(votes)
+        self._lead = int(leads[-1])
+        return (votes != 0) & (votes * leads <= 0)
+
+    def _fault(self, label: Any) -> tuple[str, str]:
+        shown = str(label)[:60]
+        if not self._multiclass:
+            return "bad_label", (
                 f"the label {shown!r} is not one of a pair 0/1, -1/1, true/false or yes/no; "
-                f"labels seen: {self._listed()}; {ADVICE}",
+                f"labels seen: {self._listed()}; {ADVICE}"
             )
-        self._codes[key] = code
-        return code
+        if len(spelling(label)) > MAX_NAME_BYTES:
+            return "too_large", f"a class name is over {MAX_NAME_BYTES:,} characters"
+        return "too_many_classes", f"{shown!r} is past {MAX_CLASSES} classes"
 
     def known_code(self, label: Any) -> int | None:
         """The class of a label, if it has one yet. Changes nothing."""
-        key = spelling(label)
+        key = spelling(label, not self._multiclass)
         if self._multiclass:
-            return self._codes.get(key)
-        if self._positive is not None:
-            return int(key == self._positive)
-        return {"1": 1, "0": 0, "-1": 0}.get(key)
+            # A state of format 1 may hold `high.` as a class beside `high`.
+            return self._codes.get(_lowered(label), self._codes.get(key))
+        return BINARY.get(key) if self._positive is None else int(key == self._positive)
 
     def weighted_code(self, label: str) -> int | None:
         """The class that --class-weight names. With --positive, 1 is that class and 0 the rest."""
@@ -88,22 +133,32 @@ class Labels:
     def encode(self, batch: Batch) -> tuple[np.ndarray, list[Rejection]]:
         """Each row's class, UNLABELLED or REJECTED."""
         labels, indices = _distinct(batch.labels)
-        table, faults = [], {}
-        for index, label in enumerate(labels):
-            try:
-                table.append(self.code(label))
-            except BadRecord as error:
-                table.append(REJECTED)
-                faults[index] = (error.reason, str(error))
+        table = [UNLABELLED if self._skips(label) else self._add(label) for label in labels]
         codes = np.array([*table, UNLABELLED], np.int32)[indices]
-        rows = np.flatnonzero(codes == REJECTED) if faults else ()
+        if any(votes := list(map(self._vote, labels))):
+            codes[self._outvoted(np.array([*votes, 0])[indices])] = REJECTED
+        rows = np.flatnonzero(codes == REJECTED)
+        faults = {index: self._fault(labels[index]) for index in set(indices[rows].tolist())}
         return codes, [Rejection(int(batch.positions[row]), *faults[indices[row]]) for row in rows]
 
     def encode_known(self, batch: Batch) -> np.ndarray:
-        """Each row's class, or UNLABELLED. Changes nothing."""
+        """Each row's class, or UNLABELLED. Changes no class."""
         labels, indices = _distinct(batch.labels)
-        table = [UNLABELLED if code is None else code for code in map(self.known_code, labels)]
+        codes = (None if self._skips(label) else self.known_code(label) for label in labels)
+        table = [UNLABELLED if code is None else code for code in codes]
         return np.array([*table, UNLABELLED], np.int32)[indices]
+
+    def _skips(self, label: str) -> bool:
+        """Whether a label spells a missing value. Where it could name a class, say so once."""
+        if (word := _lowered(label)) not in self._missing or word in self._codes:
+            return False
+        if self._has_names and word not in self._skipped:
+            self._skipped.add(word)
+            log.warning(
+                "the label %r is read as missing: if it is a class, give --categorical %s",
+                *(label, self._field),
+            )
+        return True
 
     def check(self) -> None:
         """Raise if labels came, and none of them was of any use."""
@@ -115,17 +170,19 @@ class Labels:
             )
 
     def _listed(self) -> str:
-        return ", ".join(map(repr, self.seen)) + (", ..." if len(self.seen) == LISTED else "")
+        return ", ".join(map(repr, self.seen)) + (", ..." if len(self.seen) >= LISTED else "")
 
     def freeze(self) -> dict[str, Any]:
         return {
             "classes": list(self.classes),
             "seen": list(self.seen),
             "codes": [*self._codes.items()],
+            "lead": self._lead,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.classes, self.seen, self._codes = state["classes"], state["seen"], dict(state["codes"])
+        self._lead = state.get("lead", 0)
 
 
 def _distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:

@@ -24,3 +24,11 @@ class EventOptions(Options, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.multiclass and self.positive is not None:
             raise UserError("--positive and --multiclass exclude each other: give one of them")
+
+
+class MisreadOptions(Options, frozen=True, kw_only=True):
+    """When a stream counts as misread."""
+
+    max_rejected: Annotated[
+        float, option("Stop if more than this share of an input is rejected.", ge=0, le=1)
+    ] = 0.5

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.inputs import Input
 from streamlin.settings.pipeline import Settings
@@ -32,6 +34,13 @@ class Feed:
                     yield (chunk.after(skipped) if skipped else chunk).shifted(
                         index * PLACES_PER_FILE
                     )
+
+    @property
+    def input_names(self) -> list[str]:
+        return [source.name for source in self.inputs]
+
+    def input_indices(self, positions: np.ndarray) -> np.ndarray:
+        return positions // PLACES_PER_FILE
 
     def place(self, position: int) -> str:
         index, place = divmod(position, PLACES_PER_FILE)

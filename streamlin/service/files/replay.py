@@ -11,23 +11,29 @@ from typing import IO
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
+from streamlin.connectors.files.layout import listed
 from streamlin.connectors.files.predictions import write_predictions
 from streamlin.connectors.files.shuffle import shuffled
 from streamlin.errors import UserError
+from streamlin.events.batch import Batch, Rejection
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline, Prepared
 from streamlin.service.files.feed import Feed, batch_events
 from streamlin.service.files.resume import Bookmark
-from streamlin.service.files.verdict import Verdict
+from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited, paced
 from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
 from streamlin.settings.files import PaceOptions, ReplayOptions
 
+PATIENCE = 1000
+"""Rejections after which a run that is going wrong stops without reading the rest."""
+
 
 @dataclass
 class Epoch:
     number: int
+    records: int = 0
     labelled: int = 0
     mistakes: Counter[str] = field(default_factory=Counter)
 
@@ -63,6 +69,7 @@ class Replay:
     pace: PaceOptions
     status: Status
     stop: threading.Event
+    check: MisreadCheck
     bookmark: Bookmark | None = None
     predictions: IO[bytes] | None = None
     watchers: list[Callable[[Epoch, int], None]] = field(default_factory=list)
@@ -74,31 +81,32 @@ class Replay:
         return self.options.epochs == 1 and not self.options.shuffle
 
     def run(self) -> list[Epoch]:
-        log = RejectionLog(self.status)
-        verdict = Verdict(self.pipeline, self.feed, log, saving=self.bookmark is not None)
-        epochs = [self._first_pass(verdict)]
-        fault = verdict.fault()
-        if fault and not self.stop.is_set():
-            raise UserError(fault)
-        verdict.conclude()
+        self._log, self._was_warm = RejectionLog(self.status), self.pipeline.snapshot().labelled > 0
+        self._held: list[Rejection] = []
+        """Not logged while the run is in doubt, so that one cause gets one line."""
+        epochs = [self._first_pass()]
+        is_sound = self.check.allows_commit(has_read_all=not self.stop.is_set())
+        self._log.note(self._held, self.feed.place)
+        if not (epochs[0].records or any(self.feed.skipped) or self.stop.is_set()):
+            raise UserError(f"there are no events in {self.feed.names}")
         while len(epochs) < self.options.epochs and not self._settled(epochs[-1]):
             epochs.append(self._training_pass(len(epochs) + 1))
         finished = not self.stop.is_set()
-        if self.bookmark and not fault and (finished or self.in_order):
+        if self.bookmark and is_sound and (finished or self.in_order):
             self.bookmark.save(self.predictions, self.status, finished)
         return epochs
 
-    def _first_pass(self, verdict: Verdict) -> Epoch:
+    def _first_pass(self) -> Epoch:
         epoch = Epoch(1)
 
         def checkpoint() -> None:
-            if self.bookmark and self.in_order and self.bookmark.due and not verdict.fault():
+            if self.bookmark and self.in_order and self.bookmark.due and self.check.allows_commit():
                 self.bookmark.save(self.predictions, self.status, finished=False)
 
         with prepared(self.pipeline, self._chunks(1), self.stop, checkpoint) as batches:
             for end, batch in batches:
                 result = self.pipeline.process(batch)
-                verdict.see(batch.batch, result)
+                self._judge(batch.batch, result.rejections)
                 if self.predictions:
                     write_predictions(self.predictions, result)
                 if self.options.epochs > 1:
@@ -109,6 +117,31 @@ class Replay:
                     self.bookmark.reach(end)
                 checkpoint()
         return epoch
+
+    def _judge(self, batch: Batch, rejections: list[Rejection]) -> None:
+        self.check.see(batch, rejections, self.feed)
+        if len(batch) == batch.labels.null_count:
+            for index in np.unique(self.feed.input_indices(batch.positions)).tolist():
+                self._check_header(self.feed.inputs[index].name, self.feed.inputs[index].columns)
+        self._held += rejections
+        if self._held and (len(self._held) >= PATIENCE or not self.check.is_in_doubt):
+            if len(self._held) >= PATIENCE:
+                self.check.allows_commit()
+            self._log.note(self._held, self.feed.place)
+            self._held = []
+
+    def _check_header(self, name: str, columns: list[str] | None) -> None:
+        """Without a label column, a table is of use only if its events can get labels by id."""
+        events = self.pipeline.settings.events
+        names = {column.strip().lower().partition(".")[0] for column in columns or ()}
+        if not columns or events.event_path or events.label.lower().partition(".")[0] in names:
+            return
+        labels_follow = len(self.feed.inputs) > 1 or self._was_warm
+        if not (labels_follow and events.id.lower().partition(".")[0] in names):
+            raise UserError(
+                f"{name} has no column {events.label!r}: name the label's column with --label, "
+                f"or give --columns if there is no header; the columns are {listed(columns)}"
+            )
 
     def _training_pass(self, number: int) -> Epoch:
         epoch = Epoch(number)
@@ -136,6 +169,7 @@ class Replay:
         return chunk
 
     def _tell(self, epoch: Epoch, batch: Prepared) -> None:
+        epoch.records += len(batch.batch)
         if len(batch.batch):
             self.status.saw_events()
         for watcher in self.watchers:

@@ -1,0 +1,13 @@
+"""Labels, from format 1, in which yes and no were 1 and 0 among many classes too."""
+
+from typing import Any
+
+from streamlin.events.labels import ANSWERS, NEGATIVE_VOTES
+
+
+def upgraded(old: dict[str, Any], multiclass: bool) -> dict[str, Any]:
+    codes = dict(old["codes"])
+    if multiclass:
+        codes |= {word: codes[number] for word, number in ANSWERS.items() if number in codes}
+    lead = sum(NEGATIVE_VOTES.get(key, 0) for key in codes)
+    return old | {"codes": [*codes.items()], "lead": lead}
