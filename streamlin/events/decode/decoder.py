@@ -1,36 +1,39 @@
 """Where input enters: JSON records, Python objects and Arrow tables become batches."""
 
 import contextlib
-import struct
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.batch import BadRecord, Batch
+from streamlin.events.batch import BadRecord, Batch, Rejection
 from streamlin.events.decode import flatten, json_text, packed
+from streamlin.events.decode.arrow_stream import DAMAGE, MAGIC, read_stream
+from streamlin.events.decode.arrow_types import is_columnar, plain_table
 from streamlin.events.decode.batches import TOO_LARGE, BatchMaker, Faults, NotPlain
 from streamlin.events.decode.columns import RESERVED_PREFIX, NotColumnar
-from streamlin.events.decode.ipc import decompressed_bytes
-from streamlin.events.limits import (
-    MAX_ARROW_BYTES,
-    MAX_ARROW_VALUES,
-    MAX_RECORD_BYTES,
-)
-from streamlin.native.arrow import text_of
+from streamlin.events.decode.schemas import per_schema
+from streamlin.events.limits import MAX_RECORD_BYTES
+from streamlin.native.arrow import is_valid, number_array
 from streamlin.settings.events import EventOptions
 
 NOTHING = flatten.encode({})
+NULL_EVENT = ("tombstone", "the event is null")
+
+# Of a map's repeated key the last value counts, as in JSON. pyarrow would print each such key.
+warnings.filterwarnings("ignore", "Encountered key .* which was already encountered")
 
 
 class Decoder:
-    """Holds no state, so any thread may use it."""
+    """Any thread may use it. A batch's positions count the events that were given."""
 
     def __init__(self, options: EventOptions) -> None:
-        self._options = options
-        self._maker = BatchMaker(options)
+        self.options, self._maker = options, BatchMaker(options)
         self._path = options.event_path.split(".") if options.event_path else []
+        self._no_event = ("not_an_object", f"there is nothing at --event-path {options.event_path}")
 
     def records(self, values: Sequence[bytes | None]) -> Batch:
         """One JSON event a record. None is a tombstone."""
@@ -52,38 +55,78 @@ class Decoder:
         return self._flattened(events, faults)
 
     def objects(self, objects: Sequence[Any]) -> Batch:
-        faults: Faults = {}
-        events = [self._encode(event, row, faults) for row, event in enumerate(objects)]
-        return self._flattened(events, faults, objects)
+        return self._objects(objects, self._path)
 
     def table(self, table: pa.Table | pa.RecordBatch) -> Batch:
+        """Raises BadRecord if the table as a whole cannot be read."""
         if isinstance(table, pa.RecordBatch):
             table = pa.Table.from_batches([table])
-        names = table.column_names
         if not table.num_rows:
             return self.objects([])
-        if packed.CELLS in names or not self._path:
-            with contextlib.suppress(NotColumnar):
-                return self._maker.from_table(table)
-        table = table.select([i for i, n in enumerate(names) if not n.startswith(RESERVED_PREFIX)])
-        try:
-            return self.objects(table.to_pylist(maps_as_pydicts="lossy"))
-        except (ValueError, TypeError, OverflowError, KeyError, pa.ArrowException) as error:
-            raise BadRecord("invalid_arrow", f"the table cannot be read: {error}") from None
+        is_packed, own_columns = _columns_of(table.schema)
+        if is_packed:
+            return self._maker.from_table(table)
+        return self._table(table if own_columns is None else table.select(own_columns), self._path)
 
-    def _encode(self, event: Any, row: int, faults: Faults, is_json: bool = False) -> bytes:
+    def _table(self, table: pa.Table, path: list[str]) -> Batch:
+        """The events lie at `path` in each row."""
+        if path and (index := table.schema.get_field_index(path[0])) >= 0:
+            column = table.column(index)
+            if pa.types.is_struct(column.type) and column.type.num_fields:
+                return self._opened(column, path[1:])
+        table = plain_table(table)
+        if not path and is_columnar(table.schema):
+            with contextlib.suppress(NotColumnar, pa.ArrowException):
+                return self._maker.from_table(table)
+        try:
+            rows = table.to_pylist(maps_as_pydicts="lossy") or [{}] * table.num_rows
+        except (*DAMAGE, TypeError) as error:
+            raise BadRecord("invalid_arrow", f"the table cannot be read: {error}") from None
+        return self._objects(rows, path)
+
+    def _opened(self, envelope: pa.ChunkedArray, path: list[str]) -> Batch:
+        table = pa.Table.from_arrays(envelope.flatten(), envelope.type.names)
+        if not envelope.null_count:
+            return self._table(table, path)
+        is_there = np.concatenate([is_valid(chunk) for chunk in envelope.chunks])
+        rows, fault = np.flatnonzero(is_there), self._no_event if path else NULL_EVENT
+        batch = self.objects([])
+        if len(rows):
+            batch = self._table(plain_table(table).take(number_array(rows)), path)
+        return placed(batch, rows, dict.fromkeys(np.flatnonzero(~is_there).tolist(), fault))
+
+    def _objects(self, objects: Sequence[Any], path: list[str]) -> Batch:
+        faults: Faults = {}
+        events = [self._encode(event, row, faults, path) for row, event in enumerate(objects)]
+        try:
+            return self._maker.from_events(events, faults)
+        except NotPlain as unusual:
+            for row in unusual.rows:
+                events[row] = self._encode(flatten.plain(objects[row]), row, faults, path)
+            return self._maker.from_events(events, faults)
+
+    def _flattened(self, events: list[bytes], faults: Faults) -> Batch:
+        return self._maker.from_events(events, faults)
+
+    def _encode(
+        self,
+        event: Any,
+        row: int,
+        faults: Faults,
+        path: list[str] | None = None,
+        is_json: bool = False,
+    ) -> bytes:
         try:
             if is_json:
                 if event is None:
                     raise BadRecord("tombstone", "the record has no value")
                 event = json_text.loads(event)
-            for key in self._path:
+            for key in self._path if path is None else path:
                 if not isinstance(event, Mapping) or key not in event:
-                    path = self._options.event_path
-                    raise BadRecord("not_an_object", f"there is nothing at --event-path {path}")
+                    raise BadRecord(*self._no_event)
                 event = event[key]
-            if is_json and event is None:
-                raise BadRecord("tombstone", "the event is null")
+            if event is None and (is_json or self._path):
+                raise BadRecord(*NULL_EVENT)
             return flatten.encode(event)
         except BadRecord as error:
             faults[row] = (error.reason, str(error))
@@ -91,58 +134,29 @@ class Decoder:
             faults[row] = TOO_LARGE
         return NOTHING
 
-    def _flattened(self, events: list[bytes], faults: Faults, objects: Sequence[Any] = ()) -> Batch:
-        try:
-            return self._maker.from_events(events, faults)
-        except NotPlain as unusual:
-            for row in unusual.rows:
-                events[row] = self._encode(flatten.plain(objects[row]), row, faults)
-            return self._flattened(events, faults)
+
+def placed(batch: Batch, rows: np.ndarray, faults: Faults | None = None) -> Batch:
+    """A batch of some `rows` of a larger input, with that input's positions and other faults."""
+    rejections = [r._replace(position=int(rows[r.position])) for r in batch.rejections]
+    rejections += [Rejection(row, *fault) for row, fault in (faults or {}).items()]
+    return replace(batch, positions=rows[batch.positions], rejections=sorted(rejections))
+
+
+@per_schema
+def _columns_of(schema: pa.Schema) -> tuple[bool, list[int] | None]:
+    """Whether a packer wrote the table, and which columns are the user's unless all are."""
+    own = [index for index, name in enumerate(schema.names) if not name.startswith(RESERVED_PREFIX)]
+    return packed.CELLS in schema.names, own if len(own) < len(schema) else None
 
 
 def is_arrow(value: bytes) -> bool:
-    """Every Arrow IPC stream starts with these bytes, and no JSON does."""
-    return value[:4] == b"\xff\xff\xff\xff"
+    return value[:4] == MAGIC
 
 
 def read_arrow(value: bytes) -> pa.Table:
-    """An Arrow IPC stream, checked so that no offset or index points outside its buffer."""
-    if len(value) > MAX_RECORD_BYTES:
-        raise BadRecord("too_large", f"the record is over {MAX_RECORD_BYTES >> 20} MiB")
+    table = read_stream(value)[0]
     try:
-        if decompressed_bytes(value) > MAX_ARROW_BYTES:
-            raise BadRecord("too_large", f"the record unpacks to over {MAX_ARROW_BYTES >> 20} MiB")
-        table = pa.ipc.open_stream(value).read_all()
-        table.validate()
-        sizes = [_size(chunk) for column in table.columns for chunk in column.chunks]
-        if table.num_rows + sum(sizes) > MAX_ARROW_VALUES:
-            raise BadRecord("too_large", f"the record holds over {MAX_ARROW_VALUES:,} values")
-        table.validate(full=True)
-        table.column_names  # noqa: B018  (raises if a name is not UTF-8)
-    except BadRecord:
-        raise
-    except (
-        pa.ArrowException,
-        OSError,
-        ValueError,
-        MemoryError,
-        RecursionError,
-        struct.error,
-    ) as error:
-        raise BadRecord("invalid_arrow", f"not a valid Arrow IPC stream: {error}") from None
+        table.column_names  # noqa: B018
+    except UnicodeError as error:
+        raise BadRecord("invalid_arrow", str(error)) from None
     return table
-
-
-def _size(array: pa.Array) -> int:
-    """Values that the array unfolds to, with 16 bytes of repeated text counted as one."""
-    if isinstance(array, pa.StructArray):
-        return len(array) + sum(_size(array.field(index)) for index in range(array.type.num_fields))
-    if isinstance(array, pa.DictionaryArray) and array.type.value_type == pa.string():
-        array.dictionary.validate(full=True)
-        return len(array) * (1 + int(np.diff(text_of(array.dictionary)[0]).max(initial=0)) // 16)
-    if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        return len(array) + _size(array.values)
-    kind = array.type
-    if kind.num_fields or "view" in str(kind) or isinstance(kind, pa.DictionaryType):
-        raise BadRecord("invalid_arrow", f"a record may not hold a column of type {kind}")
-    return len(array)
