@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from streamlin.events.batch import REASONS, Batch, Rejection
 from streamlin.events.examples import REJECTED, UNLABELLED, Examples
-from streamlin.events.join.joiner import Join
-from streamlin.events.join.matching import Steps
+from streamlin.events.join.joiner import Join, Steps
 from streamlin.learn.baselines import guess, new_baselines
 from streamlin.learn.decisions import logit
 from streamlin.native.arrow import is_valid

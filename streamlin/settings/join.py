@@ -10,13 +10,14 @@ class JoinOptions(Options, frozen=True, kw_only=True):
 
     pending_age: Annotated[str, option("How long an event waits for its label.")] = "7d"
     pending_limit: Annotated[
-        int, option("Most events that wait for a label.", ge=1, le=20_000_000)
-    ] = 1_000_000
+        int, option("Most events that wait for a label.", ge=1, le=1_000_000_000)
+    ] = 100_000_000
+    # Each file is mapped, and Linux allows a process 65,530 mappings.
     pending_megabytes: Annotated[
-        int, option("Most memory for events that wait for a label.", ge=8, le=16_000)
-    ] = 512
+        int, option("Most disk for events that wait for a label.", ge=8, le=100_000)
+    ] = 20_000
     expire_negative: Annotated[
-        bool, option("Learn an event that waited --pending-age in vain as a negative.")
+        bool, option("No label means negative. Each event is then learned at --pending-age.")
     ] = False
 
     def __post_init__(self) -> None:

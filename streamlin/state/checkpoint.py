@@ -6,12 +6,14 @@ The header holds the format's version and the state as a tree, in which {"$array
 
 import io
 import zipfile
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import numpy as np
 
 from streamlin.errors import UserError
+from streamlin.events.join.joiner import needed_files
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
@@ -83,9 +85,26 @@ def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:
         return {}
 
 
-def restored(state: dict[str, Any], given: Given) -> Pipeline:
-    """A pipeline with the saved settings, and the given ones where they do not conflict."""
-    pipeline = Pipeline(Settings.of(state["settings"]).resumed(given))
+def files_of(state: dict[str, Any]) -> set[str]:
+    """The files of waiting events that a state needs beside its checkpoint."""
+    return needed_files(state["join"]) if "join" in state else set()
+
+
+def files_named(path: Path) -> set[str]:
+    """The same from a checkpoint's header alone. One that cannot be read needs nothing."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return files_of(msgspec.json.decode(archive.read("header.json"))["state"])
+    except Exception:  # As in `read`.
+        return set()
+
+
+def restored(state: dict[str, Any], given: Given, folder: Path | None = None) -> Pipeline:
+    """A pipeline with the saved settings, and the given ones where they do not conflict.
+
+    Without the `folder` of its waiting events it can predict and report.
+    """
+    pipeline = Pipeline(Settings.of(state["settings"]).resumed(given), folder)
     pipeline.restore(state)
     return pipeline
 

@@ -1,6 +1,7 @@
 """A folder of checkpoints, each written in one atomic, synced step."""
 
 import copy
+import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,15 +11,20 @@ from typing import Any
 import filelock
 
 from streamlin.errors import UserError
+from streamlin.events.join.joiner import without_waiting
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
 from streamlin.state import checkpoint
 
 CURRENT, PREVIOUS, NEW, LOCK = "checkpoint", "checkpoint.previous", "checkpoint.new", "lock"
+WAITING = "waiting"
+"""The folder of waiting events. It keeps the files that the two checkpoints name."""
 
 Sources = dict[str, Any]
 """Where reading resumes: plain JSON values, under a key for each kind of source."""
+
+log = logging.getLogger(__name__)
 
 
 class Store:
@@ -29,6 +35,7 @@ class Store:
         self._lock = filelock.FileLock(self.folder / LOCK, blocking=False, thread_local=False)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
+        self._waiting = self.folder / WAITING
 
     def __enter__(self) -> "Store":
         # Names, weights and waiting events reveal the users' data.
@@ -52,16 +59,55 @@ class Store:
 
     def open(self, given: Given) -> tuple[Pipeline, Sources]:
         """Restore the checkpoint, or start afresh if there has never been one."""
-        if not self.has_checkpoint:
-            return Pipeline(Settings.of(given)), {}
-        state = read_state(self.folder)
+        state = read_state(self.folder) if self.has_checkpoint else {}
+        # What a crash left behind.
+        self._delete({path.name for path in self._waiting.glob("*")}, checkpoint.files_of(state))
+        if not state:
+            return Pipeline(Settings.of(given), self._waiting), {}
+        self._check_files(state)
         try:
-            return checkpoint.restored(state, given), state["sources"]
+            return checkpoint.restored(state, given, self._waiting), state["sources"]
         except UserError:
             if "kinds" not in state or any(state["kinds"].values()):
                 raise
             # No event was ever accepted, so a mistaken setting can simply be put right.
-            return Pipeline(Settings.of(given)), state["sources"]
+            return Pipeline(Settings.of(given), self._waiting), state["sources"]
+
+    def missing_files(self, state: dict[str, Any]) -> set[str]:
+        """The files of waiting events that a state needs, and that are gone."""
+        return checkpoint.files_of(state) - {path.name for path in self._waiting.glob("*")}
+
+    def _check_files(self, state: dict[str, Any]) -> None:
+        if not (missing := self.missing_files(state)):
+            return
+        if not self._waiting.is_dir() or any(self._waiting.iterdir()):
+            raise UserError(
+                f"{self._waiting / min(missing)} is missing: restore the whole of {self.folder}, "
+                f"or make {self._waiting} an empty folder to go on without the waiting events"
+            )
+        log.warning("%s is empty: the events that waited for labels are given up", self._waiting)
+        state["join"] = without_waiting(state["join"])
+
+    def _delete(self, names: set[str], needed: set[str]) -> None:
+        """Delete files of waiting events, unless they are needed or the previous checkpoint's."""
+        if names := names - needed:
+            for name in names - checkpoint.files_named(self.folder / PREVIOUS):
+                (self._waiting / name).unlink(missing_ok=True)
+
+    def go_back(self, is_wanted: Callable[[Sources], bool]) -> bool:
+        """Make the previous checkpoint the current one, if there is one and its sources are wanted.
+
+        Call `open` again afterwards.
+        """
+        previous = self.folder / PREVIOUS
+        if not previous.exists():
+            return False
+        with previous.open("rb") as file:
+            if not is_wanted(checkpoint.read(file, str(previous))["sources"]):
+                return False
+        previous.replace(self.folder / CURRENT)
+        _sync(self.folder)
+        return True
 
     @property
     def busy(self) -> bool:
@@ -85,7 +131,15 @@ class Store:
 
     def _write(self, state: dict[str, Any], done: Callable[[], Any] | None) -> None:
         current, previous, new = (self.folder / name for name in (CURRENT, PREVIOUS, NEW))
+        needed, outgoing = checkpoint.files_of(state), checkpoint.files_named(previous)
         try:
+            if unsynced := needed - checkpoint.files_named(current):
+                for path in [
+                    *(self._waiting / name for name in unsynced),
+                    self._waiting,
+                    self.folder,
+                ]:
+                    _sync(path)
             with open(new, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 checkpoint.write(file, state)
                 file.flush()
@@ -93,7 +147,8 @@ class Store:
             if current.exists():
                 current.replace(previous)
             new.replace(current)
-            _sync_folder(self.folder)
+            _sync(self.folder)
+            self._delete(outgoing, needed)
         except OSError as error:
             new.unlink(missing_ok=True)
             raise UserError(
@@ -105,9 +160,9 @@ class Store:
             done()
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync(path: Path) -> None:
     if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

@@ -1,37 +1,54 @@
 """Turns arrivals into steps: what to predict, and what to learn now that its label has come."""
 
+import itertools
+import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+import pyarrow as pa
 
 from streamlin.events.batch import Batch
 from streamlin.events.clock import Clock
-from streamlin.events.examples import UNLABELLED, Examples, Verdicts
-from streamlin.events.join.matching import Arrivals, Steps
-from streamlin.events.join.pending import Pending
+from streamlin.events.examples import REJECTED, UNLABELLED, Examples, Verdicts
+from streamlin.events.join import kept_features
+from streamlin.events.join.matching import Arrivals, Moves
+from streamlin.events.join.pending import Pending, emptied
+from streamlin.events.join.status import ONE_SIDED, JoinStatus
 from streamlin.native.arrow import is_valid, text_of
 from streamlin.settings.join import JoinOptions
 
+RECALLED_WORDS = 1 << 20
+"""About the most that is read back at once."""
 
-class JoinStatus(msgspec.Struct, frozen=True):
-    events: int
-    """Events that wait for their label."""
-    labels: int
-    """Labels that wait for their event."""
-    outcomes: dict[str, int]
+log = logging.getLogger(__name__)
+
+
+class Steps(NamedTuple):
+    """What the models do next, in order."""
+
+    examples: Examples
+    rows: np.ndarray
+    """The row that each step predicts, or -1 for an event that waited."""
+    times: np.ndarray
+    doubted: np.ndarray
+    """As the clock reads them."""
+    events: np.ndarray
+    """The waiting event that the step's verdicts go to or come from, or -1. Empty if none does."""
+
+    def part(self, start: int, end: int) -> "Steps":
+        return Steps(self.examples.part(start, end), *(array[start:end] for array in self[1:]))
 
 
 class Join:
     def __init__(
         self, options: JoinOptions, first_category: int, names: list[str], folder: Path | None
     ) -> None:
-        """`names` are those of the verdicts that `settle` will get."""
-        self._pending = Pending(options, first_category, len(names))
-        self._clock = Clock()
-        self._classes = 1
+        """`names` are those of the verdicts that `settle` will get. Files go in `folder`."""
+        self._pending, self._clock = Pending(options, len(names), folder), Clock()
+        self._first_category, self._keeps_labelled = first_category, options.expire_negative
+        self._was_one_sided = False
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -41,43 +58,106 @@ class Join:
         self, batch: Batch, examples: Examples, stated: np.ndarray, columns: int
     ) -> Iterator[Steps]:
         """The batch as steps, a part at a time. Each part must be settled before the next."""
-        labels = examples.labels
-        times = self._clock.read(batch.times, ~stated).times
-        waits = is_valid(batch.ids) & ((labels == UNLABELLED) | (np.diff(examples.starts) == 0))
-        classes = np.maximum.accumulate(labels.clip(self._classes - 1)) + 1
-        if self._pending.is_empty and not waits.any():
-            yield Steps(examples, np.arange(len(batch)), times, *[np.empty(0)] * 2)
-        else:
-            widths = classes.clip(1, columns)
-            arrivals = Arrivals(examples, *text_of(batch.ids), stated, times, widths)
-            yield from self._pending.steps(arrivals)
-        if len(times):
-            self._classes = int(classes[-1])
+        labels, has_id = examples.labels, is_valid(batch.ids)
+        readings, waits = self._clock.read(batch.times, ~stated), has_id & (labels == UNLABELLED)
+        if self._pending.is_empty and not (waits | (has_id & ~stated)).any():
+            if columns > 1:
+                self._pending.pass_by(labels)
+            yield Steps(examples, np.arange(len(batch)), *readings, np.empty(0, np.int64))
+            return
+        may_wait = waits | (has_id & stated & self._keeps_labelled)
+        source = examples
+        offsets, words = kept_features.encoded(source, may_wait, self._first_category)
+        facts = labels, examples.weights, stated, offsets, readings, columns == 1
+        for moves in self._pending.moves(Arrivals(text_of(batch.ids), *facts)):
+            events = self._keep(moves, offsets, words)
+            rows = moves.rows
+            if rows.min() >= 0 and rows[-1] - rows[0] < len(rows):
+                part = examples.part(rows[0], rows[-1] + 1)._replace(labels=moves.labels)
+                yield Steps(part, rows, moves.times, moves.doubted, events)
+            else:
+                yield from self._recall(moves, source, events)
+        self._warn()
 
     def tick(self, now: float) -> Iterator[Steps]:
         """Let time pass without input, so that waiting events expire."""
         self._clock.advance(now)
         if not self._pending.is_empty:
-            yield from self._pending.steps(Arrivals.tick(self.now()))
+            labels, nothing, no = (
+                np.full(1, REJECTED, np.int32),
+                np.full(1, np.nan),
+                np.zeros(1, bool),
+            )
+            source = Examples(np.zeros(2, np.int64), labels, nothing, labels, nothing)
+            facts = labels, nothing, no, source.starts, self._clock.read(nothing, no), False
+            for moves in self._pending.moves(Arrivals(text_of(pa.nulls(1, pa.string())), *facts)):
+                yield from self._recall(moves, source, np.empty(len(moves.rows), np.int64))
+
+    def _keep(self, moves: Moves, offsets: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """Write the features of the events that start to wait. Return each move's event, or -1."""
+        events = np.full(len(moves.rows), -1)
+        kept = np.flatnonzero((moves.rows >= 0) & (moves.positions >= 0))
+        if len(kept):
+            end, rows = int(self._pending.counts["end_event"]), moves.rows[kept]
+            words[offsets[rows]] = events[kept] = np.arange(end - len(kept), end)
+            words = words[offsets[rows[0]] : offsets[rows[-1] + 1]]
+            if len(words) > moves.sizes[kept].sum():
+                is_kept = np.bincount(rows - rows[0]) > 0
+                words = words[is_kept.repeat(np.diff(offsets[rows[0] : rows[-1] + 2]))]
+            self._pending.features.append(words)
+        return events
+
+    def _recall(self, moves: Moves, source: Examples, events: np.ndarray) -> Iterator[Steps]:
+        """Put the features of events that waited among those of the batch."""
+        sizes = np.where(moves.rows < 0, moves.sizes, 0)
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // RECALLED_WORDS)) + 1
+        for start, end in itertools.pairwise([0, *cuts, len(sizes)]):
+            part = Moves._make(array[start:end] for array in moves)
+            recalled = np.flatnonzero(part.rows < 0)
+            offsets = np.append(0, part.sizes[recalled].cumsum())
+            words = self._pending.features.read(part.positions[recalled], offsets)
+            # A word holds only the low half of an event's number.
+            last = self._pending.counts["end_event"]
+            events[start + recalled] = last - ((last - words[offsets[:-1]]) & 0xFFFF_FFFF)
+            examples = kept_features.assembled(source, part.rows, words, offsets)
+            weights = np.where(part.weights == 1, examples.weights, part.weights)
+            examples = examples._replace(labels=part.labels, weights=weights)
+            yield Steps(examples, part.rows, part.times, part.doubted, events[start:end])
 
     def settle(self, steps: Steps, verdicts: Verdicts) -> None:
         """Keep the verdicts of events that now wait, and put back those of events that waited."""
-        if len(steps.headers):
-            stacked = np.stack([*verdicts.values()])
-            self._pending.settle(steps.headers, steps.rows, stacked)
-            verdicts.update(zip(verdicts, stacked, strict=True))
+        if len(steps.events):
+            if len(rows := np.flatnonzero((steps.rows >= 0) & (steps.events >= 0))):
+                self._pending.verdicts.keep(verdicts, rows)
+            if len(rows := np.flatnonzero(steps.rows < 0)):
+                self._pending.verdicts.recall(verdicts, rows, steps.events[rows])
+
+    def _warn(self) -> None:
+        is_one_sided = self._pending.is_one_sided
+        if is_one_sided and not self._was_one_sided:
+            log.warning(ONE_SIDED)
+        elif self._was_one_sided and not is_one_sided:
+            log.info("late labels are no longer one-sided: those that were held are now learned")
+        self._was_one_sided = is_one_sided
 
     def status(self) -> JoinStatus:
-        return JoinStatus(self._pending.events, self._pending.labels, self._pending.outcomes)
+        return self._pending.status()
 
     def freeze(self) -> dict[str, Any]:
-        return {
-            "pending": self._pending.freeze(),
-            "clock": self._clock.freeze(),
-            "classes": self._classes,
-        }
+        """Writes files, which `needed_files` names and which the caller must sync."""
+        return {"pending": self._pending.freeze(), "clock": self._clock.freeze()}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Touches no file."""
         self._pending.restore(state["pending"])
         self._clock.restore(state["clock"])
-        self._classes = state["classes"]
+
+
+def needed_files(state: dict[str, Any]) -> set[str]:
+    """The files in its folder that a frozen join needs. A name always means the same content."""
+    return {name for pages in state["pending"]["logs"].values() for name in pages["files"]}
+
+
+def without_waiting(state: dict[str, Any]) -> dict[str, Any]:
+    """A frozen join that has given up its waiting events, and needs no files."""
+    return state | {"pending": emptied(state["pending"])}

@@ -1,320 +1,400 @@
-"""The kernels that match late labels with their events.
+"""The rules that match late labels with their events, as a kernel that sees only ids and labels.
 
-Headers and payloads are appended in order of arrival, and `compact` drops the dead ones. A payload
-is the weight, the verdicts given on arrival, and the features. Each result depends only on the
-live records, so it does not matter when they are compacted.
+Each row is taken alone, and all that falls due is done before the next. So no result depends on
+where a batch ends.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from streamlin.events.examples import REJECTED, UNKNOWN, Examples
-from streamlin.native.arrow import text_of
-from streamlin.native.compile import as_int, inline, kernel, prefetch, routine
-from streamlin.native.text import FNV_OFFSET, copy, hash_bytes
+from streamlin.events.clock import Readings
+from streamlin.events.examples import REJECTED, UNLABELLED
+from streamlin.events.join.ledger import (
+    EARLY,
+    EVENT,
+    HELD,
+    LEARNED,
+    NO_NOTE,
+    NOTE_WORDS,
+    Ledger,
+    add_note,
+    expect,
+    find,
+    forget,
+    newest_at,
+    note_of,
+)
+from streamlin.events.join.one_sided import weigh_label
+from streamlin.events.join.pages import OPEN_WORDS
+from streamlin.events.join.status import DELAY_BOUNDS, OUTCOMES
+from streamlin.native.compile import as_int, inline, kernel, routine
+from streamlin.native.text import FNV_OFFSET, hash_bytes
 
-WAITING, EARLY, DONE, GONE = range(4)
-"""An event without its label, a label without its event, a joined id, and a dead header."""
-HEADER = np.dtype(
+(
+    JOINED,
+    REPEATED_LABEL,
+    REPEATED_EVENT,
+    ORPHAN_LABEL,
+    EXPIRED,
+    EVICTED,
+    CORRECTED,
+    LATE_CORRECTION,
+    LABEL_AFTER_EXPIRY,
+) = range(len(OUTCOMES))
+ADMITTED_SHARE = 0.75
+"""With --expire-negative new events may fill this much of the disk. Labels need the rest."""
+
+COUNTS = np.dtype(
     [
-        ("key", "<u8"),
-        ("time", "<f8"),
-        ("start", "<u4"),
-        ("size", "<u4"),
-        ("label", "<i2"),
-        ("width", "<i2"),
+        ("waiting", "<i8"),
+        ("held", "<i8"),
+        ("lapsed", "<i8"),  # Expired events that are still kept.
+        ("early", "<i8"),
+        ("first_held", "<i8"),  # No note before this one is of a held label.
+        ("first_doubted", "<i8"),
+        ("first_word", "<i8"),  # The features that are kept, and the events that they belong to.
+        ("end_word", "<i8"),
+        ("first_event", "<i8"),
+        ("end_event", "<i8"),
+        ("columns", "<i8"),
+        ("has_whole_negative", "<i8"),  # Since nothing last waited.
+        ("is_doubted", "<i8"),
+        ("now", "<f8"),
+        ("delay_seconds", "<f8"),
     ]
 )
-OUTCOMES = ("joined", "repeated_label", "repeated_event", "orphan_label", "expired", "evicted")
-JOINED, REPEATED_LABEL, REPEATED_EVENT, ORPHAN_LABEL, EXPIRED, EVICTED = range(6)
-HEADERS, WORDS, LIVE_WORDS = range(3)
-MARK = 0x7FF8_0000_0000_0000
-"""Values are finite, so a NaN with these bits can carry an entry number between them."""
 
 
 class Limits(NamedTuple):
     age_seconds: float
-    records: int
-    words: int
+    events: int
+    ids: int
+    disk_bytes: int
+    verdicts: int
     expire_negative: bool
-    first_category: int
-    """The entry from which features have no value."""
 
 
 class Waiting(NamedTuple):
     limits: Limits
-    headers: np.ndarray
-    states: np.ndarray
-    """For each header. Nothing else about a record changes until it is compacted."""
-    payloads: np.ndarray
-    places: np.ndarray
-    """Open addressing: 1 + the newest header of each key."""
-    sizes: np.ndarray
-    """The HEADERS and payload WORDS in use, and the LIVE_WORDS."""
-    live: np.ndarray
-    oldest: np.ndarray
-    """For each state: no header before this one has it."""
+    ledger: Ledger
+    counts: np.ndarray
+    balance: np.ndarray
     outcomes: np.ndarray
+    delays: np.ndarray
 
 
 class Arrivals(NamedTuple):
-    """A batch. Rows with the label REJECTED are passed over."""
+    """A batch. A row with the label REJECTED only tells the time."""
 
-    examples: Examples
-    id_offsets: np.ndarray
-    id_text: np.ndarray
+    ids: tuple[np.ndarray, np.ndarray]
+    """Offsets and text."""
+    labels: np.ndarray
+    weights: np.ndarray
     stated: np.ndarray
-    times: np.ndarray
-    """These never fall."""
-    widths: np.ndarray
-    """The margins that a model gives at each row."""
-
-    @classmethod
-    def tick(cls, now: float) -> "Arrivals":
-        """One row that only tells the time."""
-        labels, times = np.full(1, REJECTED, np.int32), np.full(1, float(now))
-        examples = Examples(np.zeros(2, np.int64), labels, times, labels, times)
-        ids = text_of(pa.nulls(1, pa.string()))
-        return cls(examples, *ids, np.zeros(1, bool), times, np.ones(1, np.int32))
+    """Whether a row has any field beside its id and label."""
+    word_offsets: np.ndarray
+    """Of each row's features, as they would be kept."""
+    clock: Readings
+    is_binary: bool
 
 
-class Steps(NamedTuple):
-    """What the models do next, in order."""
+class Moves(NamedTuple):
+    """What the models do next, before the features are added."""
 
-    examples: Examples
     rows: np.ndarray
-    """The row that each step predicts, or -1 for an event that waited."""
+    """The row to predict, or -1 for an event that waited."""
+    positions: np.ndarray
+    """Where the features go to or come from, or -1."""
+    sizes: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    """The label's."""
     times: np.ndarray
-    headers: np.ndarray
-    """Whose payload the step's verdicts go to or come from, or -1."""
+    doubted: np.ndarray
     size: np.ndarray
 
-    def part(self, start: int, end: int) -> "Steps":
-        arrays = (array[start:end] for array in (self.rows, self.times, self.headers))
-        return Steps(self.examples.part(start, end), *arrays, self.size)  # type: ignore[call-arg]
+    @classmethod
+    def empty(cls, room: int) -> "Moves":
+        kinds = (np.int64, np.int64, np.int64, np.int32, np.float64, np.float64, np.bool_)
+        return cls._make([*(np.empty(room, kind) for kind in kinds), np.zeros(1, np.int64)])
 
 
 @inline
-def _place(store: Waiting, key: np.uint64) -> Any:
-    mask = len(store.places) - 1
-    place = np.int64(key) & mask
-    while store.places[place] and store.headers[store.places[place] - 1].key != key:
-        place = (place + 1) & mask
-    return place
+def stored_bytes(counts: Any, verdicts: int, notes: int) -> int:
+    """Verdicts count by the classes so far: their true width depends on where batches end."""
+    events = counts["end_event"] - counts["first_event"]
+    words = counts["end_word"] - counts["first_word"] + NOTE_WORDS * notes
+    return 4 * words + 8 * events * verdicts * max(counts["columns"], 1)
 
 
 @inline
-def _append(store: Waiting, place: int, key: np.uint64, time: float, state: int) -> int:
-    number = store.sizes[HEADERS]
-    header = store.headers[number]
-    header.key, header.time, store.states[number] = key, time, state
-    header.start, header.size, header.label, header.width = store.sizes[WORDS], 0, 0, 0
-    store.sizes[HEADERS] = store.places[place] = number + 1
-    store.live[state] += 1
-    return number
+def _unlearned(counts: Any) -> int:
+    return counts.waiting + counts.held + counts.lapsed
 
 
 @inline
-def _drop(store: Waiting, number: int) -> None:
-    store.live[store.states[number]] -= 1
-    store.sizes[LIVE_WORDS] -= store.headers[number].size
-    store.states[number] = GONE
+def _move(moves: Moves, row: int, span: tuple[int, int], label: int, weight: float) -> None:
+    at = moves.size[0]
+    moves.rows[at], moves.labels[at], moves.weights[at] = row, label, weight
+    moves.positions[at], moves.sizes[at] = span
+    moves.size[0] = at + 1
 
 
 @inline
-def _keep(store: Waiting, number: int, examples: Examples, row: int, verdict_words: int) -> None:
-    """Write a payload. A number that follows the entry before it needs no mark."""
-    header, bits = store.headers[number], store.payloads.view(np.int64)
-    store.payloads[header.start] = examples.weights[row]
-    at, expected = header.start + 1 + verdict_words, 0
-    for item in range(examples.starts[row], examples.starts[row + 1]):
-        entry = examples.entries[item]
-        is_number = entry < store.limits.first_category
-        if entry != UNKNOWN and (entry != expected or not is_number):
-            bits[at], at = MARK | entry, at + 1
-        if entry != UNKNOWN and is_number:
-            store.payloads[at], at, expected = examples.values[item], at + 1, entry + 1
-    header.size = at - header.start
-    store.sizes[WORDS] = at
-    store.sizes[LIVE_WORDS] += header.size
+def _predict(moves: Moves, row: int, label: int, weight: float) -> None:
+    _move(moves, row, (as_int(-1), as_int(0)), as_int(label), weight)
 
 
 @inline
-def _weight(of_event: float, of_label: float) -> float:
-    return of_event if of_label == 1 else of_label
-
-
-@inline
-def _close_step(steps: Steps, end: int, label: int, weight: float, source: tuple) -> None:
-    step, out = steps.size[0], steps.examples
-    out.starts[step + 1], out.labels[step], out.weights[step] = end, label, weight
-    steps.rows[step], steps.times[step], steps.headers[step] = source
-    steps.size[0] = step + 1
-
-
-@inline
-def _fresh_step(
-    steps: Steps, arrivals: Arrivals, row: int, taught: tuple[int, float], number: int
-) -> None:
-    examples, out = arrivals.examples, steps.examples
-    start, end, at = examples.starts[row], examples.starts[row + 1], out.starts[steps.size[0]]
-    copy(examples.entries, start, end, out.entries, at)
-    end = copy(examples.values, start, end, out.values, at)
-    weight = _weight(examples.weights[row], taught[1])
-    _close_step(steps, end, taught[0], weight, (row, arrivals.times[row], number))
+def _recall(moves: Moves, event: Any, label: int, weight: float) -> None:
+    _move(moves, as_int(-1), (event.position, as_int(event.size)), as_int(label), weight)
 
 
 @routine
-def _recalled_step(
-    store: Waiting, number: int, steps: Steps, taught: tuple[int, float, float], models: int
-) -> None:
-    header, bits, out = store.headers[number], store.payloads.view(np.int64), steps.examples
-    at, entry = out.starts[steps.size[0]], 0
-    for word in range(header.start + 1 + models * header.width, header.start + header.size):
-        if not math.isnan(store.payloads[word]):
-            out.entries[at], out.values[at] = entry, store.payloads[word]
-            at, entry = at + 1, entry + 1
-        elif bits[word] ^ MARK < store.limits.first_category:
-            entry = bits[word] ^ MARK
-        else:
-            out.entries[at], out.values[at], at = bits[word] ^ MARK, 1.0, at + 1
-    label, weight, time = taught
-    _close_step(steps, at, label, _weight(store.payloads[header.start], weight), (-1, time, number))
+def _add_label(store: Waiting, key: np.uint64, kind: int, event: int, taught: tuple) -> None:
+    """`event` is the number of the event's note, or of this one if there is none."""
+    back = store.ledger.cursors[0].end - event
+    note = add_note(store.ledger, key, store.counts[0].now, kind)
+    note.label, note.weight, note.back = taught[0], taught[1], back
 
 
 @inline
-def _has_room(store: Waiting, steps: Steps, items: int) -> bool:
-    step = steps.size[0]
-    fits = steps.examples.starts[step] + items <= len(steps.examples.entries)
-    return fits and step < len(steps.rows) and 2 * store.sizes[HEADERS] < len(store.places)
+def _release(store: Waiting, moves: Moves) -> None:
+    """Learn the next note, if it is of a held label."""
+    ledger, counts = store.ledger, store.counts[0]
+    number = max(counts.first_held, ledger.cursors[0].kept)
+    note, counts.first_held = note_of(ledger, number), number + 1
+    event = number - note.back
+    if (
+        note.kind == HELD
+        and event >= ledger.cursors[0].kept
+        and newest_at(ledger, number) == number
+    ):
+        _recall(moves, note_of(ledger, event), note.label, note.weight)
+        _add_label(store, note.key, as_int(LEARNED), event, (as_int(note.label), note.weight))
+        counts.held -= 1
 
 
-@routine
-def _expire(store: Waiting, now: float, steps: Steps, models: int) -> bool:
-    """Drop what is too old or too much, oldest first. Return False if room ran out."""
-    limits = store.limits
-    for state in range(GONE):
-        while store.live[state]:
-            while store.states[store.oldest[state]] != state:
-                store.oldest[state] += 1
-            number = store.oldest[state]
-            header = store.headers[number]
-            is_old = now - header.time > limits.age_seconds
-            is_large = state == WAITING and store.sizes[LIVE_WORDS] > limits.words
-            if not (is_old or is_large or store.live[state] > limits.records):
-                break
-            if state == WAITING and is_old and limits.expire_negative:
-                if not _has_room(store, steps, header.size):
+@inline
+def _expire(store: Waiting) -> None:
+    ledger, counts, cursors = store.ledger, store.counts[0], store.ledger.cursors[0]
+    number, cursors.expired = cursors.expired, cursors.expired + 1
+    kind = note_of(ledger, number).kind
+    is_open = kind == EARLY or (kind == EVENT and number >= cursors.kept)
+    if is_open and newest_at(ledger, number) == number:
+        store.outcomes[ORPHAN_LABEL if kind == EARLY else EXPIRED] += 1
+        counts.early -= kind == EARLY
+        counts.waiting -= kind == EVENT
+        counts.lapsed += kind == EVENT
+
+
+@inline
+def _let_go(store: Waiting, is_crowded: bool, moves: Moves) -> bool:
+    """Be done with the oldest kept note if its time has come, and return whether it had.
+
+    While labels are one-sided, expired events stay: with --expire-negative they can all be learned.
+    """
+    ledger, counts, cursors = store.ledger, store.counts[0], store.ledger.cursors[0]
+    note, negative = note_of(ledger, cursors.kept), store.limits.expire_negative
+    if note.kind == EVENT:
+        last = note_of(ledger, newest_at(ledger, cursors.kept))
+        if last.kind != LEARNED:
+            is_held, is_old = last.kind == HELD, cursors.kept < cursors.expired
+            if is_old and negative:
+                _recall(moves, note, last.label, last.weight if is_held else 1.0)
+            elif not is_old or store.balance[0].is_one_sided:
+                if not is_crowded and (negative or _unlearned(counts) <= store.limits.events):
                     return False
-                _recalled_step(store, number, steps, (0, 1.0, now), models)
-                _append(store, _place(store, header.key), header.key, now, DONE)
-            if state != DONE:
-                store.outcomes[
-                    ORPHAN_LABEL if state == EARLY else EXPIRED if is_old else EVICTED
-                ] += 1
-            _drop(store, number)
+                store.outcomes[EVICTED] += is_held or not is_old
+            counts.held -= is_held
+            counts.lapsed -= is_old and not is_held
+            counts.waiting -= not (is_old or is_held)
+        counts.first_word, counts.first_event = note.position + note.size, counts.first_event + 1
+    cursors.kept += 1
     return True
 
 
 @inline
-def _arrive(store: Waiting, arrivals: Arrivals, row: int, steps: Steps, models: int) -> bool:
-    """Take one row, and return False if there is no room for it."""
-    examples, now = arrivals.examples, arrivals.times[row]
-    label, size = as_int(examples.labels[row]), examples.starts[row + 1] - examples.starts[row]
-    id_start, id_end = arrivals.id_offsets[row], arrivals.id_offsets[row + 1]
-    verdict_words = models * arrivals.widths[row]
-    words = store.sizes[WORDS] + 1 + verdict_words + 2 * size
-    if not _has_room(store, steps, size) or words > len(store.payloads):
-        return False
-    if id_start == id_end or (label >= 0 and size):
-        _fresh_step(steps, arrivals, row, (label, 1.0), -1)
-        return True
-    key = hash_bytes(FNV_OFFSET, arrivals.id_text, id_start, id_end)
-    place = _place(store, key)
-    number = store.places[place] - 1
-    state = GONE if number < 0 else as_int(store.states[number])
-    if label < 0 and state == GONE:
-        number = _append(store, place, key, now, WAITING)
-        store.headers[number].width = arrivals.widths[row]
-        _keep(store, number, examples, row, verdict_words)
-        _fresh_step(steps, arrivals, row, (label, 1.0), number)
-    elif label < 0 and state != EARLY:
-        store.outcomes[REPEATED_EVENT] += 1
-        _fresh_step(steps, arrivals, row, (label, 1.0), -1)
-    elif label < 0 or state == WAITING:
-        header = store.headers[number]
-        if label < 0:
-            _fresh_step(
-                steps, arrivals, row, (as_int(header.label), store.payloads[header.start]), -1
-            )
-        elif _has_room(store, steps, header.size):
-            _recalled_step(store, number, steps, (label, examples.weights[row], now), models)
-        else:
-            return False
-        _drop(store, number)
-        _append(store, place, key, now, DONE)
-        store.outcomes[JOINED] += 1
-    elif state != GONE:
-        store.outcomes[REPEATED_LABEL] += 1
-    elif arrivals.stated[row]:  # An event whose every value is missing.
-        _fresh_step(steps, arrivals, row, (label, 1.0), -1)
+def _holds(store: Waiting) -> bool:
+    return store.limits.expire_negative or store.balance[0].is_one_sided != 0
+
+
+@inline
+def _do_what_is_due(store: Waiting, moves: Moves) -> bool:
+    """Do one thing that the time or the limits call for. Return False if there is none."""
+    ledger, limits, counts = store.ledger, store.limits, store.counts[0]
+    cursors, oldest = ledger.cursors[0], counts.now - limits.age_seconds
+    used = stored_bytes(counts, limits.verdicts, cursors.end - cursors.start)
+    is_crowded = used > limits.disk_bytes or cursors.ids > limits.ids
+    if counts.held and not _holds(store):
+        _release(store, moves)
+    elif cursors.start < min(cursors.kept, cursors.expired) and (
+        is_crowded or note_of(ledger, cursors.start).time < oldest - limits.age_seconds
+    ):
+        forget(ledger)
+    elif cursors.expired < cursors.end and (
+        note_of(ledger, cursors.expired).time < oldest
+        or (is_crowded and cursors.expired < cursors.kept)
+    ):
+        _expire(store)
     else:
-        number = _append(store, place, key, now, EARLY)
-        store.headers[number].label = label
-        _keep(store, number, examples, row, 0)
+        return cursors.kept < cursors.end and _let_go(store, is_crowded, moves)
     return True
 
 
-@kernel
-def join(store: Waiting, arrivals: Arrivals, row: int, steps: Steps, models: int) -> int:
-    """Turn rows into steps from `row` on. Return the row at which room ran out, or the end."""
-    steps.size[0] = 0
-    while row < len(arrivals.times):
-        if not _expire(store, arrivals.times[row], steps, models):
-            break
-        if arrivals.examples.labels[row] != REJECTED:
-            if not _arrive(store, arrivals, row, steps, models):
-                break
-            _expire(store, arrivals.times[row], steps, models)
-        row += 1
-    return row
+@routine
+def _keep(store: Waiting, key: np.uint64, row: int, size: int, moves: Moves) -> bool:
+    """Predict an event and let it wait. Return False if there was no room for it.
+
+    With --expire-negative only an event that reaches the age is learned. So at a limit the new
+    ones give way, and those that are let in are a fair sample.
+    """
+    limits, counts, cursors = store.limits, store.counts[0], store.ledger.cursors[0]
+    used = stored_bytes(counts, limits.verdicts, cursors.end - cursors.kept)
+    is_full = _unlearned(counts) >= limits.events or used > ADMITTED_SHARE * limits.disk_bytes
+    if limits.expire_negative and is_full:
+        store.outcomes[EVICTED] += 1
+        _predict(moves, row, UNLABELLED, 1.0)
+        return False
+    note = add_note(store.ledger, key, counts.now, EVENT)
+    note.position, note.size = counts.end_word, size
+    _move(moves, row, (counts.end_word, size), as_int(UNLABELLED), 1.0)
+    counts.has_whole_negative &= _unlearned(counts) > 0
+    counts.end_word, counts.end_event = counts.end_word + size, counts.end_event + 1
+    counts.waiting += 1
+    store.balance[0].unanswered += 1
+    return True
 
 
-@kernel
-def settle(store: Waiting, headers: np.ndarray, rows: np.ndarray, verdicts: np.ndarray) -> None:
-    """Store the verdicts of events that now wait, and bring back those of events that waited."""
-    for step in range(len(rows)):
-        for model in range(len(verdicts) if headers[step] >= 0 else 0):
-            header, margins = store.headers[headers[step]], verdicts[model, step]
-            start = header.start + 1 + model * header.width
-            if rows[step] >= 0:
-                copy(margins, 0, header.width, store.payloads, start)
-            else:
-                copy(store.payloads, start, start + header.width, margins, 0)
-                margins[header.width :] = -math.inf
+@routine
+def _label(store: Waiting, event: int, taught: tuple[int, float], moves: Moves) -> None:
+    """Give a waiting event its label, which is learned now or held."""
+    counts, note = store.counts[0], note_of(store.ledger, event)
+    is_held = _holds(store) or counts.held > 0
+    if not is_held:
+        _recall(moves, note, taught[0], taught[1])
+    elif not counts.held:
+        counts.first_held = store.ledger.cursors[0].end
+    counts.waiting, counts.held = counts.waiting - 1, counts.held + is_held
+    _add_label(store, note.key, as_int(HELD if is_held else LEARNED), event, taught)
 
 
-@kernel
-def compact(source: Waiting, target: Waiting) -> None:
-    """Move live records to the front of `target`, which may share the source's arrays."""
-    count = end = 0
-    for number in range(source.sizes[HEADERS]):
-        if source.states[number] != GONE:
-            target.headers[count], target.states[count] = (
-                source.headers[number],
-                source.states[number],
+@inline
+def _count_label(store: Waiting, outcome: int, delay: float) -> None:
+    store.outcomes[outcome] += 1
+    store.counts[0].delay_seconds += delay
+    longer = 0
+    for bound in DELAY_BOUNDS:
+        longer += delay > bound
+    store.delays[longer] += 1
+
+
+@routine
+def _join(store: Waiting, event: int, taught: tuple, is_binary: bool, moves: Moves) -> None:
+    _count_label(store, JOINED, store.counts[0].now - note_of(store.ledger, event).time)
+    if is_binary:
+        older = event - store.ledger.cursors[0].kept
+        weigh_label(store.balance[0], taught[0], older, store.outcomes[EXPIRED])
+    _label(store, event, taught, moves)
+
+
+@inline
+def _later_label(store: Waiting, number: int, taught: tuple[int, float]) -> None:
+    """A label for an id whose newest note is a label too. One from format 1 has no class."""
+    note, cursors = note_of(store.ledger, number), store.ledger.cursors[0]
+    if note.label == taught[0] or note.label < 0:
+        store.outcomes[REPEATED_LABEL] += 1
+    elif note.kind == EARLY or (note.kind == HELD and number - note.back >= cursors.kept):
+        store.outcomes[CORRECTED] += 1
+        event = cursors.end if note.kind == EARLY else number - note.back
+        _add_label(store, note.key, as_int(note.kind), event, taught)
+    else:
+        store.outcomes[LATE_CORRECTION] += 1
+
+
+@inline
+def _arrive(store: Waiting, arrivals: Arrivals, row: int, key: np.uint64, moves: Moves) -> None:
+    ledger, counts, cursors = store.ledger, store.counts[0], store.ledger.cursors[0]
+    negative, number = store.limits.expire_negative, find(ledger, key)[1]
+    kind = NO_NOTE if number < 0 else as_int(note_of(ledger, number).kind)
+    kind = NO_NOTE if kind == EARLY and number < cursors.expired else kind
+    taught = as_int(arrivals.labels[row]), arrivals.weights[row]
+    size = arrivals.word_offsets[row + 1] - arrivals.word_offsets[row]
+    if taught[0] < 0:
+        is_free = number < cursors.kept and (kind == EVENT or number < cursors.expired)
+        if kind not in (NO_NOTE, EARLY) and (negative or not is_free):
+            store.outcomes[REPEATED_EVENT] += 1
+            _predict(moves, row, UNLABELLED, 1.0)
+        elif _keep(store, key, row, size, moves) and kind == EARLY:
+            note, counts.early = note_of(ledger, number), counts.early - 1
+            _join(
+                store, cursors.end - 1, (as_int(note.label), note.weight), arrivals.is_binary, moves
             )
-            header = target.headers[count]
-            start, header.start = as_int(header.start), end
-            end = copy(source.payloads, start, start + header.size, target.payloads, end)
-            count += 1
-    target.sizes[HEADERS], target.sizes[WORDS] = count, end
-    target.oldest[:] = 0
-    target.places[:] = 0
-    mask = np.uint64(len(target.places) - 1)
-    for number in range(count):
-        prefetch(target.places, target.headers[min(number + 16, count - 1)].key & mask)
-        target.places[_place(target, target.headers[number].key)] = number + 1
+    elif arrivals.stated[row] and kind in (NO_NOTE, EARLY):
+        # If only positives state their label, they must not get ahead of the negatives.
+        counts.has_whole_negative |= taught[0] == 0
+        if not (negative and kind == NO_NOTE and _unlearned(counts)) or counts.has_whole_negative:
+            _predict(moves, row, taught[0], 1.0)
+        elif _keep(store, key, row, size, moves):
+            _label(store, cursors.end - 1, taught, moves)
+    elif kind == NO_NOTE:
+        _add_label(store, key, as_int(EARLY), cursors.end, taught)
+        counts.early += 1
+    elif kind != EVENT:
+        _later_label(store, number, taught)
+    elif number < max(cursors.kept, cursors.expired):
+        _count_label(store, LABEL_AFTER_EXPIRY, counts.now - note_of(ledger, number).time)
+    else:
+        _join(store, number, taught, arrivals.is_binary, moves)
+
+
+@inline
+def _key(arrivals: Arrivals, row: int) -> np.uint64:
+    start, end = as_int(arrivals.ids[0][row]), as_int(arrivals.ids[0][row + 1])
+    return hash_bytes(FNV_OFFSET, arrivals.ids[1], start, end)
+
+
+@inline
+def _set_time(store: Waiting, now: float, is_doubted: bool) -> None:
+    """The first events after a gap arrived on the old clock, and must not expire with it."""
+    counts, cursors = store.counts[0], store.ledger.cursors[0]
+    counts.now, counts.is_doubted = now, is_doubted
+    if not is_doubted:
+        start = max(counts.first_doubted, cursors.expired, cursors.end - OPEN_WORDS // NOTE_WORDS)
+        for number in range(start, cursors.end):
+            note_of(store.ledger, number).time = now
+        counts.first_doubted = cursors.end
+
+
+@kernel
+def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
+    """Turn rows into moves from `row` on. Return the row at which room ran out, or -1.
+
+    It adds fewer notes than `moves` has room for.
+    """
+    counts, cursors, rows = store.counts[0], store.ledger.cursors[0], len(arrivals.clock.times)
+    last_note = cursors.end + len(moves.rows) - 2
+    while moves.size[0] + 2 <= len(moves.rows) and cursors.end <= last_note:
+        first_move = moves.size[0]
+        if _do_what_is_due(store, moves):
+            pass
+        elif row == rows:
+            return -1
+        else:
+            is_later = arrivals.clock.times[row] > counts.now
+            _set_time(store, arrivals.clock.times[row], arrivals.clock.doubted[row])
+            if is_later:
+                continue
+            label = as_int(arrivals.labels[row])
+            expect(store.ledger, _key(arrivals, min(row + 8, rows - 1)))
+            counts.columns = max(counts.columns, 0 if arrivals.is_binary else label + 1)
+            if label != REJECTED and arrivals.ids[0][row] == arrivals.ids[0][row + 1]:
+                _predict(moves, row, label, 1.0)
+            elif label != REJECTED:
+                _arrive(store, arrivals, row, _key(arrivals, row), moves)
+            counts.first_doubted = counts.first_doubted if counts.is_doubted else cursors.end
+            row += 1
+        for at in range(first_move, moves.size[0]):
+            moves.times[at], moves.doubted[at] = counts.now, counts.is_doubted
+    return row

@@ -1,166 +1,144 @@
-"""The memory of events that wait for labels, and labels that wait for events."""
+"""The store of events that wait for labels, and of labels that wait for events."""
 
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamlin.events.examples import Examples
 from streamlin.events.join import matching
-from streamlin.events.join.matching import (
-    HEADERS,
-    LIVE_WORDS,
-    WORDS,
-    Arrivals,
-    Limits,
-    Steps,
-    Waiting,
-)
+from streamlin.events.join.kept_verdicts import KeptVerdicts
+from streamlin.events.join.ledger import CURSORS, NOTE_WORDS, NUMBER_MASK, Ledger, index_notes
+from streamlin.events.join.matching import Arrivals, Limits, Moves, Waiting
+from streamlin.events.join.one_sided import BALANCE
+from streamlin.events.join.pages import Pages, without_files
+from streamlin.events.join.status import DELAY_BOUNDS, OUTCOMES, JoinStatus
 from streamlin.settings.base import seconds
 from streamlin.settings.join import JoinOptions
 
-STEPS, STEP_ITEMS = 8192, 1 << 18
-SPARE_WORDS = 1 << 23
-"""More than the payload of the largest event."""
-DEAD_WORDS = 1 << 19
-"""Dead payloads are dropped when they pass this and a quarter of the live ones."""
-PIECE_WORDS = 5_000_000
+MOVES = 8192
+SPARE_IDS = 10_000_000
+"""Beyond --pending-limit: those of early labels, and of events that are learned or expired."""
+FULLEST_INDEX = 0.75
+ONE_SIDED_LABELS = 20
+"""Fewer held labels may be a streak of luck, which is not worth a warning."""
 
 
 class Pending:
-    def __init__(self, options: JoinOptions, first_category: int, models: int) -> None:
-        self._models = models
-        limits = Limits(
+    def __init__(self, options: JoinOptions, verdicts: int, folder: Path | None) -> None:
+        self._limits = Limits(
             age_seconds=seconds(options.pending_age, "pending_age"),
-            records=options.pending_limit,
-            words=options.pending_megabytes * 1_000_000 // 8,
+            events=options.pending_limit,
+            ids=options.pending_limit + SPARE_IDS,
+            disk_bytes=options.pending_megabytes * 1_000_000,
+            verdicts=verdicts,
             expire_negative=options.expire_negative,
-            first_category=first_category,
         )
-        sizes, live, oldest = np.zeros((3, 3), np.int64)
-        outcomes = np.zeros(len(matching.OUTCOMES), np.int64)
-        nothing = (
-            np.empty(0, matching.HEADER),
-            np.empty(0, np.int8),
-            np.empty(0),
-            np.zeros(1, np.int32),
-        )
-        self._store = Waiting(limits, *nothing, sizes, live, oldest, outcomes)
-        self._steps = _new_steps(STEP_ITEMS)
-        self._lent: Callable[[], Any] = lambda: None
+        self.notes, self.features = Pages("notes", folder), Pages("features", folder)
+        self.verdicts = KeptVerdicts(folder)
+        self._logs = {
+            "notes": self.notes,
+            "features": self.features,
+            "verdicts": self.verdicts.pages,
+        }
+        self._arrays: dict[str, np.ndarray] = {
+            "cursors": np.zeros(1, CURSORS),
+            "counts": np.zeros(1, matching.COUNTS),
+            "balance": np.zeros(1, BALANCE),
+            "outcomes": np.zeros(len(OUTCOMES), np.int64),
+            "delays": np.zeros(len(DELAY_BOUNDS) + 1, np.int64),
+        }
+        self.cursors, self.counts = self._arrays["cursors"][0], self._arrays["counts"][0]
+        self._ledger: Ledger | None = None
+        """Built at its first use, so that a state that is only read needs neither it nor files."""
 
     @property
     def is_empty(self) -> bool:
-        return not self._store.live.any()
+        return bool(self.cursors["start"] == self.cursors["end"])
 
     @property
-    def events(self) -> int:
-        return int(self._store.live[matching.WAITING])
+    def is_one_sided(self) -> bool:
+        holds = self._arrays["balance"]["is_one_sided"][0] and not self._limits.expire_negative
+        return bool(holds and self.counts["held"] >= ONE_SIDED_LABELS)
 
-    @property
-    def labels(self) -> int:
-        return int(self._store.live[matching.EARLY])
+    def pass_by(self, labels: np.ndarray) -> None:
+        """Note the classes of a multiclass batch that had nothing to join."""
+        self.counts["columns"] = max(self.counts["columns"], labels.max(initial=-1) + 1)
 
-    @property
-    def outcomes(self) -> dict[str, int]:
-        return dict(zip(matching.OUTCOMES, self._store.outcomes.tolist(), strict=True))
+    def moves(self, arrivals: Arrivals) -> Iterator[Moves]:
+        """The batch as moves, a part at a time. Each part must be settled before the next."""
+        row, (_, *arrays) = 0, self._arrays.values()
+        while row >= 0:
+            self.notes.reserve(MOVES * NOTE_WORDS)
+            moves = Moves.empty(MOVES)
+            row = matching.match(
+                Waiting(self._limits, self._indexed(), *arrays), arrivals, row, moves
+            )
+            self.notes.end = int(self.cursors["end"]) * NOTE_WORDS
+            if count := moves.size[0]:
+                yield Moves._make(array[:count] for array in moves)
+            self._tidy()
 
-    def steps(self, arrivals: Arrivals) -> Iterator[Steps]:
-        """The batch as steps, a part at a time. Each part must be settled before the next."""
-        row = 0
-        while row < len(arrivals.times):
-            self._make_room()
-            reached = matching.join(self._store, arrivals, row, self._steps, self._models)
-            if count := self._steps.size[0]:
-                examples, rows, times, *rest = self._steps
-                yield Steps(examples.part(0, count), rows[:count], times[:count], *rest)
-            elif reached == row and not self._is_cramped():
-                self._steps = _new_steps(2 * len(self._steps.examples.entries))
-            row = reached
+    def _tidy(self) -> None:
+        self.notes.tidy(int(self.cursors["start"]) * NOTE_WORDS)
+        self.features.tidy(int(self.counts["first_word"]))
+        self.verdicts.tidy(int(self.counts["first_event"]))
 
-    def settle(self, headers: np.ndarray, rows: np.ndarray, verdicts: np.ndarray) -> None:
-        matching.settle(self._store, headers, rows, verdicts)
+    def _indexed(self) -> Ledger:
+        """The ledger, with room in its index for a part's notes."""
+        start, end, ids = (int(self.cursors[name]) for name in ("start", "end", "ids"))
+        if ledger := self._ledger:
+            has_room = ledger.filled[0] + MOVES < FULLEST_INDEX * len(ledger.places)
+            if has_room and end + MOVES - ledger.base < NUMBER_MASK:
+                return ledger._replace(table=self.notes.table)
+        self._ledger = ledger = None  # The old index is freed before the new one is filled.
+        index = np.zeros(2 * ids + min(4 * ids, 1 << 22) + 8 * MOVES, np.uint64)
+        cursors, filled = self._arrays["cursors"], np.zeros(1, np.int64)
+        ledger = Ledger(self.notes.table, cursors, index, start - 1, filled)
+        for position in self.notes.scan():
+            index_notes(ledger, start, position // NOTE_WORDS)
+            start = max(start, position // NOTE_WORDS)
+        self._ledger = ledger
+        return ledger
 
-    def _is_cramped(self) -> bool:
-        store = self._store
-        no_words = len(store.payloads) - store.sizes[WORDS] < SPARE_WORDS
-        return no_words or 2 * store.sizes[HEADERS] >= len(store.places)
-
-    def _make_room(self) -> None:
-        words, live_words = self._store.sizes[[WORDS, LIVE_WORDS]]
-        # While a checkpoint reads the payloads, moving them would take a copy.
-        is_wasteful = words - live_words > DEAD_WORDS + live_words // 4 and self._lent() is None
-        if is_wasteful or self._is_cramped():
-            self._compact()
-
-    def _compact(self) -> None:
-        source = self._store
-        slots = 2 << int(source.live.sum() * 5 // 4 + STEPS).bit_length()
-        if len(source.headers) < slots // 2 or self._lent() is not None:
-            self._allocate()
-        if len(source.places) != slots:
-            self._store = self._store._replace(places=np.empty(slots, np.int32))
-        matching.compact(source, self._store)
-
-    def _allocate(self, headers: int = 0, words: int = 0) -> None:
-        """Room for all that the limits allow. The system backs only the pages in use."""
-        store, self._lent = self._store, lambda: None
-        headers = max(headers, 3 * store.limits.records, store.live.sum()) * 3 + 4 * STEPS
-        words = max(words, store.limits.words, store.sizes[LIVE_WORDS]) * 3 // 2 + 2 * SPARE_WORDS
-        self._store = store._replace(
-            headers=np.empty(headers, matching.HEADER),
-            states=np.empty(headers, np.int8),
-            payloads=np.empty(words),
+    def status(self) -> JoinStatus:
+        counts, limits, arrays = self.counts, self._limits, self._arrays
+        notes = self.cursors["end"] - self.cursors["start"]
+        return JoinStatus(
+            events=int(counts["waiting"]),
+            labels=int(counts["early"]),
+            outcomes=dict(zip(OUTCOMES, arrays["outcomes"].tolist(), strict=True)),
+            held=int(counts["held"]),
+            one_sided=self.is_one_sided,
+            delay_counts=arrays["delays"].tolist(),
+            delay_seconds=float(counts["delay_seconds"]),
+            age_seconds=limits.age_seconds,
+            disk_bytes=int(matching.stored_bytes.py_func(counts, limits.verdicts, notes)),
         )
 
     def freeze(self) -> dict[str, Any]:
-        """The records are lent, not copied: they stay as they are while their list lives."""
-        store, copy = self._store, self._lent() is not None
-        headers, words = store.sizes[[HEADERS, WORDS]]
-        payloads = np.split(store.payloads[:words], range(PIECE_WORDS, words, PIECE_WORDS))
-        records = _Loan(np.array(part, copy=copy) for part in [store.headers[:headers], *payloads])
-        self._lent = self._lent if copy else weakref.ref(records)
         return {
-            "records": records,
-            "states": store.states[:headers].copy(),
-            "outcomes": self.outcomes,
+            **{name: array.copy() for name, array in self._arrays.items()},
+            "logs": {name: log.freeze() for name, log in self._logs.items()},
+            "verdicts": self.verdicts.freeze(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Uses up the records piece by piece, so that they are never in memory twice."""
-        states, pieces = state["states"], state["records"]
-        self._store.outcomes[:] = [state["outcomes"][name] for name in matching.OUTCOMES]
-        self._store.live[:] = [np.count_nonzero(states == kind) for kind in range(matching.GONE)]
-        if self.is_empty:
-            return
-        headers, end = pieces.pop(0), sum(map(len, pieces))
-        self._allocate(len(headers), end)
-        store = self._store
-        store.headers[: len(headers)], store.states[: len(states)] = headers, states
-        store.sizes[:] = (
-            len(headers),
-            end,
-            headers["size"].sum(where=states != matching.GONE, dtype=int),
-        )
-        del headers
-        while pieces:
-            start = end - len(pieces[-1])
-            store.payloads[start:end], end = pieces.pop(), start
-        self._compact()
+        for name, array in self._arrays.items():
+            array[:] = state[name]
+        for name, log in self._logs.items():
+            log.restore(state["logs"][name])
+        self.verdicts.restore(state["verdicts"])
+        self._ledger = None
 
 
-class _Loan(list[np.ndarray]):
-    """A list that a weak reference can follow."""
-
-
-def _new_steps(items: int) -> Steps:
-    examples = Examples(
-        np.zeros(STEPS + 1, np.int64),
-        np.empty(items, np.int32),
-        np.empty(items),
-        np.empty(STEPS, np.int32),
-        np.empty(STEPS),
-    )
-    rows, headers = np.empty((2, STEPS), np.int64)
-    return Steps(examples, rows, np.empty(STEPS), headers, np.zeros(1, np.int64))
+def emptied(state: dict[str, Any]) -> dict[str, Any]:
+    """A frozen store with all its events evicted, which needs no files."""
+    cursors, counts, outcomes = (state[name].copy() for name in ("cursors", "counts", "outcomes"))
+    outcomes[matching.EVICTED] += counts["waiting"][0] + counts["held"][0]
+    outcomes[matching.ORPHAN_LABEL] += counts["early"][0]
+    cursors[["start", "kept", "expired"]], cursors["ids"] = int(cursors["end"][0]), 0
+    counts[["waiting", "held", "lapsed", "early"]] = 0
+    counts["first_word"], counts["first_event"] = counts["end_word"], counts["end_event"]
+    logs = {name: without_files(log) for name, log in state["logs"].items()}
+    return state | {"cursors": cursors, "counts": counts, "outcomes": outcomes, "logs": logs}

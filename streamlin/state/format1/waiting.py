@@ -1,20 +1,106 @@
-"""Waiting events and the clock, from format 1."""
+"""Waiting events and the clock, from format 1.
+
+It has a header for each event, early label and joined id, and 64-bit words for their payloads: the
+weight, each verdict, then the features. There a NaN carries an entry: that of a category, or of the
+next number where that does not follow the one before.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from streamlin.events.clock import Clock
+from streamlin.events.examples import Examples
+from streamlin.events.join import kept_features
+from streamlin.events.join.ledger import EARLY, EVENT, LEARNED, NOTE
+from streamlin.events.join.pending import Pending
+from streamlin.events.join.status import OUTCOMES
+from streamlin.settings.join import JoinOptions
+
+KINDS = np.array([EVENT, EARLY, LEARNED])
+"""By the state of a header. The fourth state is that of a dead one."""
+BASELINES = ("majority", "last-label")
+ENTRY_MASK = 0xFFFF_FFFF
+DEFAULT_LIMITS = {"pending_limit": 1_000_000, "pending_megabytes": 512}
+EVENTS_AT_ONCE = 4096
+
+
+def without_default_limits(settings: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 saved its defaults, which were chosen for memory and not for disk."""
+    return {
+        name: value for name, value in settings.items() if DEFAULT_LIMITS.get(name, ()) != value
+    }
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "join": {
-            "pending": old["pending"],
-            "clock": _clock(old["now"]),
-            "classes": len(old["learners"]["labels"]["classes"]) or 1,
-        }
-    }
+    pending, states = Pending(JoinOptions(), 0, None), old["pending"]["states"]
+    headers, *payloads = old["pending"]["records"]
+    is_live, words = states < len(KINDS), np.concatenate(payloads)
+    headers, kinds = headers[is_live], KINDS[states[is_live]]
+    notes = np.zeros(len(headers), NOTE)
+    notes["key"], notes["time"], notes["kind"] = headers["key"], headers["time"], kinds
+    events, early = np.flatnonzero(kinds == EVENT), np.flatnonzero(kinds == EARLY)
+    notes["label"] = np.where(kinds == LEARNED, -1, headers["label"])
+    notes["weight"][early] = words[headers["start"][early]]
+    for start in range(0, len(events), EVENTS_AT_ONCE):
+        some = events[start : start + EVENTS_AT_ONCE]
+        offsets, features = _features(old, headers[some], words)
+        features[offsets[:-1]] = np.arange(start, start + len(some))
+        notes["position"][some] = pending.features.end + offsets[:-1]
+        notes["size"][some] = np.diff(offsets)
+        pending.features.append(features[: offsets[-1]])
+        pending.verdicts.keep(_verdicts(old, headers[some], words), np.arange(len(some)))
+    pending.notes.append(notes.view(np.int32))
+    pending.cursors["end"] = pending.cursors["ids"] = pending.counts["first_doubted"] = len(notes)
+    counts = pending.counts
+    counts["waiting"], counts["early"], counts["now"] = len(events), len(early), old["now"]
+    counts["end_event"], counts["end_word"] = len(events), pending.features.end
+    state = pending.freeze()
+    state["outcomes"][:] = [old["pending"]["outcomes"].get(name, 0) for name in OUTCOMES]
+    state["balance"]["unanswered"] = len(events)
+    return {"join": {"pending": state, "clock": _clock(old["now"])}}
+
+
+def _names(old: dict[str, Any]) -> list[str]:
+    return [*BASELINES, *old["settings"]["model"]]
+
+
+def _verdicts(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> dict[str, np.ndarray]:
+    widths, columns = headers["width"].astype(np.int64)[:, None], np.arange(headers["width"].max())
+    verdicts = {}
+    for index, name in enumerate(_names(old)):
+        places = headers["start"][:, None] + 1 + index * widths + np.minimum(columns, widths - 1)
+        margins = np.where(columns < widths, words[places], -np.inf)
+        verdicts[name] = margins[:, :1] if name in BASELINES else margins
+    return verdicts
+
+
+def _features(
+    old: dict[str, Any], headers: np.ndarray, words: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    settings = old["settings"]
+    weights = settings["max_weights"] or (1 << 18 if settings["multiclass"] else 1 << 20)
+    first_category = weights // (16 if settings["basis"] == "spline" else 4)
+    # Each event's last verdict is taken along, and made a mark of the entry 0.
+    skipped = len(_names(old)) * headers["width"].astype(np.int64)
+    sizes = headers["size"] - skipped
+    starts = np.append(0, sizes.cumsum())
+    values = words[np.arange(starts[-1]) + (headers["start"] + skipped - starts[:-1]).repeat(sizes)]
+    values[starts[:-1]] = np.nan
+    is_mark, marked = np.isnan(values), values.view(np.int64) & ENTRY_MASK
+    is_category = is_mark & (marked >= first_category)
+    numbers = np.cumsum(~is_mark)
+    last_mark = np.maximum.accumulate(np.arange(len(values)) * (is_mark & ~is_category))
+    entries = np.where(is_category, marked, marked[last_mark] + numbers - numbers[last_mark] - 1)
+    is_item = is_category | ~is_mark
+    examples = Examples(
+        np.append(0, is_item.cumsum())[starts],
+        entries[is_item].astype(np.int32),
+        values[is_item],
+        np.zeros(len(headers), np.int32),
+        words[headers["start"]],
+    )
+    return kept_features.encoded(examples, np.ones(len(headers), bool), first_category)
 
 
 def _clock(now: float) -> dict[str, Any]:

@@ -1,0 +1,50 @@
+"""Notices when only the positives are being labelled.
+
+That takes two signs at once: most events get no label, and the late labels are nearly all positive.
+Rare positives, a sample of labels, or a new rule under which all is positive each give one at most.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamlin.native.compile import inline
+
+POSITIVES_PER_NEGATIVE = 19
+"""Labels are one-sided if more than this many positives come for each negative."""
+FREE_POSITIVES = 3
+"""So many in a row prove nothing, however rare positives are."""
+SURPRISE = 12.0
+"""The positives must be this unlikely, as a negative log, given the late labels before them."""
+SLACK_EVENTS = 100
+"""Labels that are this far out of order still count as in order."""
+
+BALANCE = np.dtype(
+    [
+        ("unanswered", "<i8"),  # Up by one for an event, and down by two for a label.
+        ("lead", "<i8"),  # Up by one for a positive, and down by many for a negative.
+        ("labels", "<i8"),
+        ("positives", "<i8"),
+        ("usual_share", "<f8"),  # Of positives, when the lead was last 0; or 0 with no negative.
+        ("expired", "<i8"),  # The events that had expired at the last label.
+        ("is_one_sided", "<i8"),
+    ]
+)
+
+
+@inline
+def weigh_label(balance: Any, label: int, older_events: int, expired: int) -> None:
+    """Take a late label, given how many older events are kept and how many have ever expired."""
+    has_skipped = older_events > SLACK_EVENTS or expired > balance.expired
+    balance.expired = expired
+    balance.unanswered = max(balance.unanswered - 2, -SLACK_EVENTS)
+    balance.labels, balance.positives = balance.labels + 1, balance.positives + label
+    balance.lead += int(has_skipped) if label else -POSITIVES_PER_NEGATIVE
+    if balance.lead <= 0 or balance.unanswered <= 0:
+        balance.lead = balance.is_one_sided = 0
+        if balance.positives < balance.labels:
+            balance.usual_share = (balance.positives + 1) / (balance.labels + 2)
+    elif balance.lead > FREE_POSITIVES:
+        share = balance.usual_share
+        balance.is_one_sided |= share == 0 or -math.log(share) * balance.lead > SURPRISE
