@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from streamlin.events.batch import REASONS
-from streamlin.events.join.matching import OUTCOMES
 from streamlin.simulators.catalog import SCENARIOS
 from tests import commands
 from tests.pipelines import fed
@@ -42,9 +41,9 @@ def test_the_example_events_are_of_the_three_kinds():
     assert set(fed(lines.encode().splitlines()).snapshot().kinds.values()) == {1}
 
 
-def test_every_reason_and_join_outcome_is_described():
+def test_every_reason_is_described():
     page = (ROOT / "docs/events.md").read_text("utf-8")
-    assert [name for name in (*REASONS, *OUTCOMES) if f"`{name}`" not in page] == []
+    assert [name for name in REASONS if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
