@@ -17,6 +17,8 @@ from streamlin import settings
 from streamlin.errors import UserError
 from streamlin.settings.base import Options, flag_name, respelled
 
+CONFIG_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
 
 def takes(*groups: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a click command these options. It receives what the user set as `given`."""
@@ -24,29 +26,47 @@ def takes(*groups: type[Options]) -> Callable[[Callable[..., None]], Callable[..
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
-        def command(config: Path | None, **arguments: Any) -> None:
-            flags = {name: arguments.pop(name, None) for name in fields}
-            given = {name: value for name, value in _read_config(config).items() if name in fields}
+        def command(config: tuple[Path, ...], **arguments: Any) -> None:
+            flags = {name: arguments.pop(name, ()) for name in fields}
+            path = _only("config", config) if config else _config_variable()
+            given = {name: value for name, value in _read_config(path).items() if name in fields}
             for name, field in fields.items():
-                if flags[name] not in (None, ()):
-                    given[name] = _typed(field, flags[name])
+                if flags[name] and _is_repeatable(field):
+                    given[name] = _typed(
+                        field, [item for text in flags[name] for item in _items(field, text)]
+                    )
+                elif flags[name]:
+                    given[name] = _only(name, flags[name])
                 elif text := os.environ.get(f"STREAMLIN_{name.upper()}"):
                     given[name] = _typed(field, text)
                 elif name in given:
                     given[name] = _typed(field, given[name])
-            function(given=given, **arguments)
+            function(given=given | ({"config": str(path)} if path else {}), **arguments)
 
         for field in reversed(fields.values()):
             if _is_flag(field):
                 command = _flag(field)(command)
         return click.option(
             "--config",
-            envvar="STREAMLIN_CONFIG",
-            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            multiple=True,
+            type=CONFIG_FILE,
             help="A TOML file with any of these options as keys.",
         )(command)
 
     return decorate
+
+
+def _only(name: str, values: tuple[Any, ...]) -> Any:
+    """If the last of several won, the others would be dropped without a word."""
+    if len(set(values)) > 1:
+        raise UserError(f"{flag_name(name)} is given more than once, and takes a single value")
+    return values[0]
+
+
+def _config_variable() -> Any:
+    """click would split the variable of a repeatable option at its spaces or colons."""
+    path = os.environ.get("STREAMLIN_CONFIG")
+    return CONFIG_FILE.convert(path, None, None) if path else None
 
 
 def _fields(group: type[Options]) -> tuple[inspect.Field, ...]:
@@ -64,27 +84,39 @@ def _is_flag(field: inspect.Field) -> bool:
     return _metadata(field).extra == {"flag": True}
 
 
+def _is_repeatable(field: inspect.Field) -> bool:
+    return isinstance(_metadata(field).type, inspect.VarTupleType | inspect.DictType)
+
+
 def _flag(field: inspect.Field) -> Callable[[Any], Any]:
     kind, flag = _metadata(field).type, flag_name(field.name)
     text = (_metadata(field).extra_json_schema or {})["description"]
     if isinstance(kind, inspect.BoolType):
         default = f"  [default: {'on' if field.default else 'off'}]"
-        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text + default)
-    repeatable = isinstance(kind, inspect.VarTupleType | inspect.DictType)
-    if repeatable:
+        return click.option(
+            f"{flag}/--no-{flag[2:]}", multiple=True, default=(), help=text + default
+        )
+    if repeatable := _is_repeatable(field):
         text += " Repeatable."
     if field.default not in (None, (), msgspec.NODEFAULT):
         text += f"  [default: {', '.join(field.default) if repeatable else field.default}]"
     choices = click.Choice(kind.values) if isinstance(kind, inspect.LiteralType) else None
     metavar = None if choices else "VALUE"
-    return click.option(flag, multiple=repeatable, type=choices, metavar=metavar, help=text)
+    return click.option(flag, multiple=True, type=choices, metavar=metavar, help=text)
+
+
+def _items(field: inspect.Field, text: str) -> list[str]:
+    """Commas part the items of a list, and of a table unless one lies inside a key."""
+    items = [item.strip() for item in text.split(",")]
+    is_table = isinstance(_metadata(field).type, inspect.DictType)
+    return [text] if is_table and "=" not in items[0] else items
 
 
 def _typed(field: inspect.Field, value: Any) -> Any:
     """Shape a value for its field: one text may list several items, and tables are KEY=VALUE."""
     kind = _metadata(field).type
-    if isinstance(kind, inspect.VarTupleType | inspect.DictType) and isinstance(value, str):
-        value = [item.strip() for item in value.split(",")]
+    if _is_repeatable(field) and isinstance(value, str):
+        value = _items(field, value)
     if isinstance(kind, inspect.DictType) and isinstance(value, list | tuple):
         if not all(isinstance(item, str) and "=" in item for item in value):
             raise UserError(f"{flag_name(field.name)}: write each item as KEY=VALUE")

@@ -29,7 +29,7 @@ def command(files: tuple[str, ...], given: Given) -> None:
 
     from streamlin.connectors.files.inputs import Input
     from streamlin.connectors.files.predictions import predictions_file
-    from streamlin.connectors.files.write import check_output
+    from streamlin.connectors.files.write import check_outputs
     from streamlin.service.files.feed import Feed
     from streamlin.service.files.predict import score_files
     from streamlin.service.misread import MisreadCheck
@@ -37,7 +37,9 @@ def command(files: tuple[str, ...], given: Given) -> None:
 
     pipeline, _ = load(build(SavedOptions, given).state, given)
     feed = Feed([Input(path, reading, pipeline.settings) for path in files])
-    check_output(output, files, "--predictions")
+    check_outputs(
+        {"--predictions": output}, files, {**given, "state": build(SavedOptions, given).state}
+    )
     max_rejected = build(MisreadOptions, given).max_rejected
     check = MisreadCheck(pipeline.settings.flat(), max_rejected, is_live=False, given=given)
     start = time.perf_counter()

@@ -5,6 +5,7 @@ import logging
 from streamlin.connectors.files.layout import listed
 from streamlin.events.batch import Batch
 from streamlin.settings.base import Given, flag_name
+from streamlin.settings.events import field_key, with_parents
 
 ROLES = ("label", "id", "weight", "time")
 NAMING_OPTIONS = ("id", "weight", "time", "ignore", "categorical", "text", "cross", "segment")
@@ -19,11 +20,11 @@ class FieldNames:
         named = [(option, name) for option in options for name in _names(settings, option)]
         self._unseen = [pair for pair in named if pair != ("id", "id")]
         self._never_features = {
-            _key(name)
+            field_key(name)
             for option in (*ROLES, "ignore", "segment")
             for name in _names(settings, option)
         }
-        self._roles = {_key(name) for option in ROLES for name in _names(settings, option)}
+        self._roles = {field_key(name) for option in ROLES for name in _names(settings, option)}
         self._fields: list[str] = []
         self._dropped: list[str] = []
         self._has_told_dropped = False
@@ -40,11 +41,11 @@ class FieldNames:
         if self._unseen:
             # A packer takes the fields with a role out, and has checked their names itself.
             seen = self._roles if is_packed else set()
-            seen = seen.union(*map(_with_parents, names + dropped))
-            self._unseen = [pair for pair in self._unseen if _key(pair[1]) not in seen]
+            seen = seen.union(*map(with_parents, names + dropped))
+            self._unseen = [pair for pair in self._unseen if field_key(pair[1]) not in seen]
         if not (self._dropped or batch.rejections):
             self._dropped = [
-                name for name in dropped if name and not _with_parents(name) & self._never_features
+                name for name in dropped if name and not with_parents(name) & self._never_features
             ]
 
     def tell(self, has_read_all: bool) -> None:
@@ -67,15 +68,5 @@ class FieldNames:
 
 def _names(settings: Given, option: str) -> list[str]:
     value = settings.get(option) or ()
-    names = [value] if isinstance(value, str) else list(value)
+    names = [value] if isinstance(value, str) else list(filter(None, value))
     return [side for name in names for side in name.split(":")] if option == "cross" else names
-
-
-def _key(name: str) -> str:
-    return name.lower().removeprefix("x.")
-
-
-def _with_parents(name: str) -> set[str]:
-    """An option that names a field covers all that is nested in it."""
-    parts = _key(name).split(".")
-    return {".".join(parts[:length]) for length in range(1, len(parts) + 1)}

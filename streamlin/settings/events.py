@@ -35,3 +35,14 @@ class MisreadOptions(Options, frozen=True, kw_only=True):
     max_rejected: Annotated[
         float, option("Stop if more than this share of an input is rejected.", ge=0, le=1)
     ] = 0.5
+
+
+def field_key(name: str) -> str:
+    """Options name a field in any letter case, with or without `x.` before it."""
+    return name.lower().removeprefix("x.")
+
+
+def with_parents(name: str) -> set[str]:
+    """The keys that name a field: an option covers all that is nested in the field it names."""
+    parts = field_key(name).split(".")
+    return {".".join(parts[:length]) for length in range(1, len(parts) + 1)}

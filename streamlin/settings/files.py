@@ -55,11 +55,18 @@ class PaceOptions(Options, frozen=True, kw_only=True):
 
 
 class ReplayOptions(Options, frozen=True, kw_only=True):
+    labels: Annotated[
+        tuple[str, ...], option("A file of late labels, merged with the events by --time.")
+    ] = ()
     epochs: Annotated[
         int, option("Passes over the files; fewer once a perceptron makes no mistake.", ge=1)
     ] = 1
     shuffle: Annotated[bool, option("Take the events in a new random order in each pass.")] = False
     report: Annotated[str | None, option("Write the dashboard's charts to this HTML file.")] = None
+
+    def __post_init__(self) -> None:
+        if self.labels and self.shuffle:
+            raise UserError("--labels and --shuffle exclude each other: a late label has its time")
 
 
 class SavedOptions(Options, frozen=True, kw_only=True):

@@ -24,3 +24,6 @@ class SimulateOptions(Options, frozen=True, kw_only=True):
         str | None,
         option("A .jsonl, .csv, .tsv, .parquet or .arrow file. Default: standard output."),
     ] = None
+    labels_output: Annotated[
+        str | None, option("A second file, which takes a scenario's late labels.")
+    ] = None

@@ -1,7 +1,11 @@
 """Files to replay, and what comes of them."""
 
 import csv
+import json
 
+from click.testing import CliRunner
+
+from streamlin.cli.main import streamlin
 from streamlin.connectors.files.write import write_events
 from streamlin.simulators.catalog import stream
 from tests.commands import summary
@@ -14,6 +18,21 @@ def simulated(folder, name, scenario="noisy", events=3000):
 
 def results(*arguments, **options):
     return summary("replay", *arguments, **options) | {"seconds": 0}
+
+
+def invoke(*arguments):
+    """A command's standard output. It runs in this process, which is quicker, and may raise."""
+    done = CliRunner().invoke(streamlin, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def replayed(*arguments):
+    return json.loads(invoke("replay", *arguments, "--json")) | {"seconds": 0}
+
+
+def weights(state):
+    return json.loads(invoke("inspect", "--state", state, "--json"))["weights"]
 
 
 def rows_of(path):

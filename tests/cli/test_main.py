@@ -59,6 +59,26 @@ def test_lists_and_tables(settings):
     assert settings(config="[class-weight]\n1 = 20")["class_weight"] == {"1": 20}
 
 
+def test_a_flag_splits_at_commas_as_its_variable_does(settings):
+    assert settings("--ignore", "a, b", "--ignore", "c")["ignore"] == ["a", "b", "c"]
+    assert settings("--class-weight", "0=2,1=3")["class_weight"] == {"0": 2, "1": 3}
+    assert settings("--class-weight", "a,b=2")["class_weight"] == {"a,b": 2}
+    assert settings(config='ignore = ["a,b"]')["ignore"] == ["a,b"]
+
+
+@pytest.mark.parametrize("flags", [["--label", "a", "--label", "b"], ["--scale", "--no-scale"]])
+def test_a_single_option_cannot_be_given_two_values(settings, flags):
+    with pytest.raises(UserError, match=f"{flags[0]} is given more than once"):
+        settings(*flags)
+    assert settings("--label", "a", "--label", "a")["label"] == "a"
+
+
+def test_the_config_file_can_be_named_by_a_variable(settings, tmp_path, monkeypatch):
+    (tmp_path / "my: file").write_text('label = "file"')
+    monkeypatch.setenv("STREAMLIN_CONFIG", str(tmp_path / "my: file"))
+    assert settings()["label"] == "file"
+
+
 def test_one_config_file_serves_every_command(settings):
     assert settings(config='\ufeffbrokers = "a:1"\nlearning-rate = 2')["learning_rate"] == 2
 

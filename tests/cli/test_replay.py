@@ -5,9 +5,10 @@ import urllib.request
 
 import pytest
 
+from streamlin.errors import UserError
 from tests import commands
-from tests.cli.replaying import results, rows_of, simulated
-from tests.commands import on_a_terminal, refusal, run, start, wait_until
+from tests.cli.replaying import replayed, results, rows_of, simulated
+from tests.commands import on_a_terminal, run, start, wait_until
 
 
 @pytest.mark.parametrize("scenario", ["clicks", "fraud"])
@@ -68,12 +69,26 @@ def test_ids_and_classes_stay_text_in_predictions(tmp_path):
     assert rows[1]["prediction"] == "'@a"
 
 
-@pytest.mark.parametrize("flag", ["--predictions", "--report"])
-def test_an_output_never_overwrites_the_input(tmp_path, flag):
-    path = simulated(tmp_path, "a.csv")
-    before = path.read_bytes()
-    assert "overwrite" in refusal("replay", path, flag, path)
-    assert path.read_bytes() == before
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--predictions a.csv",
+        "--report link.csv",
+        "--predictions out --report ./out",
+        "--labels b.csv --predictions b.csv",
+        "--config c.toml --report c.toml",
+        "--state . --predictions checkpoint",
+    ],
+)
+def test_an_output_overwrites_no_other_file_of_the_command(tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "link.csv").hardlink_to(simulated(tmp_path, "a.csv", events=10))
+    (tmp_path / "b.csv").write_text("id,y\n1,1\n")
+    (tmp_path / "c.toml").write_text("seed = 1")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(UserError, match="would overwrite"):
+        replayed("a.csv", *flags.split())
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_epochs_stop_once_the_perceptron_is_right(tmp_path):

@@ -1,12 +1,8 @@
 import json
 import subprocess
 
-from tests.cli.replaying import results, rows_of, simulated
+from tests.cli.replaying import results, rows_of, simulated, weights
 from tests.commands import refusal, run, start, summary, wait_until
-
-
-def weights(state):
-    return summary("inspect", "--state", state)["weights"]
 
 
 def interrupt(path, state, *flags):

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from streamlin.simulators.catalog import SCENARIOS
-from tests.cli.replaying import results
+from tests.cli.replaying import invoke, results, rows_of
 from tests.commands import COMMAND, refusal, run, start, summary, wait_until
 
 
@@ -53,3 +53,18 @@ def test_what_cannot_be_done_is_named(tmp_path):
     assert "--list" in refusal("simulate")
     assert "--brokers is required" in refusal("simulate", "noisy", "--topic", "a")
     assert ".jsonl" in refusal("simulate", "malformed", "--output", tmp_path / "a.csv")
+
+
+def test_numbers_keep_their_spelling_from_table_to_table(tmp_path):
+    (tmp_path / "a.csv").write_text(text := "a,y\n-1.5e-05,1\n+2E3,0\n")
+    invoke("simulate", tmp_path / "a.csv", "--output", tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text() == text
+
+
+def test_late_labels_can_go_to_a_file_of_their_own(tmp_path):
+    files = ["--output", tmp_path / "a.csv", "--labels-output", tmp_path / "b.csv"]
+    invoke("simulate", "fraud", "--events", 300, *files)
+    events, labels = rows_of(tmp_path / "a.csv"), rows_of(tmp_path / "b.csv")
+    assert "y" not in events[0] and list(labels[0]) == ["id", "y"]
+    assert sorted(row["id"] for row in events) == sorted(row["id"] for row in labels)
+    assert len(events) == 300

@@ -7,23 +7,23 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.errors import UserError
+from streamlin.events.decode.slices import cut, row_sizes
 
 PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-CHUNK_VALUES = 1 << 17
-CHUNK_BYTES = 1 << 20
-MIN_CHUNK_ROWS = 512
-"""Each column costs some Python in every chunk, which a wide table must spread over enough rows."""
+READ_ROWS, READ_BYTES = 1 << 16, 16 << 20
+"""Parquet is read in large batches, as each one costs time for every column and dictionary."""
 PROBE_ROWS = 64
-LARGEST_CHUNK_BYTES = 4 << 20
+SMALL_DICTIONARY_BYTES = 32 << 10
 COLUMN_BYTES = 2 << 20
 """About the most that the Parquet reader holds of a column: its dictionary and a page."""
-HELD_BYTES = 48 << 20
+HELD_BYTES = 160 << 20
 
 
 def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
@@ -34,13 +34,8 @@ def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
             names = table.column_names
             # pandas saves its row numbers under such a name.
             table = table.select([i for i, n in enumerate(names) if "__index_level_" not in n])
-            step = _chunk_rows(len(table), len(table) * table.num_columns, batch.nbytes)
-            # Equal parts, since a small remainder costs as much Python as a whole chunk.
-            parts = max(1, round(len(table) / step))
-            for start, stop in itertools.pairwise(
-                len(table) * n // parts for n in range(parts + 1)
-            ):
-                part = table[start:stop]
+            for some in cut(row_sizes(table), READ_ROWS):
+                part = table[some]
                 yield Chunk(part, np.arange(rows + 1, rows + 1 + len(part)))
                 rows += len(part)
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -50,9 +45,13 @@ def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
 def _parquet(path: str) -> Iterable[pa.RecordBatch]:
     import pyarrow.parquet as pq
 
+    file = pa.OSFile(os.fsencode(path))
+    metadata = pq.read_metadata(file)
     # With a buffer and no read-ahead, a row group of any length is read a page at a time.
     parquet = pq.ParquetFile(
-        pa.OSFile(os.fsencode(path)),
+        file,
+        metadata=metadata,
+        read_dictionary=_few_valued(metadata),
         buffer_size=1 << 14,
         pre_buffer=False,
         page_checksum_verification=True,
@@ -69,14 +68,30 @@ def _parquet(path: str) -> Iterable[pa.RecordBatch]:
             probe = next(parquet.iter_batches(PROBE_ROWS, [index], use_threads=False))
             row_bytes = probe.nbytes // len(probe)
         size_bytes = max(group.total_byte_size, row_bytes * group.num_rows)
-        step = _chunk_rows(group.num_rows, values, size_bytes)
-        read = functools.partial(parquet.iter_batches, step, [index], use_threads=False)
+        size_bytes = max(size_bytes, 8 * values, 1)
+        step = max(1, min(READ_ROWS, group.num_rows * READ_BYTES // size_bytes))
+        read = functools.partial(parquet.iter_batches, step, [index])
         if held_bytes <= HELD_BYTES:
             yield from map(_checked, read())
         else:
             width = max(1, len(names) * HELD_BYTES // held_bytes // 2)
             parts = (read(names[start : start + width]) for start in range(0, len(names), width))
             yield from map(_checked, _side_by_side(parts))
+
+
+def _few_valued(metadata: Any) -> list[str]:
+    """The text columns that are cheaper as dictionaries than spelled out row by row."""
+    if not metadata.num_row_groups:
+        return []
+    group = metadata.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.has_dictionary_page
+        and "." not in column.path_in_schema
+        and column.data_page_offset - column.dictionary_page_offset < SMALL_DICTIONARY_BYTES
+    ]
 
 
 def _side_by_side(parts: Iterable[Iterator[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
@@ -106,8 +121,3 @@ def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Kernels trust offsets and indices, so none may point outside its buffer."""
     batch.validate(full=True)
     return batch
-
-
-def _chunk_rows(rows: int, values: int, size_bytes: int) -> int:
-    usual = min(rows * CHUNK_VALUES // max(values, 1), rows * CHUNK_BYTES // max(size_bytes, 1))
-    return max(1, min(max(usual, MIN_CHUNK_ROWS), rows * LARGEST_CHUNK_BYTES // max(size_bytes, 1)))

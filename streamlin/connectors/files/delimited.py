@@ -9,6 +9,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,16 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from streamlin.connectors.files.chunk import Chunk
-from streamlin.connectors.files.layout import Layout
-from streamlin.connectors.files.numbers import Numbers, matches
-from streamlin.errors import UserError
+from streamlin.connectors.files.layout import TableLayout
+from streamlin.connectors.files.numbers import Numbers, as_floats, matches, plain_floats
+from streamlin.connectors.files.streams import check_utf8
 from streamlin.events.batch import BadRecord, Rejection
 from streamlin.events.limits import MAX_RECORD_BYTES, MAX_TEXT_BYTES
-from streamlin.native.arrow import string_array, values_of
+from streamlin.native.arrow import single_array, string_array, values_of
 
 TOTALS = re.compile(rb'(?i)[\s",;|]*(grand |sub)?(totals?|sum|summe|gesamt):?[ "]*[\t,;|]')
+FLOAT, STRING = pa.float64(), pa.string()
+SHARED_BYTES = 1 << 20
 
 
 class Unfinished(Exception):
@@ -52,9 +55,11 @@ class Lines:
 
 
 class Delimited:
-    """Reads the lines below a header into tables: of strings, but for the `floats` if they are."""
+    """Reads the lines below a header into tables, of floats where `features` hold numbers."""
 
-    def __init__(self, layout: Layout, header: bytes, numbers: Numbers, floats: set[str]) -> None:
+    def __init__(
+        self, layout: TableLayout, header: bytes, numbers: Numbers, features: set[str]
+    ) -> None:
         self._layout, self._header, self._numbers = layout, header, numbers
         self._delimiter, self._width = layout.delimiter, len(layout.names)
         self._blank = f' \t\n"{layout.delimiter}'.encode()
@@ -63,11 +68,11 @@ class Delimited:
         self._well_quoted = rf"^{cell}({delimiter}{cell})*\n$"
         self._kept = {str(i): name for i, name in enumerate(layout.names) if name is not None}
         self._columns = [str(index) for index in range(self._width)]
-        self._parsing = arrow_csv.ParseOptions(
-            delimiter=self._delimiter, quote_char=layout.quoted and '"', newlines_in_values=True
-        )
-        self._strings = self._converting(set())
-        self._typed = self._converting(floats) if floats else None
+        self._features = features
+        self._numeric = features.intersection(layout.numeric())
+        """The columns that are expected to hold numbers."""
+        self._parsed = set(self._numeric)
+        """Those that have held nothing else, which pyarrow converts as it parses."""
 
     def read(self, blocks: Iterator[bytes]) -> Iterator[Chunk]:
         rest, first, final = b"", self._layout.lines_above + 1, False
@@ -84,7 +89,8 @@ class Delimited:
                 chunk, used = self._chunk(lines, odd)
             rest, first = lines.span(used, len(lines)), first + used
             if chunk.end:
-                yield chunk
+                # What is left after the last block has waited in vain for a quote mark, say.
+                yield from replace(chunk, tail="record" if final else None).parts()
 
     def _odd_lines(self, lines: Lines) -> np.ndarray:
         """Flag the lines that pyarrow would accept and misread."""
@@ -145,34 +151,50 @@ class Delimited:
         return Chunk(self._table(text, places), places, bad), used
 
     def _table(self, text: bytes, places: np.ndarray) -> pa.Table:
-        if self._numbers.may_be_in(text):
-            return self._numbers.plain(self._parse(text, self._strings), places)
-        if self._typed:
-            # Only a short cut: a number means the same as its spelling, but for a spelled NaN.
+        """Floats are only a short cut: a number means the same as its spelling."""
+        is_formatted, table = self._numbers.may_be_in(text), None
+        if self._parsed:
             with contextlib.suppress(pa.ArrowInvalid):
-                table = self._parse(text, self._typed)
-                if not ((b"n" in text or b"N" in text) and _has_nan(table)):
-                    return table
-        table = self._parse(text, self._strings)
-        self._typed = None
-        return table
+                table = self._parse(text, self._parsed)
+        if (
+            table is None
+            or (is_formatted and self._numbers.may_be_among(table))
+            or ((b"n" in text or b"N" in text) and _has_nan(table))
+        ):
+            table = self._parse(text, set())
+            self._parsed = {
+                name for name in self._parsed if plain_floats(single_array(table[name])) is not None
+            }
+            if is_formatted:
+                table = self._numbers.plain(table, places)
+            if rewritten := self._numbers.rewritten:
+                self._numeric, self._parsed = self._numeric | rewritten & self._features, set()
+        elif self._parsed == self._numeric:
+            return table
+        columns = [
+            as_floats(single_array(column))
+            if name in self._numeric and column.type == STRING
+            else single_array(column)
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        ]
+        return pa.Table.from_arrays(columns, table.column_names)
 
-    def _converting(self, floats: set[str]) -> arrow_csv.ConvertOptions:
-        kept = self._kept.items()
-        return arrow_csv.ConvertOptions(
-            check_utf8=False,
-            column_types={
-                key: pa.float64() if name in floats else pa.string() for key, name in kept
-            },
-            include_columns=list(self._kept),
-            null_values=[""],
-        )
-
-    def _parse(self, text: bytes, converting: arrow_csv.ConvertOptions) -> pa.Table:
+    def _parse(self, text: bytes, floats: set[str]) -> pa.Table:
+        """Parsing is the slowest stage of a replay, so two threads share a large block."""
+        has_quotes = self._layout.quoted and b'"' in text
+        is_shared = len(text) >= SHARED_BYTES and not has_quotes
+        block_bytes = text.find(b"\n", len(text) // 2 if is_shared else -1) + 1
         reading = arrow_csv.ReadOptions(
-            use_threads=False, block_size=len(text) + 1, column_names=self._columns
+            use_threads=is_shared, block_size=block_bytes, column_names=self._columns
         )
-        table = arrow_csv.read_csv(pa.BufferReader(text), reading, self._parsing, converting)
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self._delimiter, quote_char=has_quotes and '"', newlines_in_values=has_quotes
+        )
+        kinds = {key: FLOAT if name in floats else STRING for key, name in self._kept.items()}
+        converting = arrow_csv.ConvertOptions(
+            check_utf8=False, column_types=kinds, include_columns=list(kinds), null_values=[""]
+        )
+        table = arrow_csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
         return table.rename_columns(list(self._kept.values()))
 
     def _regular(self, cells: list[str]) -> bytes:
@@ -234,16 +256,5 @@ class Delimited:
 
 
 def _has_nan(table: pa.Table) -> bool:
-    floats = (column.chunk(0) for column in table.columns if column.type == pa.float64())
+    floats = (a for c in table.columns if c.type == FLOAT for a in c.chunks if len(a))
     return any(math.isnan(values_of(column, np.float64).min()) for column in floats)
-
-
-def check_utf8(block: bytes, first_line: int) -> None:
-    try:
-        block.isascii() or block.decode()
-    except UnicodeDecodeError as error:
-        line = first_line + block.count(b"\n", 0, error.start)
-        raise UserError(
-            f"line {line:,} is not UTF-8 (byte 0x{block[error.start]:02x}): name the file's "
-            "encoding with --encoding, such as cp1252 for Western Windows"
-        ) from None

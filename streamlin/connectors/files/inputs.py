@@ -13,22 +13,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from streamlin.connectors.files import columnar, json_files
-from streamlin.connectors.files.chunk import Chunk
-from streamlin.connectors.files.delimited import Delimited, check_utf8
-from streamlin.connectors.files.layout import Layout, find_layout
+from streamlin.connectors.files import columnar, json_files, research_formats
+from streamlin.connectors.files.chunk import Chunk, with_tail
+from streamlin.connectors.files.delimited import Delimited
+from streamlin.connectors.files.layout import TableLayout, find_layout
 from streamlin.connectors.files.numbers import Numbers
 from streamlin.connectors.files.remarks import remark
-from streamlin.connectors.files.streams import Text, unpacked, whole_lines
+from streamlin.connectors.files.streams import Text, check_utf8, unpacked, whole_lines
 from streamlin.errors import UserError
+from streamlin.settings.events import field_key, with_parents
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+TABLE_SUFFIXES = {".csv", ".tsv"}
+LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 TELLING_BYTES = 16
 SAMPLE_LINES = 50
-BYTES_PER_COLUMN = 4 << 10
-"""Each column costs some Python in every block, which a wide table must spread over more rows."""
+BLOCK_LINES = 16_384
+"""Each block, and each column in it, costs some Python, which must be spread over enough rows."""
 LARGEST_BLOCK_BYTES = 8 << 20
 
 log = logging.getLogger(__name__)
@@ -63,7 +66,7 @@ class Input:
         self._is_new = True
         features = settings.features
         named = (settings.events.id, *features.ignore, *features.categorical, *features.text)
-        self._verbatim = {name.lower() for name in named}
+        self._verbatim = set(map(field_key, named))
 
     def keep(self) -> None:
         """Copy a pipe to a temporary file, so that it can be read again."""
@@ -98,25 +101,45 @@ class Input:
             raise UserError("it is empty")
         if head.startswith((columnar.PARQUET, columnar.ARROW_FILE, columnar.ARROW_STREAM)):
             return self._columnar(contents, head, seekable=bool(self.size) and not packed)
-        text = Text(contents, self._options.encoding, live=self.size is None and not packed)
+        size = None if packed else self.size
+        text = Text(contents, self._options.encoding, not (self.size or packed), size)
         rest, first = iter(text), b""
         for block in rest:
             if len(first := first + block) >= TELLING_BYTES:
                 break
-        blocks = itertools.chain([first], rest)
-        if not self._is_json(first):
-            return self._table(text, whole_lines(blocks))
+        wanted = BLOCK_LINES * len(first) // (first.count(b"\n") + 1)
+        text.block_bytes = max(text.block_bytes, min(wanted, LARGEST_BLOCK_BYTES))
+        chunks = self._text(first, itertools.chain([first], rest))
+        if size and self.unit == "line":
+            return chunks if self.has_line_break(size) else with_tail(chunks)
+        return chunks
+
+    def has_line_break(self, offset: int) -> bool:
+        """Whether a line of the file ends at this byte, or starts there."""
+        with open(self._copy.name if self._copy else self.path, "rb") as file:
+            before = file.read(offset - file.seek(max(offset - 4, 0)))
+            after = file.read(min(4, (self.size or 0) - offset))
+        # UTF-16 and UTF-32 pad a line break with zeros.
+        return not {*before.strip(b"\0")[-1:], *after.strip(b"\0")[:1]}.isdisjoint(b"\r\n")
+
+    def _text(self, first: bytes, blocks: Iterator[bytes]) -> Iterator[Chunk]:
+        suffixes = {suffix.lower() for suffix in Path(self.path).suffixes[-2:]}
+        label = self._settings.events.label
+        is_table = suffixes & TABLE_SUFFIXES or self._options.columns or self._options.delimiter
+        if ".arff" in suffixes or research_formats.LOOKS_LIKE_ARFF.match(first):
+            arff = research_formats.Arff(whole_lines(blocks), label)
+            self.columns = arff.names
+            return arff.chunks()
+        looks_sparse = not is_table and research_formats.LOOKS_LIKE_LIBSVM.match(first)
+        if suffixes & LIBSVM_SUFFIXES or looks_sparse:
+            return research_formats.read_libsvm(whole_lines(blocks), label)
+        looks_json = not is_table and json_files.LOOKS_LIKE_JSON.search(first, 0, 4096)
+        if not (suffixes & JSON_SUFFIXES or first.startswith(b'{"') or looks_json):
+            return self._table(whole_lines(blocks))
         if json_files.FREE_LAYOUT.match(first):
             self.unit = "item"
             return json_files.read_items(blocks)
         return json_files.read_lines(blocks)
-
-    def _is_json(self, first: bytes) -> bool:
-        suffixes = {suffix.lower() for suffix in Path(self.path).suffixes[-2:]}
-        if suffixes & {".csv", ".tsv"} or self._options.columns or self._options.delimiter:
-            return not suffixes.isdisjoint(JSON_SUFFIXES) or first.startswith(b'{"')
-        looks = json_files.LOOKS_LIKE_JSON.search(first, 0, 4096)
-        return bool(suffixes & JSON_SUFFIXES or looks)
 
     def _columnar(self, contents: Any, head: bytes, seekable: bool) -> Iterator[Chunk]:
         self.unit = "row"
@@ -131,25 +154,24 @@ class Input:
                 self.columns = self.columns or chunk.records.column_names
                 yield chunk
 
-    def _table(self, text: Text, blocks: Iterator[bytes]) -> Iterator[Chunk]:
+    def _table(self, blocks: Iterator[bytes]) -> Iterator[Chunk]:
         sample, layout = self._sample(blocks)
         if layout is None:
             raise UserError("it is empty")
         self.columns = [name for name in layout.names if name is not None]
         if layout.title_lines > 0 and self._is_new:
             log.info("%s: the header is line %d", self.name, layout.lines_above)
-        wanted = BYTES_PER_COLUMN * len(layout.names)
-        text.block_bytes = max(text.block_bytes, min(wanted, LARGEST_BLOCK_BYTES))
         *above, below = sample.split(b"\n", layout.lines_above)
-        numbers = Numbers(layout.delimiter, self._options.decimal, self._verbatim)
+        verbatim = {name for name in self.columns if with_parents(name) & self._verbatim}
+        numbers = Numbers(layout.delimiter, self._options.decimal, verbatim)
         events = self._settings.events
-        roles = (events.label, events.weight, events.time)
-        texts = self._verbatim | {role.lower() for role in roles if role}
-        floats = {name for name in layout.numeric() if self._typed and name.lower() not in texts}
-        reader = Delimited(layout, above[-1] + b"\n" if above else b"", numbers, floats)
+        roles = {role.lower() for role in (events.label, events.weight, events.time) if role}
+        features = {name for name in self.columns if name.lower() not in roles} - verbatim
+        header = above[-1] + b"\n" if above else b""
+        reader = Delimited(layout, header, numbers, features if self._typed else set())
         return reader.read(itertools.chain([below], blocks))
 
-    def _sample(self, blocks: Iterator[bytes]) -> tuple[bytes, Layout | None]:
+    def _sample(self, blocks: Iterator[bytes]) -> tuple[bytes, TableLayout | None]:
         """The first lines and their layout. A slow pipe is not kept waiting once that is plain."""
         sample, label = b"", self._settings.events.label.lower()
         for block in blocks:

@@ -24,12 +24,15 @@ _read_value = json.JSONDecoder(parse_float=len, parse_int=len, strict=False).raw
 
 
 def read_lines(blocks: Iterable[bytes]) -> Iterator[Chunk]:
+    """A record may keep its line break."""
     first = 1
     for block in whole_lines(blocks):
-        lines = [line.strip(b"\n \t,") for line in io.BytesIO(block)]
+        lines = io.BytesIO(block).readlines()
         places = np.arange(first, first + len(lines))
         first += len(lines)
-        if not all(lines):
+        ends = np.fromiter(map(len, lines), np.int64, len(lines)).cumsum()
+        if (np.frombuffer(block, np.uint8).take(ends - 2, mode="clip") != ord("}")).any():
+            lines = [line.strip(b"\n \t,") for line in lines]
             places, lines = places[[bool(line) for line in lines]], list(filter(None, lines))
         yield Chunk(lines, places)
 

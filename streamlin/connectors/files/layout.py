@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamlin.errors import UserError
+from streamlin.events.labels import MISSING
 from streamlin.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
 from streamlin.settings.events import EventOptions
 from streamlin.settings.files import FileOptions
@@ -32,7 +33,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     delimiter: str
     quoted: bool
     """Whether quote marks wrap cells. If not, they are all part of the text."""
@@ -46,16 +47,20 @@ class Layout:
     """The first rows of data."""
 
     def numeric(self) -> list[str]:
-        """The columns that start with nothing but numbers."""
+        """The columns that start with nothing but numbers and missing values."""
         columns = zip(self.names, zip(*self.rows, strict=True), strict=False)
         return [
             name
             for name, cells in columns
-            if name and any(cells) and all(map(NUMBER.fullmatch, filter(None, cells)))
+            if name and any(map(NUMBER.fullmatch, cells)) and all(map(_is_number_or_missing, cells))
         ]
 
 
-def find_layout(sample: str, options: FileOptions, events: EventOptions) -> Layout | None:
+def _is_number_or_missing(cell: str) -> bool:
+    return not cell or bool(NUMBER.fullmatch(cell)) or cell.lower() in MISSING
+
+
+def find_layout(sample: str, options: FileOptions, events: EventOptions) -> TableLayout | None:
     """None if the sample holds no row."""
     stated = re.match(r'"?sep=(.)"?\n', sample, re.IGNORECASE)
     delimiters = options.separator or (stated[1] if stated else DELIMITERS)
@@ -73,7 +78,9 @@ def find_layout(sample: str, options: FileOptions, events: EventOptions) -> Layo
     else:
         header = _header(rows, width, known)
         data = [row.cells for row in rows if row.first_line > header.last_line]
-        names = _fitted(header.cells, data, delimiter)
+        starts = [line[:1] for line in sample[:SAMPLE_CHARACTERS].split("\n")]
+        quotes_text = starts[header.first_line - 1 : header.last_line + 1] == ['"', '"']
+        names = _fitted(header.cells, data, delimiter, quotes_text)
         _check_header(header, known)
     below = [row for row in rows if row.first_line > header.last_line]
     below = [row for row in below if len(row.cells) == len(names)]
@@ -81,7 +88,7 @@ def find_layout(sample: str, options: FileOptions, events: EventOptions) -> Layo
     units = below.pop(0).first_line if _starts_with_units(below, names, events.label) else None
     titles = sum(row.last_line < header.first_line for row in rows) - bool(stated)
     data = [row.cells for row in below]
-    return Layout(delimiter, quoted[delimiter], columns, header.last_line, titles, units, data)
+    return TableLayout(delimiter, quoted[delimiter], columns, header.last_line, titles, units, data)
 
 
 def _tabs_are_quoted(sample: str) -> bool:
@@ -142,7 +149,7 @@ def _header(rows: list[Row], width: int, known: set[str]) -> Row:
         index
         for index, row in enumerate(rows)
         if (len(row.cells) >= width - 1 and _filled(row) > fullest / 2)
-        or (_names(row) & known and _filled(row) > 2)
+        or (_names(row) & known and _filled(row) > (2 if _has_number(row) else 1))
     )
     for index, row in enumerate(rows[start:], start):
         if named := _names(row) & known:
@@ -168,7 +175,9 @@ def _check_header(header: Row, known: set[str]) -> None:
         )
 
 
-def _fitted(names: list[str], rows: list[list[str]], delimiter: str) -> list[str]:
+def _fitted(
+    names: list[str], rows: list[list[str]], delimiter: str, quotes_text: bool
+) -> list[str]:
     """Square the header with rows that end in a delimiter, or start with R's row names."""
     widths = Counter(map(len, rows))
     width = max(widths, key=widths.__getitem__, default=len(names))
@@ -177,17 +186,28 @@ def _fitted(names: list[str], rows: list[list[str]], delimiter: str) -> list[str
     if not any(any(row[len(names) :]) for row in rows if len(row) == width):
         return names + [""] * (width - len(names))
     row_names = {row[0] for row in rows if len(row) == len(names) + 1}
-    # Among commas, one cell too many is more likely a decimal comma without its quotes.
-    return ["", *names] if len(row_names) == len(rows) > 2 and delimiter != "," else names
+    # Among commas, one cell too many is more likely a decimal comma without its quotes, unless
+    # the writer is seen to quote, or to use decimal points.
+    has_points = any("." in cell and NUMBER.fullmatch(cell) for row in rows for cell in row)
+    is_plain = quotes_text or (len(rows) > 2 and (delimiter != "," or has_points))
+    return ["", *names] if len(row_names) == len(rows) and is_plain else names
 
 
 def _named(rows: list[Row], width: int, names: list[str]) -> tuple[list[str], Row]:
     """The names that the user gave, and the header that they replace if there is one."""
     fitting = [row for row in rows if len(row.cells) == width]
-    if width < len(names) or any(any(row.cells[len(names) :]) for row in fitting):
+    overflowing = sum(any(row.cells[len(names) :]) for row in fitting)
+    if width < len(names) or 2 * overflowing >= len(fitting):
         raise UserError(f"--columns names {len(names)} columns, but its rows have {width}")
     first, others = fitting[0], fitting[1:]
-    repeated = _names(first) >= {name.lower() for name in names}
+    # A value may spell its column's name too, but then it comes again.
+    repeated = _names(first) >= {name.lower() for name in names} or any(
+        name
+        and not NUMBER.fullmatch(name)
+        and first.cells[column].lower() == name.lower()
+        and all(row.cells[column] != first.cells[column] for row in others)
+        for column, name in enumerate(names)
+    )
     is_header = repeated or (_words_over_numbers(first, others) > 1 and all(first.cells))
     return names + [""] * (width - len(names)), first if is_header else Row([], 0, 0)
 
@@ -197,7 +217,7 @@ def _words_over_numbers(row: Row, below: list[Row]) -> int:
     if _has_number(row) or len(below) < 2:
         return 0
     return sum(
-        cell.lower() not in ("", "?", "na", "n/a", "nan", "null")
+        not _is_number_or_missing(cell)
         and all(NUMBER.fullmatch(other.cells[column]) for other in below)
         for column, cell in enumerate(row.cells)
     )

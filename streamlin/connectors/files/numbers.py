@@ -9,10 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlin.errors import UserError
-from streamlin.native.arrow import number_array, single_array, strings_of, text_of
+from streamlin.events.labels import MISSING
+from streamlin.native.arrow import (
+    number_array,
+    single_array,
+    string_array,
+    strings_of,
+    text_of,
+    values_of,
+)
 
 CURRENCY = "[$£¥€₹]"
 BLANK = r"(?i)^\s*(\?|-|#?n/?a|nan|null)?\s*$"
+SPELLED_MISSING = rf"(?i)^\s*({'|'.join(map(re.escape, sorted(MISSING)))}|\s)\s*$"
 PLAIN = {".": r"^\s*(-?\d+(\.\d+)?)?\s*$", ",": r"^\s*(-?\d+(,\d+)?)?\s*$"}
 TELLING_ROWS = 50
 """Fewer, as a slow pipe gives, do not settle that a column holds text."""
@@ -68,12 +77,24 @@ class Numbers:
     def _everywhere(self) -> bool:
         return self._subtle or self._file_mark == ","
 
+    def may_be_among(self, table: pa.Table) -> bool:
+        """Whether a table's strings might be rewritten, if its other columns are plain numbers."""
+        return self._everywhere or any(
+            _has_signs(single_array(table[name]))
+            for name, kind in zip(table.column_names, table.schema.types, strict=True)
+            if kind == pa.string() and self._marks.get(name) != "" and name not in self._verbatim
+        )
+
+    @property
+    def rewritten(self) -> set[str]:
+        return {name for name, mark in self._marks.items() if mark}
+
     def plain(self, table: pa.Table, lines: np.ndarray) -> pa.Table:
         columns = dict(zip(table.column_names, map(single_array, table.columns), strict=True))
         open_columns = {
             name: column
             for name, column in columns.items()
-            if self._marks.get(name) != "" and name.lower() not in self._verbatim
+            if self._marks.get(name) != "" and name not in self._verbatim
         }
         odd = [
             name for name, column in open_columns.items() if self._everywhere or _has_signs(column)
@@ -119,6 +140,24 @@ class Numbers:
         elif self._file_mark:
             self._marks[name] = self._file_mark
         return self._marks.get(name, ".")
+
+
+def plain_floats(strings: pa.StringArray) -> pa.Array | None:
+    """None unless each cell is empty or a number as Arrow reads it, but not NaN."""
+    try:
+        numbers = string_array(*text_of(strings)).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isnan(values_of(numbers, np.float64)).any() else numbers
+
+
+def as_floats(strings: pa.StringArray) -> pa.Array:
+    """The strings as numbers, unless one is text. A spelled missing value becomes infinity, which
+    is missing too and, unlike an empty cell, shows that the row is an event."""
+    if (numbers := plain_floats(strings)) is None:
+        spelled = pc.replace_substring_regex(strings, SPELLED_MISSING, "inf")
+        numbers = plain_floats(pc.ascii_trim_whitespace(spelled))
+    return strings if numbers is None else numbers
 
 
 def _has_signs(column: pa.StringArray) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import crc32c
 import msgspec
 
+from streamlin.connectors.files.chunk import Tail
 from streamlin.connectors.files.inputs import Input
 from streamlin.connectors.files.streams import BLOCK_BYTES
 from streamlin.errors import UserError
@@ -27,6 +28,9 @@ class Position(msgspec.Struct):
     done: int = 0
     """The last line, row or item that has been learned."""
     finished: bool = False
+    tail: Tail | None = None
+    """What had not been closed at the file's end."""
+    tail_line: int = 0
 
 
 class Positions:
@@ -34,6 +38,11 @@ class Positions:
         self._known = msgspec.convert(saved, list[Position])
         self._label = label.lower()
         self._current: list[Position] = []
+        self._notes: list[tuple[int, str]] = []
+        self.recognised: set[int] = set()
+        """The saved checksums of the files that have been met again."""
+        self.outgrown: set[int] = set()
+        """Those of them whose last line has since grown."""
 
     def of(self, source: Input) -> Position:
         """A pipe cannot be known again, so it always starts from its beginning."""
@@ -47,8 +56,7 @@ class Positions:
         position = Position(path, source.size, checksums[source.size], self._label)
         if starts:
             start = max(starts, key=lambda position: position.done)
-            position.unit, position.done = start.unit, start.done
-            log.info("%s: learned before up to %s %d", source.name, start.unit, start.done)
+            self._resume(source, start, position)
             self._known = [p for p in self._known if p is not start]
         elif earlier := [p for p in known if p.path == path and p.done]:
             last = earlier[-1]
@@ -57,9 +65,27 @@ class Positions:
                     f"{source.name} has changed since it was learned up to {last.unit} "
                     f"{last.done:,}: save the rest under another name, or use another --state"
                 )
-            log.info("%s has other contents than before: learning it as a new file", source.name)
+            note = f"{source.name} has other contents than before: learning it as a new file"
+            self._notes.append((logging.INFO, note))
         self._current.append(position)
         return position
+
+    def _resume(self, source: Input, start: Position, position: Position) -> None:
+        self.recognised.add(start.checksum)
+        position.unit, position.done = start.unit, start.done
+        if start.size_bytes == source.size:
+            position.tail, position.tail_line = start.tail, start.tail_line
+        elif start.tail == "record" or (start.tail and not source.has_line_break(start.size_bytes)):
+            self.outgrown.add(start.checksum)
+            position.done = start.tail_line - 1
+            note = f"line {start.tail_line} was half written when it was read, and is read again"
+            self._notes.append((logging.WARNING, f"{source.name}: {note}"))
+        note = f"{source.name}: learned before up to {start.unit} {position.done}"
+        self._notes.append((logging.INFO, note))
+
+    def tell(self) -> None:
+        for level, note in self._notes:
+            log.log(level, "%s", note)
 
     def saved(self) -> list[dict[str, Any]]:
         return msgspec.to_builtins([p for p in self._known + self._current if p.done])

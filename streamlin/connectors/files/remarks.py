@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from streamlin.connectors.files.rows import Records, json_records
 
@@ -25,6 +26,10 @@ log = logging.getLogger(__name__)
 def remark(source: str, records: Records, settled: set[str]) -> None:
     """`settled` names the fields, in lower case, about which the user has already decided."""
     fields = defaultdict(list)
+    if not isinstance(records, list):
+        records = records.select(
+            [at for at, kind in enumerate(records.schema.types) if kind != pa.float64()]
+        )
     with contextlib.suppress(ValueError, RecursionError):  # The decoder reports those.
         for record in json_records(records[:SAMPLE_RECORDS]):
             for name, text in _strings(msgspec.json.decode(record)):

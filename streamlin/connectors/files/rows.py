@@ -6,11 +6,12 @@ import msgspec
 import pyarrow as pa
 
 from streamlin.errors import UserError
+from streamlin.events.decode.arrow_types import plain_table
 
 Records: TypeAlias = pa.Table | list[bytes]
 """Events as a table, or as one JSON text each."""
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode = msgspec.json.Encoder().encode
 
 
 def json_records(records: Records) -> list[bytes]:
@@ -19,6 +20,7 @@ def json_records(records: Records) -> list[bytes]:
     # Beside `x`, a null is left out: a late label is then only an id and a label.
     sparse = any(field.name == "x" and pa.types.is_struct(field.type) for field in records.schema)
     try:
+        records = plain_table(records) if len(records) else records
         return list(map(_encode, _objects(records.column_names, records.columns, sparse)))
     except (TypeError, ValueError) as error:
         raise UserError(f"a column cannot be written as JSON: {error}") from None
@@ -39,12 +41,8 @@ def _objects(names: list[str], columns: list[pa.ChunkedArray], sparse: bool) -> 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
     kind = column.type
-    if pa.types.is_fixed_size_binary(kind) or kind in (pa.binary(), pa.large_binary()):
-        return [
-            None if item is None else item.decode(errors="replace") for item in column.to_pylist()
-        ]
-    if pa.types.is_timestamp(kind):
-        column = column.cast(pa.string())
+    if pa.types.is_dictionary(kind):
+        column = column.cast(kind.value_type)
     if not pa.types.is_struct(kind) or not kind.num_fields:
         return column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_nested(kind) else None)
     objects = _objects(kind.names, column.flatten(), sparse=False)

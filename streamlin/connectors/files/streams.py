@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import lz4.frame
-import zstandard
+import pyarrow as pa
 
 from streamlin.errors import UserError
 from streamlin.events.limits import MAX_RECORD_BYTES
@@ -43,38 +43,11 @@ def _workbook(file: Any) -> Any:
     raise UserError("this is a spreadsheet: save it as CSV")
 
 
-class _Zstandard(io.RawIOBase):
-    """The library's own reader takes a cut-off file for a whole one."""
-
-    def __init__(self, file: Any) -> None:
-        self._file, self._ready = file, io.BytesIO()
-        self._frame = zstandard.ZstdDecompressor().decompressobj()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (size := self._ready.readinto(buffer)):
-            # Little at a time, since a few bytes can stand for megabytes.
-            data = self._frame.unused_data or self._file.read(4096)
-            if not data and self._frame.eof:
-                break
-            if not data:
-                raise EOFError("the compressed data ends early")
-            if self._frame.eof:
-                self._frame = zstandard.ZstdDecompressor().decompressobj()
-            try:
-                self._ready = io.BytesIO(self._frame.decompress(data))
-            except zstandard.ZstdError as error:
-                raise OSError(error) from None
-        return size
-
-
 OPENERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(_Zstandard(file)),
+    b"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
     b"\x04\x22\x4d\x18": lz4.frame.open,
     b"PK\x03\x04": _only_member,
     b"\xd0\xcf\x11\xe0": _workbook,
@@ -99,9 +72,12 @@ def unpacked(file: io.BufferedReader) -> Iterator[io.BufferedReader]:
 class Text:
     """Iterates over blocks of UTF-8 in which every line ends in a line feed."""
 
-    def __init__(self, stream: io.BufferedReader, encoding: str | None, live: bool) -> None:
+    def __init__(
+        self, stream: io.BufferedReader, encoding: str | None, live: bool, size: int | None = None
+    ) -> None:
+        """What is added to a file beyond its `size` is left for a later run."""
         self.block_bytes = BLOCK_BYTES
-        self._stream, self._live = stream, live
+        self._stream, self._live, self._size = stream, live, size
         self._encoding = codecs.lookup(encoding or _marked_encoding(stream.peek(4))).name
 
     def __iter__(self) -> Iterator[bytes]:
@@ -129,6 +105,8 @@ class Text:
 
     def _read(self) -> bytes:
         """A whole block; from a pipe, what comes within a moment of its first byte."""
+        if self._size:
+            return self._stream.read(min(self.block_bytes, self._size - self._stream.tell()))
         if not self._live:
             return self._stream.read(self.block_bytes)
         parts = [self._stream.read1(self.block_bytes)]
@@ -156,7 +134,8 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         elif len(rest) <= MAX_RECORD_BYTES:
             rest += block
     if rest := rest.removesuffix(b"\x1a"):  # The end-of-file mark of `copy a+b` on Windows.
-        yield _unmarked(rest + b"\n")
+        # A line that is still being written may end within a character.
+        yield _unmarked(rest[: codecs.utf_8_decode(rest, "replace")[1]] + b"\n")
 
 
 def _unmarked(lines: bytes) -> bytes:
@@ -164,3 +143,14 @@ def _unmarked(lines: bytes) -> bytes:
     if codecs.BOM_UTF8[0] not in lines:
         return lines
     return lines.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+
+
+def check_utf8(block: bytes, first_line: int) -> None:
+    try:
+        block.isascii() or block.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + block.count(b"\n", 0, error.start)
+        raise UserError(
+            f"line {line:,} is not UTF-8 (byte 0x{block[error.start]:02x}): name the file's "
+            "encoding with --encoding, such as cp1252 for Western Windows"
+        ) from None

@@ -6,8 +6,9 @@ import gzip
 import itertools
 import lzma
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,24 +16,27 @@ import lz4.frame
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import zstandard
 from pyarrow import csv
 
 from streamlin.connectors.files.rows import Records, json_records
 from streamlin.errors import UserError
+from streamlin.events.decode.arrow_types import BINARY, TEXT
 from streamlin.native.arrow import single_array, strings_of, text_of
+from streamlin.settings.base import Given
 
 COMPRESSORS: dict[str, Any] = {
     ".gz": lambda path, mode: gzip.open(path, mode, compresslevel=1),  # noqa: SIM115
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": zstandard.open,
+    ".zst": lambda path, mode: pa.CompressedOutputStream(open(path, mode), "zstd"),  # noqa: SIM115
     ".lz4": lz4.frame.open,
 }
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+STATE_FILES = re.compile(r"checkpoint(\.\w+)?$|lock$|waiting\b|history\b")
 GROUP_BYTES = 32 << 20
 FORMULA_STARTS = list(b"=+-@\t\r\n ")
-FORMULA = r"^(\s*[=@]|[\t\r\n]|\s*[-+](.*[^\d.]|.*\..*\.))"
+FORMULA = r"^(\s*[=@]|[\t\r\n]|\s*[-+].)"
+NUMBER = r"(?i)^ *[-+]((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity) *$"
 
 
 @contextlib.contextmanager
@@ -46,79 +50,127 @@ def created(path: str | None, mode: str = "wb") -> Iterator[IO[bytes]]:
             yield file
 
 
-def check_output(output: str | None, inputs: Iterable[str], flag: str) -> None:
-    """Find out before the work, not after it."""
-    if output and not Path(output).parent.is_dir():
-        raise UserError(f"{flag} {output}: there is no folder {Path(output).parent}")
-    if output and os.path.isfile(output):
-        for path in inputs:
-            if os.path.samestat(os.stat(0 if path == "-" else path), os.stat(output)):
-                raise UserError(f"{flag} {output} would overwrite the input: name another file")
+def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str], given: Given) -> None:
+    """Find out before the work that each flag's file can be written, and destroys no other."""
+    read = [*inputs, *filter(None, [given.get("config")])]
+    taken = {_identity(0 if path == "-" else path): "the input" for path in read}
+    state = os.path.realpath(given["state"]) if given.get("state") else None
+    for flag, output in outputs.items():
+        if output in (None, "", "-"):
+            continue
+        path = Path(os.path.realpath(str(output)))
+        if path.is_dir() or str(path) == state:
+            raise UserError(f"{flag} {output} is a folder: name a file")
+        if not path.parent.is_dir():
+            raise UserError(f"{flag} {output}: there is no folder {Path(str(output)).parent}")
+        if state and path.is_relative_to(state) and STATE_FILES.match(os.path.relpath(path, state)):
+            raise UserError(f"{flag} {output} would overwrite the state: name another file")
+        if path.is_file() or not os.path.exists(str(output)):
+            if (identity := _identity(path)) in taken:
+                raise UserError(
+                    f"{flag} {output} would overwrite {taken[identity]}: name another file"
+                )
+            taken[identity] = f"the file of {flag}"
+
+
+def _identity(path: str | Path | int) -> object:
+    """What all the names of one file have in common."""
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        return path
+    return found.st_dev, found.st_ino
 
 
 def write_events(blocks: Iterable[Records], path: str | None) -> None:
+    with event_file(path) as write:
+        for block in blocks:
+            write(block)
+
+
+@contextlib.contextmanager
+def event_file(path: str | None) -> Iterator[Callable[[Records], None]]:
+    """Gives a function that writes a block of events."""
     suffixes = [suffix.lower() for suffix in Path(path or "-").suffixes]
     suffix = next((suffix for suffix in reversed(suffixes) if suffix not in COMPRESSORS), "")
-    blocks = filter(len, blocks)
-    with created(path) as file:
-        try:
-            if suffix in DELIMITERS:
-                for index, table in enumerate(map(_flat, blocks)):
-                    write_csv(file, table, header=index == 0, delimiter=DELIMITERS[suffix])
-            elif suffix in (".parquet", ".arrow", ".feather"):
-                _write_columnar(file, _grouped(map(_flat, blocks)), suffix == ".parquet")
-            else:
-                for records in map(json_records, blocks):
-                    _write_lines(file, records)
-        except pa.ArrowException as error:
-            raise UserError(f"a column cannot be written as {suffix}: {error}") from None
+    count = itertools.count()
+
+    def write(block: Records) -> None:
+        if not len(block):
+            return
+        if suffix in DELIMITERS:
+            write_csv(file, _flat(block), header=not next(count), delimiter=DELIMITERS[suffix])
+        elif suffix in (".parquet", ".arrow", ".feather"):
+            columnar.add(_flat(block))
+        else:
+            # Those from a file of indented JSON hold line breaks.
+            lines = (record.replace(b"\n", b" ") for record in json_records(block))
+            file.write(b"\n".join([*lines, b""]))
+            file.flush()
+
+    try:
+        with created(path) as file, contextlib.closing(_Columnar(file, suffix)) as columnar:
+            yield write
+    except pa.ArrowException as error:
+        raise UserError(f"a column cannot be written as {suffix}: {error}") from None
 
 
-def _write_lines(file: IO[bytes], records: list[bytes]) -> None:
-    # Those from a file of indented JSON hold line breaks.
-    file.write(b"\n".join([*(record.replace(b"\n", b" ") for record in records), b""]))
-    file.flush()
+class _Columnar:
+    """Writes Parquet or Arrow, in groups that are large enough to be read fast."""
+
+    def __init__(self, file: IO[bytes], suffix: str) -> None:
+        self._file, self._is_parquet = file, suffix == ".parquet"
+        self._writer: Any = None
+        self._group: list[pa.Table] = []
+        self._group_bytes = 0
+
+    def add(self, table: pa.Table) -> None:
+        self._group.append(table)
+        self._group_bytes += table.nbytes
+        if self._group_bytes >= GROUP_BYTES:
+            self._write_group()
+
+    def _write_group(self) -> None:
+        import pyarrow.parquet as pq
+
+        table, self._group, self._group_bytes = pa.concat_tables(self._group), [], 0
+        if self._writer is None and self._is_parquet:
+            repeating = [
+                field.name for field in table.schema if not pa.types.is_floating(field.type)
+            ]
+            self._writer = pq.ParquetWriter(self._file, table.schema, use_dictionary=repeating)
+        self._writer = self._writer or pa.ipc.new_file(self._file, table.schema)
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        if self._group:
+            self._write_group()
+        if self._writer:
+            self._writer.close()
 
 
 def _flat(table: Records) -> pa.Table:
     if isinstance(table, list):
         raise UserError("these are JSON records, which need not make a table: write a .jsonl file")
     table = table.flatten()
+    # Dictionaries may differ from block to block, which neither CSV nor an Arrow file can hold.
+    if any(map(pa.types.is_dictionary, table.schema.types)):
+        columns = [
+            c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c
+            for c in table.columns
+        ]
+        table = pa.Table.from_arrays(columns, table.column_names)
     return table.rename_columns([name.removeprefix("x.") for name in table.column_names])
-
-
-def _grouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    group, size = [], 0
-    for table in tables:
-        group.append(table)
-        if (size := size + table.nbytes) >= GROUP_BYTES:
-            yield pa.concat_tables(group)
-            group, size = [], 0
-    if group:
-        yield pa.concat_tables(group)
-
-
-def _write_columnar(file: IO[bytes], tables: Iterator[pa.Table], parquet: bool) -> None:
-    import pyarrow.parquet as pq
-
-    if (first := next(tables, None)) is None:
-        return
-    schema = first.schema
-    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with (
-        pq.ParquetWriter(file, schema, use_dictionary=repeating)
-        if parquet
-        else pa.ipc.new_file(file, schema)
-    ) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
 
 
 def write_csv(file: IO[bytes], table: pa.Table, header: bool, delimiter: str = ",") -> None:
     """Write rows in which no text can be taken for a formula."""
     columns = map(single_array, table.columns)
     table = pa.Table.from_arrays(
-        [_as_text(column) if column.type == pa.string() else column for column in columns],
+        [
+            _as_text(column.cast(pa.string())) if column.type in TEXT + BINARY else column
+            for column in columns
+        ],
         _as_text(strings_of(table.column_names)).to_pylist(),
     )
 
@@ -145,4 +197,5 @@ def _as_text(cells: pa.StringArray) -> pa.StringArray:
     offsets, text = text_of(cells)
     if not np.isin(text[offsets[:-1][np.diff(offsets) > 0]], FORMULA_STARTS).any():
         return cells
-    return pc.replace_substring_regex(cells, f"(?s){FORMULA}", r"'\0", max_replacements=1)
+    escaped = pc.replace_substring_regex(cells, f"(?s){FORMULA}", r"'\0", max_replacements=1)
+    return pc.if_else(pc.match_substring_regex(cells, NUMBER), cells, escaped)

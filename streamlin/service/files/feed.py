@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.inputs import Input
+from streamlin.errors import UserError
+from streamlin.settings.base import Given, build
+from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
 
 PLACES_PER_FILE = 1 << 40
@@ -20,20 +24,37 @@ def batch_events(settings: Settings) -> int:
 
 
 class Feed:
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self.inputs = inputs
-        self.skipped = [0] * len(inputs)
+    def __init__(self, events: Sequence[Input], labels: Sequence[Input] = ()) -> None:
+        self.inputs = [*events, *labels]
+        self.label_indices = range(len(events), len(self.inputs))
+        self.skipped = [0] * len(self.inputs)
         """For each file, the last place that is left out."""
 
-    def chunks(self) -> Iterator[Chunk]:
-        for source in self.inputs:
-            source.bytes_read = 0
-        for index, (source, skipped) in enumerate(zip(self.inputs, self.skipped, strict=True)):
-            for chunk in source.chunks():
+    @classmethod
+    def of(
+        cls, events: Sequence[str], labels: Sequence[str], given: Given, settings: Settings
+    ) -> "Feed":
+        if [*events, *labels].count("-") > 1:
+            raise UserError("standard input can be read only once")
+        options = build(FileOptions, given)
+        # The names of --columns are those of the events.
+        label_options = msgspec.structs.replace(options, columns=())
+        return cls(
+            [Input(path, options, settings) for path in events],
+            [Input(path, label_options, settings) for path in labels],
+        )
+
+    def chunks(self, indices: Sequence[int] | None = None) -> Iterator[Chunk]:
+        """Of the files at these indices; by default, of all that hold events."""
+        indices = indices or range(self.label_indices.start)
+        for index in indices:
+            self.inputs[index].bytes_read = 0
+        for index in indices:
+            skipped = self.skipped[index]
+            for chunk in self.inputs[index].chunks():
                 if chunk.end > skipped:
-                    yield (chunk.after(skipped) if skipped else chunk).shifted(
-                        index * PLACES_PER_FILE
-                    )
+                    rest = chunk.after(skipped) if skipped else chunk
+                    yield rest.shifted(index * PLACES_PER_FILE)
 
     @property
     def input_names(self) -> list[str]:

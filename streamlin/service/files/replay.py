@@ -1,10 +1,9 @@
 """Test-then-train over files."""
 
-import contextlib
+import functools
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -19,10 +18,11 @@ from streamlin.events.batch import Batch, Rejection
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline, Prepared
 from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.label_files import with_labels
+from streamlin.service.files.pieces import Piece, prepared
 from streamlin.service.files.resume import Bookmark
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited, paced
-from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
 from streamlin.settings.files import PaceOptions, ReplayOptions
 
@@ -36,29 +36,6 @@ class Epoch:
     records: int = 0
     labelled: int = 0
     mistakes: Counter[str] = field(default_factory=Counter)
-
-
-@contextlib.contextmanager
-def prepared(
-    pipeline: Pipeline,
-    chunks: Iterable[Chunk],
-    stop: threading.Event,
-    idle: Callable[[], None] = lambda: None,
-) -> Iterator[Iterator[tuple[int, Prepared]]]:
-    """Each chunk's last place and its events, read on one thread and decoded on another."""
-
-    def prepare(chunk: Chunk) -> tuple[int, Prepared]:
-        batch = chunk.decode(pipeline.decoder)
-        if pipeline.settings.events.time is None:
-            batch.times[:] = time.time()
-        return chunk.end, pipeline.prepare(batch)
-
-    done = threading.Event()
-    with contextlib.closing(ahead(map(prepare, ahead(chunks, 1, done)), 1, stop, idle)) as batches:
-        try:
-            yield batches
-        finally:
-            done.set()
 
 
 @dataclass
@@ -80,10 +57,12 @@ class Replay:
         """Whether a place in the files says all that has been learned, as a checkpoint needs."""
         return self.options.epochs == 1 and not self.options.shuffle
 
-    def run(self) -> list[Epoch]:
+    def __post_init__(self) -> None:
         self._log, self._was_warm = RejectionLog(self.status), self.pipeline.snapshot().labelled > 0
         self._held: list[Rejection] = []
         """Not logged while the run is in doubt, so that one cause gets one line."""
+
+    def run(self) -> list[Epoch]:
         epochs = [self._first_pass()]
         is_sound = self.check.allows_commit(has_read_all=not self.stop.is_set())
         self._log.note(self._held, self.feed.place)
@@ -92,29 +71,38 @@ class Replay:
         while len(epochs) < self.options.epochs and not self._settled(epochs[-1]):
             epochs.append(self._training_pass(len(epochs) + 1))
         finished = not self.stop.is_set()
+        if self.status.coverage:
+            self.status.coverage.ending = "finished" if finished else "stopped"
         if self.bookmark and is_sound and (finished or self.in_order):
-            self.bookmark.save(self.predictions, self.status, finished)
+            self.bookmark.save_last(self.predictions, self.status, finished)
         return epochs
 
     def _first_pass(self) -> Epoch:
-        epoch = Epoch(1)
+        epoch, bookmark = Epoch(1), self.bookmark if self.in_order else None
+        labels = functools.partial(with_labels, self.feed, self.pipeline)
 
         def checkpoint() -> None:
-            if self.bookmark and self.in_order and self.bookmark.due and self.check.allows_commit():
-                self.bookmark.save(self.predictions, self.status, finished=False)
+            if bookmark and bookmark.due and self.check.allows_commit():
+                bookmark.save(self.predictions, self.status)
 
-        with prepared(self.pipeline, self._chunks(1), self.stop, checkpoint) as batches:
-            for end, batch in batches:
+        with prepared(self.pipeline, self._chunks(1), self.stop, checkpoint, labels) as batches:
+            for piece, batch in batches:
+                is_tail = any(chunk.tail for chunk in piece.chunks)
+                if bookmark and is_tail and self.check.allows_commit():
+                    bookmark.save_ahead_of_tail(self.predictions, self.status)
                 result = self.pipeline.process(batch)
-                self._judge(batch.batch, result.rejections)
+                # Half a line may be all that a file has gained, and says nothing of the settings.
+                if not (is_tail and any(self.feed.skipped)):
+                    self._judge(batch.batch, result.rejections)
+                self._report(result.rejections, piece)
                 if self.predictions:
                     write_predictions(self.predictions, result)
                 if self.options.epochs > 1:
                     epoch.mistakes.update(result.mistakes())
                 epoch.labelled += result.labelled
                 self._tell(epoch, batch)
-                if self.bookmark and self.in_order:
-                    self.bookmark.reach(end)
+                if self.bookmark and not self.options.shuffle:
+                    self.bookmark.reach(piece.chunks)
                 checkpoint()
         return epoch
 
@@ -123,12 +111,15 @@ class Replay:
         if len(batch) == batch.labels.null_count:
             for index in np.unique(self.feed.input_indices(batch.positions)).tolist():
                 self._check_header(self.feed.inputs[index].name, self.feed.inputs[index].columns)
+
+    def _report(self, rejections: list[Rejection], piece: Piece) -> None:
         self._held += rejections
-        if self._held and (len(self._held) >= PATIENCE or not self.check.is_in_doubt):
-            if len(self._held) >= PATIENCE:
-                self.check.allows_commit()
-            self._log.note(self._held, self.feed.place)
-            self._held = []
+        if len(self._held) >= PATIENCE:
+            self.check.allows_commit()
+        elif not self._held or self.check.is_in_doubt:
+            return
+        self._log.note(self._held, self.feed.place, piece.quote)
+        self._held = []
 
     def _check_header(self, name: str, columns: list[str] | None) -> None:
         """Without a label column, a table is of use only if its events can get labels by id."""
@@ -145,6 +136,8 @@ class Replay:
 
     def _training_pass(self, number: int) -> Epoch:
         epoch = Epoch(number)
+        if self.status.coverage:
+            self.status.coverage.passes = number
         with prepared(self.pipeline, self._chunks(number), self.stop) as batches:
             for _, batch in batches:
                 result = self.pipeline.process(batch, training=True)
@@ -155,17 +148,17 @@ class Replay:
 
     def _chunks(self, number: int) -> Iterator[Chunk]:
         chunks = self.feed.chunks()
-        if self.bookmark and not self.in_order:
-            chunks = map(self._marked, chunks)
         if self.options.shuffle:
-            chunks = shuffled(chunks, np.random.default_rng([self.pace.seed, number]))
+            chunks = shuffled(
+                map(self._marked, chunks), np.random.default_rng([self.pace.seed, number])
+            )
         charted = bool(self.options.report) and number == 1
         return paced(limited(chunks, batch_events(self.pipeline.settings), charted), self.pace.rate)
 
     def _marked(self, chunk: Chunk) -> Chunk:
         """Reading may run ahead of learning here, since such a run is saved only when whole."""
         if self.bookmark:
-            self.bookmark.reach(chunk.end)
+            self.bookmark.reach([chunk])
         return chunk
 
     def _tell(self, epoch: Epoch, batch: Prepared) -> None:

@@ -1,9 +1,15 @@
-"""Checkpoints of a replay: the model, with how far its files and its predictions have got."""
+"""Checkpoints of a replay: the model, with how far its files and its predictions have got.
+
+A last line without a line break may be finished, or half written. It is learned, and the
+checkpoint before the last one is taken just ahead of it. If the line then grows, the next replay
+goes back to that checkpoint.
+"""
 
 import os
 import time
 from typing import IO, Any
 
+from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.positions import Positions
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline
@@ -19,32 +25,73 @@ class Bookmark:
     ) -> None:
         self._store, self._pipeline, self._sources, self._feed = store, pipeline, sources, feed
         self._saved = sources.get("files", {})
-        self._known = Positions(self._saved.get("positions", []), pipeline.settings.events.label)
-        self._positions = [self._known.of(source) for source in feed.inputs]
+        self.known = Positions(self._saved.get("positions", []), pipeline.settings.events.label)
+        self._positions = [self.known.of(source) for source in feed.inputs]
         feed.skipped = [position.done for position in self._positions]
         self._seconds, self._saved_at = seconds, time.monotonic()
-        self._moved = False
+        self._number = self._saved.get("number", 0)
+        self._moved = self._is_at_tail = False
+        self._since_tail: set[int] | None = None
+        """If the last checkpoint was taken ahead of a tail: the files that have moved since."""
+
+    def go_back(self) -> bool:
+        """Undo the last checkpoint if it holds half a line, and all that it adds is read again."""
+        added = set(self._saved.get("undoable", ()))
+        if not (self.known.outgrown & added and added <= self.known.recognised):
+            return False
+        return self._store.go_back(
+            lambda sources: sources.get("files", {}).get("number") == self._number - 1
+        )
 
     def kept_bytes(self, path: str) -> int:
         """How much of this predictions file belongs to the rows that are skipped."""
         same = self._saved.get("predictions") == os.path.realpath(path)
         return self._saved["predictions_bytes"] if same and any(self._feed.skipped) else 0
 
-    def reach(self, position: int) -> None:
-        self._moved = True
-        index, place = divmod(position, PLACES_PER_FILE)
-        self._positions[index].done = max(self._positions[index].done, place)
-        self._positions[index].unit = self._feed.inputs[index].unit
+    def reach(self, chunks: list[Chunk]) -> None:
+        self._is_at_tail = any(chunk.tail for chunk in chunks)
+        for chunk in chunks:
+            if chunk.end:
+                index, place = divmod(chunk.end, PLACES_PER_FILE)
+                position, self._moved = self._positions[index], True
+                position.done, position.unit = (
+                    max(position.done, place),
+                    self._feed.inputs[index].unit,
+                )
+                position.tail = chunk.tail
+                position.tail_line = chunk.last_line_start % PLACES_PER_FILE
+                if self._since_tail is not None:
+                    self._since_tail.add(position.checksum)
 
     @property
     def due(self) -> bool:
         waited = time.monotonic() - self._saved_at >= self._seconds
-        return self._moved and waited and not self._store.busy
+        return self._moved and waited and not (self._store.busy or self._is_at_tail)
 
-    def save(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
+    def save(self, predictions: IO[bytes] | None, status: Status) -> None:
+        self._since_tail = None
+        self._write(predictions, status, finished=False)
+
+    def save_ahead_of_tail(self, predictions: IO[bytes] | None, status: Status) -> None:
+        """One checkpoint serves the tails of many small files."""
+        if self._since_tail is None:
+            self._write(predictions, status, finished=False)
+            self._since_tail = set()
+
+    def save_last(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
+        """With nothing new to save, the way back is kept open."""
+        if self._moved or self._number != self._saved.get("number") or not self._saved["undoable"]:
+            self._write(predictions, status, finished)
+
+    def _write(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
         for position in self._positions:
             position.finished = finished
-        files: dict[str, Any] = {"positions": self._known.saved()}
+        self._number += 1
+        files: dict[str, Any] = {
+            "positions": self.known.saved(),
+            "number": self._number,
+            "undoable": sorted(self._since_tail or ()),
+        }
         if predictions and os.path.isfile(predictions.name):
             os.fsync(predictions.fileno())
             files["predictions"] = os.path.realpath(predictions.name)

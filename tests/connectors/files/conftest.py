@@ -8,7 +8,7 @@ from tests.connectors.files.reading import read_path
 def read(request, tmp_path, monkeypatch):
     """Reads some contents as a file. Where the blocks end must never matter."""
     monkeypatch.setattr(streams, "BLOCK_BYTES", request.param)
-    monkeypatch.setattr(inputs, "BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr(inputs, "BLOCK_LINES", 0)
     monkeypatch.setattr(inputs, "SAMPLE_LINES", 10)
 
     def read(contents, name="events.csv", **given):

@@ -4,8 +4,10 @@ import random
 
 import pytest
 
+from streamlin.connectors.files import delimited
 from streamlin.errors import UserError
 from streamlin.events.limits import MAX_RECORD_BYTES
+from tests.connectors.files.reading import read_path
 
 HEADER = "id,amount,city,y\n"
 BODY = "a,1.5,Köln,1\nb,20,New York,0\nc,-3,Oslo,1\nd,4,Rome,0\n"
@@ -44,6 +46,7 @@ SAVED_AS = {
     "pandas index": "," + HEADER + each_line(lambda line: "0," + line, BODY),
     "pandas index twice": ",Unnamed: 0," + HEADER + each_line(lambda line: "0,0," + line, BODY),
     "R row names": (HEADER + each_line(lambda line: f"r{line[0]},{line}", BODY)).replace(",", "\t"),
+    "R row names and commas": HEADER + each_line(lambda line: f"r{line[0]},{line}", BODY),
     "header ends in a separator": HEADER.replace("y\n", "y,\n") + BODY,
     "one row ends in a separator": CLEAN.replace("Oslo,1", "Oslo,1,"),
     "joined files with marks": "\ufeff" + CLEAN.replace("d,4", f"\ufeff{HEADER}d,4"),
@@ -117,6 +120,25 @@ def test_a_file_with_no_header(read):
 @pytest.mark.parametrize("header", [HEADER, "Key,Sum,Place,Fraud\n"])
 def test_columns_replace_a_header(read, header):
     assert read(header + BODY, columns=["id,amount,city,y"]).rows == ROWS
+
+
+@pytest.mark.parametrize("columns", ["", "y,text", "y,message", "y,text,a,b,c", "y,text,,,"])
+def test_a_header_may_leave_its_last_columns_unnamed(read, columns):
+    rows = "0,hello,,,\n1,one, two, three,\n0,bye,,,\n1,again,,,\n"
+    found = read("y,text,,,\n" + rows, columns=[columns] if columns else [])
+    assert ([row["y"] for row in found.rows], found.bad) == (list("0101"), {})
+
+
+def test_quoted_row_names_before_whole_numbers(read):
+    assert read('"a","y"\n"1",5,1\n"2",7,0\n').rows == [{"a": "5", "y": "1"}, {"a": "7", "y": "0"}]
+
+
+@pytest.mark.parametrize("long", [0, 300, 599])
+def test_a_block_that_threads_share_may_hold_a_long_line(tmp_path, monkeypatch, long):
+    monkeypatch.setattr(delimited, "SHARED_BYTES", 100)
+    rows = [{"a": n / 2, "b": "x" * (20_000 if n == long else 1), "y": "1"} for n in range(600)]
+    (tmp_path / "a").write_text("a,b,y\n" + "".join(f"{r['a']},{r['b']},1\n" for r in rows))
+    assert read_path(tmp_path / "a", typed=True) == (rows, list(range(2, 602)), {})
 
 
 def test_a_value_that_spells_the_label_is_not_taken_for_the_header(read):

@@ -74,7 +74,7 @@ def test_units_and_local_dates_are_pointed_out(column, caplog):
 @pytest.mark.parametrize("late", ["NaN", "NA", "many", "0x10", " 1e3 ", "+5", "", "inf", "1_0"])
 def test_reading_columns_as_floats_changes_no_result(tmp_path, monkeypatch, late):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(inputs, "BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr(inputs, "BLOCK_LINES", 0)
     cells = [late if row == 400 else row * 37 % 101 / 7 for row in range(600)]
     rows = (f"{row:04},{cell},{row % 3 == 0:d}\n" for row, cell in enumerate(cells))
     (tmp_path / "a.csv").write_text("id,n,y\n" + "".join(rows))
@@ -86,3 +86,10 @@ def test_reading_columns_as_floats_changes_no_result(tmp_path, monkeypatch, late
         return [pipeline.process(batch).table() for batch in batches]
 
     assert predictions(True) == predictions(False)
+
+
+@pytest.mark.parametrize("cell", ["NA", " ?", "#DIV/0!", "nan", '"$1,200.5"', '" 7"'])
+def test_a_column_of_numbers_stays_one_beside_missing_values_and_formats(tmp_path, cell):
+    (tmp_path / "a.csv").write_text(f'n,user.zip,city,y\n1.5,007,"Köln",1\n{cell},1,b,0\n2,2,c,1\n')
+    [chunk] = chunks(tmp_path / "a.csv", categorical=["user"])
+    assert list(map(str, chunk.records.schema.types)) == ["double", "string", "string", "string"]

@@ -18,12 +18,35 @@ def written(cells):
 
 
 def test_no_text_can_run_as_a_formula():
-    formulas = ["=1+1", "@SUM(A1)", "+cmd|' /C a'!A0", "-2+3", "\t=1", "\r=1", " =1", "-1\n+A1"]
+    formulas = [
+        "=1+1",
+        "@SUM(A1)",
+        "+cmd|' /C a'!A0",
+        "-2+3",
+        "-1e5+A1",
+        "-e5",
+        "\t=1",
+        "\r=1",
+        " =1",
+        "-1\n+A1",
+    ]
     assert written(formulas) == ["'" + formula for formula in formulas]
 
 
 def test_other_text_is_written_as_it_is():
-    cells = ["a=b", "-1", "+2.5", 'say "hi", go', "two\nlines", "é", ""]
+    cells = [
+        "a=b",
+        "-1",
+        "+2.5",
+        "-1.5e-05",
+        "-.5E+3",
+        "-inf",
+        "-",
+        'say "hi", go',
+        "two\nlines",
+        "é",
+        "",
+    ]
     assert written(cells) == cells
 
 

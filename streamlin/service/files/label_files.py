@@ -1,0 +1,87 @@
+"""Puts the late labels of `--labels` among the events, as a topic of labels would bring them."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamlin.connectors.merge import release
+from streamlin.errors import UserError
+from streamlin.events.clock import LOOKAHEAD_ROWS
+from streamlin.pipeline import Pipeline
+from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.pieces import Piece
+from streamlin.service.pace import limited
+from streamlin.settings.base import seconds
+
+log = logging.getLogger(__name__)
+
+
+def with_labels(feed: Feed, pipeline: Pipeline, events: Iterator[Piece]) -> Iterator[Piece]:
+    """Merged by --time. Without it, the labels follow the last event."""
+    labels = [_labels(feed, index, pipeline) for index in feed.label_indices]
+    if labels and pipeline.settings.events.time:
+        return _merged([_Queue(pieces) for pieces in (events, *labels)])
+    return itertools.chain(events, *labels)
+
+
+def _labels(feed: Feed, index: int, pipeline: Pipeline) -> Iterator[Piece]:
+    settings, name = pipeline.settings, feed.inputs[index].name
+    age = seconds(settings.join.pending_age, "pending_age")
+    has_times = is_unsorted = False
+    for chunk in limited(feed.chunks([index]), batch_events(settings)):
+        batch = chunk.decode(pipeline.decoder)
+        batch = batch.as_labels(np.ones(len(batch), bool))
+        has_times |= not np.isnan(batch.times).all()
+        if settings.events.time and len(batch) and not has_times:
+            raise UserError(
+                f"{name} has no times in {settings.events.time!r}: to be merged with the events, "
+                "each label needs the time at which it became known"
+            )
+        are_held_up = np.fmax.accumulate(batch.times) - batch.times > age
+        if not is_unsorted and 2 * np.count_nonzero(are_held_up) > len(batch):
+            is_unsorted = True
+            log.warning(
+                "%s is not in order of time, so labels will miss their events: sort it", name
+            )
+        yield Piece(batch, [chunk])
+
+
+class _Queue:
+    """The pieces of one input that have been read and not yet merged."""
+
+    def __init__(self, pieces: Iterator[Piece]) -> None:
+        self._pieces, self.has_more = pieces, True
+        self._waiting: list[Piece] = []
+
+    def times(self) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(piece.batch.times for piece in self._waiting)])
+
+    def read(self) -> None:
+        if self.has_more and sum(len(piece.batch) for piece in self._waiting) <= LOOKAHEAD_ROWS:
+            piece = next(self._pieces, None)
+            self.has_more = piece is not None
+            self._waiting += [piece] if piece else []
+
+    def take(self, rows: int) -> list[Piece]:
+        taken = []
+        while self._waiting and len(self._waiting[0].batch) <= rows:
+            taken.append(self._waiting.pop(0))
+            rows -= len(taken[-1].batch)
+        if rows:
+            first, self._waiting[0] = self._waiting[0].split(rows)
+            taken.append(first)
+        return taken
+
+
+def _merged(queues: list[_Queue]) -> Iterator[Piece]:
+    while any(queue.has_more for queue in queues):
+        for queue in queues:
+            queue.read()
+        counts, order = release([q.times() for q in queues], [q.has_more for q in queues])
+        turns = np.repeat(np.arange(len(queues)), counts)[order].tolist()
+        for index, run in itertools.groupby(turns):
+            yield from queues[index].take(len(list(run)))
+        for queue in queues:
+            yield from queue.take(0)
