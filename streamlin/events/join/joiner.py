@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from streamlin.events.batch import Batch
 from streamlin.events.clock import Clock
 from streamlin.events.examples import REJECTED, UNLABELLED, Examples, Verdicts
 from streamlin.events.join import kept_features
+from streamlin.events.join.ledger import keys_of
 from streamlin.events.join.matching import Arrivals, Moves
 from streamlin.events.join.pending import Pending, emptied
 from streamlin.events.join.status import ONE_SIDED, JoinStatus
-from streamlin.native.arrow import is_valid, text_of
+from streamlin.native.arrow import is_valid
 from streamlin.settings.join import JoinOptions
 
 RECALLED_WORDS = 1 << 20
@@ -69,7 +69,7 @@ class Join:
         source = examples
         offsets, words = kept_features.encoded(source, may_wait, self._first_category)
         facts = labels, examples.weights, stated, offsets, readings, columns == 1
-        for moves in self._pending.moves(Arrivals(text_of(batch.ids), *facts)):
+        for moves in self._pending.moves(Arrivals(keys_of(batch.ids), *facts)):
             events = self._keep(moves, offsets, words)
             rows = moves.rows
             if rows.min() >= 0 and rows[-1] - rows[0] < len(rows):
@@ -90,7 +90,7 @@ class Join:
             )
             source = Examples(np.zeros(2, np.int64), labels, nothing, labels, nothing)
             facts = labels, nothing, no, source.starts, self._clock.read(nothing, no), False
-            for moves in self._pending.moves(Arrivals(text_of(pa.nulls(1, pa.string())), *facts)):
+            for moves in self._pending.moves(Arrivals(np.zeros(1, np.uint64), *facts)):
                 yield from self._recall(moves, source, np.empty(len(moves.rows), np.int64))
 
     def _keep(self, moves: Moves, offsets: np.ndarray, words: np.ndarray) -> np.ndarray:

@@ -44,18 +44,21 @@ class KeptVerdicts:
     def recall(self, verdicts: Verdicts, rows: np.ndarray, events: np.ndarray) -> None:
         """Replace the verdicts of some rows with those of these events."""
         verdicts.update({name: matrix.copy() for name, matrix in verdicts.items()})
-        owners = (
-            np.searchsorted([stretch.first for stretch in self._stretches], events, "right") - 1
-        )
-        for owner in range(owners.min(), owners.max() + 1):
-            stretch, own = self._stretches[owner], np.flatnonzero(owners == owner)
-            offsets = np.arange(len(own) + 1) * stretch.row_words
-            words = self.pages.read(stretch.position_of(events[own]), offsets)
-            table, kept = words.view(np.float64).reshape(len(own), stretch.row_words // 2), {}
-            for name, width in stretch.widths.items():
-                kept[name], table = table[:, :width], table[:, width:]
-            for name, matrix in verdicts.items():
-                matrix[rows[own]] = _fitted(kept[name], matrix.shape[1]) if name in kept else np.nan
+        ends = [*(stretch.first for stretch in self._stretches[1:]), self._count]
+        for stretch, end in zip(self._stretches, ends, strict=True):
+            is_own = (stretch.first <= events) & (events < end)
+            if len(own := rows[is_own]):
+                kept = self._read(stretch, events[is_own])
+                for name, matrix in verdicts.items():
+                    matrix[own] = _fitted(kept[name], matrix.shape[1]) if name in kept else np.nan
+
+    def _read(self, stretch: Stretch, events: np.ndarray) -> Verdicts:
+        offsets = np.arange(len(events) + 1) * stretch.row_words
+        words = self.pages.read(stretch.position_of(events), offsets)
+        table, kept = words.view(np.float64).reshape(len(events), -1), {}
+        for name, width in stretch.widths.items():
+            kept[name], table = table[:, :width], table[:, width:]
+        return kept
 
     def tidy(self, first_event: int) -> None:
         while self._stretches[1:] and self._stretches[1].first <= first_event:

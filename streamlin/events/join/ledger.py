@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+import pyarrow as pa
 
-from streamlin.events.join.pages import PageTable, address_of
+from streamlin.events.join.pages import PageTable, address_of, expect_word
+from streamlin.native.arrow import text_of
 from streamlin.native.compile import as_int, inline, intrinsic, kernel, prefetch
+from streamlin.native.text import FNV_OFFSET, hash_bytes
 
 EVENT, EARLY, HELD, LEARNED, NO_NOTE = range(5)
 """The kinds of note: an event, and a label that lacks its event, is not yet learned, or is."""
@@ -42,6 +45,20 @@ class Ledger(NamedTuple):
     """How many items of the index are in use, those of forgotten notes too."""
 
 
+def keys_of(ids: pa.StringArray) -> np.ndarray:
+    """The hash of each id, or 0 for none."""
+    keys = np.zeros(len(ids), np.uint64)
+    _hash_ids(*text_of(ids), keys)
+    return keys
+
+
+@kernel
+def _hash_ids(offsets: np.ndarray, text: np.ndarray, keys: np.ndarray) -> None:
+    for row in range(len(keys)):
+        if offsets[row] < offsets[row + 1]:
+            keys[row] = hash_bytes(FNV_OFFSET, text, as_int(offsets[row]), as_int(offsets[row + 1]))
+
+
 @intrinsic
 def _note_at(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -64,6 +81,15 @@ def _home(ledger: Ledger, key: np.uint64) -> np.uint64:
 def expect(ledger: Ledger, key: np.uint64) -> None:
     """Say that this key will be looked up soon."""
     prefetch(ledger.places, _home(ledger, key))
+
+
+@inline
+def expect_note(ledger: Ledger, key: np.uint64) -> None:
+    """The same, a little later, for the note that the key's first place leads to."""
+    item = ledger.places[_home(ledger, key)]
+    number = ledger.base + as_int(item & NUMBER_MASK)
+    if item ^ key <= NUMBER_MASK and number >= ledger.cursors[0].start:
+        expect_word(ledger.table, number * NOTE_WORDS)
 
 
 @inline

@@ -20,6 +20,7 @@ from streamlin.events.join.ledger import (
     Ledger,
     add_note,
     expect,
+    expect_note,
     find,
     forget,
     newest_at,
@@ -29,7 +30,6 @@ from streamlin.events.join.one_sided import weigh_label
 from streamlin.events.join.pages import OPEN_WORDS
 from streamlin.events.join.status import DELAY_BOUNDS, OUTCOMES
 from streamlin.native.compile import as_int, inline, kernel, routine
-from streamlin.native.text import FNV_OFFSET, hash_bytes
 
 (
     JOINED,
@@ -87,8 +87,7 @@ class Waiting(NamedTuple):
 class Arrivals(NamedTuple):
     """A batch. A row with the label REJECTED only tells the time."""
 
-    ids: tuple[np.ndarray, np.ndarray]
-    """Offsets and text."""
+    keys: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     stated: np.ndarray
@@ -314,8 +313,9 @@ def _later_label(store: Waiting, number: int, taught: tuple[int, float]) -> None
 
 
 @inline
-def _arrive(store: Waiting, arrivals: Arrivals, row: int, key: np.uint64, moves: Moves) -> None:
+def _arrive(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> None:
     ledger, counts, cursors = store.ledger, store.counts[0], store.ledger.cursors[0]
+    key = arrivals.keys[row]
     negative, number = store.limits.expire_negative, find(ledger, key)[1]
     kind = NO_NOTE if number < 0 else as_int(note_of(ledger, number).kind)
     kind = NO_NOTE if kind == EARLY and number < cursors.expired else kind
@@ -350,12 +350,6 @@ def _arrive(store: Waiting, arrivals: Arrivals, row: int, key: np.uint64, moves:
 
 
 @inline
-def _key(arrivals: Arrivals, row: int) -> np.uint64:
-    start, end = as_int(arrivals.ids[0][row]), as_int(arrivals.ids[0][row + 1])
-    return hash_bytes(FNV_OFFSET, arrivals.ids[1], start, end)
-
-
-@inline
 def _set_time(store: Waiting, now: float, is_doubted: bool) -> None:
     """The first events after a gap arrived on the old clock, and must not expire with it."""
     counts, cursors = store.counts[0], store.ledger.cursors[0]
@@ -387,12 +381,13 @@ def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
             if is_later:
                 continue
             label = as_int(arrivals.labels[row])
-            expect(store.ledger, _key(arrivals, min(row + 8, rows - 1)))
+            expect(store.ledger, arrivals.keys[min(row + 12, rows - 1)])
+            expect_note(store.ledger, arrivals.keys[min(row + 6, rows - 1)])
             counts.columns = max(counts.columns, 0 if arrivals.is_binary else label + 1)
-            if label != REJECTED and arrivals.ids[0][row] == arrivals.ids[0][row + 1]:
+            if label != REJECTED and not arrivals.keys[row]:
                 _predict(moves, row, label, 1.0)
             elif label != REJECTED:
-                _arrive(store, arrivals, row, _key(arrivals, row), moves)
+                _arrive(store, arrivals, row, moves)
             counts.first_doubted = counts.first_doubted if counts.is_doubted else cursors.end
             row += 1
         for at in range(first_move, moves.size[0]):

@@ -53,14 +53,20 @@ def _moved(typing_context: Any, array: Any, address: Any) -> Any:
     return array(array, numba.intp), generate
 
 
+@inline
+def expect_word(table: PageTable, position: int) -> None:
+    """Say that this word will be read soon."""
+    prefetch(_moved(table.addresses, address_of(table, position)), 0)
+
+
 @kernel
 def _gather(
     table: PageTable, positions: np.ndarray, offsets: np.ndarray, span: int, words: np.ndarray
 ) -> tuple[int, int]:
     """Copy spans from `span` on. Return the span and page that need mapping, or the end."""
     while span < len(positions):
-        coming = address_of(table, positions[min(span + 8, len(positions) - 1)])
-        prefetch(_moved(words, coming), 0)
+        coming = positions[min(span + 8, len(positions) - 1)]
+        expect_word(table, coming)
         position, at = positions[span], offsets[span]
         while at < offsets[span + 1]:
             page = position >> table.bits

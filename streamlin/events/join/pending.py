@@ -16,7 +16,7 @@ from streamlin.events.join.status import DELAY_BOUNDS, OUTCOMES, JoinStatus
 from streamlin.settings.base import seconds
 from streamlin.settings.join import JoinOptions
 
-MOVES = 8192
+MOVES = 10_000
 SPARE_IDS = 10_000_000
 """Beyond --pending-limit: those of early labels, and of events that are learned or expired."""
 FULLEST_INDEX = 0.75
