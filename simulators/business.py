@@ -8,11 +8,13 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from streamlin.connectors.files.rows import json_records
-from streamlin.native.arrow import number_array, strings_of
+from streamlin.native.arrow import number_array, single_array, strings_of, values_of
 from streamlin.simulators import parts, shapes
 
 COUNTRIES = ("US", "DE", "GB", "FR", "IN", "BR", "JP", "ES", "CA", "MX", "NL", "SE")
-LONGEST_DELAY_EVENTS = 500
+PAYMENTS_A_DAY, FIRST_SECOND = 5000, 1_735_689_600  # The start of 2025.
+DELAY_EVENTS = {"fraud": (1, 500), "chargebacks": (PAYMENTS_A_DAY, 6 * PAYMENTS_A_DAY)}
+"""For the scenarios with late labels: how many events later a label comes, at least and at most."""
 CLICK_FIELDS = {"device": 4, "position": 8, "site": 2000, "advert": 10_000, "visitor": 200_000}
 EVERYDAY_WORDS = (
     "i you to the a and is in me my it for at on are can we will call now see home later today "
@@ -33,10 +35,21 @@ FAULT_SHARE = 0.02
 
 def fraud(random: Generator) -> Iterator[pa.Table]:
     """Payments, about 1% of them fraud; each label follows up to 500 payments later."""
+    return (table for table, _ in _late_payments(random, DELAY_EVENTS["fraud"]))
+
+
+def chargebacks(random: Generator) -> Iterator[pa.Table]:
+    """5,000 payments a day; only the 1% that are fraud get a label, one to six days later."""
+    for table, due in _late_payments(random, DELAY_EVENTS["chargebacks"]):
+        seconds = FIRST_SECOND + (due * 86400 / PAYMENTS_A_DAY).astype(np.int64)
+        times = number_array(seconds).cast(pa.timestamp("s")).cast(pa.string())
+        is_kept = values_of(single_array(table["y"]), np.int8, null=1) == 1
+        yield table.add_column(1, "time", times).take(number_array(np.flatnonzero(is_kept)))
+
+
+def _payments(random: Generator) -> Iterator[pa.Table]:
     countries, risks = strings_of(COUNTRIES), random.normal(0, 0.7, len(COUNTRIES))
     risks -= risks[:3].mean()
-    waiting: list[pa.Table] = []
-    due = np.empty(0)
     for numbers in parts.blocks():
         amount, distance, age = parts.normal(random, 3)
         hour, country = random.integers(24, size=len(numbers)), parts.skewed(random, len(risks))
@@ -48,14 +61,21 @@ def fraud(random: Generator) -> Iterator[pa.Table]:
             "hour": number_array(hour),
             "country": parts.pick(countries, country),
         }
-        whole = parts.events(numbers, x, parts.chance(random, margins))
-        payments, labels = _without(whole, "y"), _without(whole, "x")
-        records = pa.concat_tables([*waiting, payments, labels])
-        delays = random.uniform(1, LONGEST_DELAY_EVENTS, len(numbers))
-        due = np.concatenate([due, numbers, numbers + delays])
+        yield parts.events(numbers, x, parts.chance(random, margins))
+
+
+def _late_payments(
+    random: Generator, delay_events: tuple[int, int]
+) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    """Payments with their labels apart, and when each row is due, counted in payments."""
+    waiting: list[pa.Table] = []
+    due = np.empty(0)
+    for numbers, whole in zip(parts.blocks(), _payments(random), strict=True):
+        records = pa.concat_tables([*waiting, _without(whole, "y"), _without(whole, "x")])
+        due = np.concatenate([due, numbers, numbers + random.uniform(*delay_events, len(numbers))])
         order = np.argsort(due, kind="stable")
         now, later = np.split(order, [np.count_nonzero(due <= numbers[-1])])
-        yield records.take(number_array(now))
+        yield records.take(number_array(now)), due[now]
         waiting, due = [records.take(number_array(later))], due[later]
 
 

@@ -18,6 +18,7 @@ SCENARIOS: dict[str, Callable[[np.random.Generator], Iterator[Records]]] = {
     "gradual-drift": shapes.gradual_drift,
     "recurring-drift": shapes.recurring_drift,
     "fraud": business.fraud,
+    "chargebacks": business.chargebacks,
     "clicks": business.clicks,
     "spam": business.spam,
     "multiclass": shapes.multiclass,
@@ -60,7 +61,8 @@ def stream(name: str, seed: int = 0, events: int | None = None) -> Iterator[Reco
         blocks = tables(known[name.lower()])
     if events is None:
         return blocks
-    return _with_labels(blocks, events) if name.lower() == "fraud" else first(blocks, events)
+    delays = business.DELAY_EVENTS.get(name.lower())
+    return _with_labels(blocks, events, max(delays)) if delays else first(blocks, events)
 
 
 def first(blocks: Iterable[Records], count: int) -> Iterator[Records]:
@@ -71,14 +73,12 @@ def first(blocks: Iterable[Records], count: int) -> Iterator[Records]:
             return
 
 
-def _with_labels(blocks: Iterable[Records], events: int) -> Iterator[Records]:
-    """A late label is not an event, and the stream goes on until each event has had its own."""
-    labels = 0
+def _with_labels(blocks: Iterable[Records], events: int, longest_delay: int) -> Iterator[Records]:
+    """A late label is not an event, and the stream goes on until the last one has come."""
     for block in blocks:
         assert isinstance(block, pa.Table)
         numbers = values_of(block["id"].combine_chunks().cast(pa.int64()), np.int64)
-        kept = block.take(number_array(np.flatnonzero(numbers < events)))
-        yield kept
-        labels += len(kept) - kept["y"].null_count
-        if labels == events:
+        if len(rows := np.flatnonzero(numbers < events)):
+            yield block.take(number_array(rows))
+        if numbers.max() >= events + longest_delay:
             return

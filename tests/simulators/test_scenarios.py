@@ -1,4 +1,5 @@
 import json
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -25,7 +26,8 @@ def arrays(name, events):
 def test_a_seed_fixes_the_stream_whatever_its_length(name):
     long = records(name, 5000, seed=3)
     assert records(name, 100, seed=3)[:100] == long[:100] != records(name, 100, seed=4)[:100]
-    assert len(long) == (10_000 if name == "fraud" else 5000)
+    labels = [record for record in long if record.startswith(b'{"id"') and b'"x"' not in record]
+    assert len(long) - len(labels) == 5000
 
 
 def test_separable_is_separable_and_noisy_is_not():
@@ -72,6 +74,20 @@ def test_fraud_is_rare_and_each_label_follows_its_payment():
             labels.append(record["y"])
     assert not waiting
     assert 0.003 < np.mean(labels) < 0.03
+
+
+def test_only_fraud_is_charged_back_and_days_later():
+    paid, delays, times = {}, [], []
+    for record in map(json.loads, records("chargebacks", 20_000)):
+        times.append(datetime.fromisoformat(record["time"]))
+        if "x" in record:
+            paid[record["id"]] = times[-1]
+        else:
+            delays.append((times[-1] - paid.pop(record["id"])) / timedelta(days=1))
+        assert record.get("y") == (None if "x" in record else 1)
+    assert times == sorted(times)
+    assert 0.003 < len(delays) / 20_000 < 0.02
+    assert 1 <= min(delays) < 1.5 < 5.5 < max(delays) <= 6
 
 
 def test_malformed_has_every_fault():
