@@ -66,7 +66,7 @@ class Join:
             yield Steps(examples, np.arange(len(batch)), *readings, np.empty(0, np.int64))
             return
         may_wait = waits | (has_id & stated & self._keeps_labelled)
-        source = examples
+        source = examples.sparse()
         offsets, words = kept_features.encoded(source, may_wait, self._first_category)
         facts = labels, examples.weights, stated, offsets, readings, columns == 1
         for moves in self._pending.moves(Arrivals(keys_of(batch.ids), *facts)):
@@ -99,7 +99,8 @@ class Join:
         kept = np.flatnonzero((moves.rows >= 0) & (moves.positions >= 0))
         if len(kept):
             end, rows = int(self._pending.counts["end_event"]), moves.rows[kept]
-            words[offsets[rows]] = events[kept] = np.arange(end - len(kept), end)
+            events[kept] = np.arange(end - len(kept), end)
+            kept_features.number(words, offsets[rows], events[kept])
             words = words[offsets[rows[0]] : offsets[rows[-1] + 1]]
             if len(words) > moves.sizes[kept].sum():
                 is_kept = np.bincount(rows - rows[0]) > 0
@@ -116,9 +117,8 @@ class Join:
             recalled = np.flatnonzero(part.rows < 0)
             offsets = np.append(0, part.sizes[recalled].cumsum())
             words = self._pending.features.read(part.positions[recalled], offsets)
-            # A word holds only the low half of an event's number.
-            last = self._pending.counts["end_event"]
-            events[start + recalled] = last - ((last - words[offsets[:-1]]) & 0xFFFF_FFFF)
+            end_event = self._pending.counts["end_event"]
+            events[start + recalled] = kept_features.numbers_of(words, offsets[:-1], end_event)
             examples = kept_features.assembled(source, part.rows, words, offsets)
             weights = np.where(part.weights == 1, examples.weights, part.weights)
             examples = examples._replace(labels=part.labels, weights=weights)

@@ -293,8 +293,8 @@ def _count_label(store: Waiting, outcome: int, delay: float) -> None:
 def _join(store: Waiting, event: int, taught: tuple, is_binary: bool, moves: Moves) -> None:
     _count_label(store, JOINED, store.counts[0].now - note_of(store.ledger, event).time)
     if is_binary:
-        older = event - store.ledger.cursors[0].kept
-        weigh_label(store.balance[0], taught[0], older, store.outcomes[EXPIRED])
+        is_oldest = event == store.ledger.cursors[0].kept
+        weigh_label(store.balance[0], taught[0], is_oldest, store.outcomes[EXPIRED])
     _label(store, event, taught, moves)
 
 

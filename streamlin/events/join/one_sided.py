@@ -13,12 +13,13 @@ from streamlin.native.compile import inline
 
 POSITIVES_PER_NEGATIVE = 19
 """Labels are one-sided if more than this many positives come for each negative."""
-FREE_POSITIVES = 3
-"""So many in a row prove nothing, however rare positives are."""
-SURPRISE = 12.0
-"""The positives must be this unlikely, as a negative log, given the late labels before them."""
-SLACK_EVENTS = 100
-"""Labels that are this far out of order still count as in order."""
+SURPRISE = 8.0
+"""The positives must be this unlikely, as a negative log, given the late labels before them.
+
+Before the first negative, one is enough: three can treble the probabilities of a sound model.
+"""
+SLACK_EVENTS = 50
+"""So many events without a label mean nothing."""
 
 BALANCE = np.dtype(
     [
@@ -34,17 +35,17 @@ BALANCE = np.dtype(
 
 
 @inline
-def weigh_label(balance: Any, label: int, older_events: int, expired: int) -> None:
-    """Take a late label, given how many older events are kept and how many have ever expired."""
-    has_skipped = older_events > SLACK_EVENTS or expired > balance.expired
+def weigh_label(balance: Any, label: int, is_oldest: bool, expired: int) -> None:
+    """Take a late label, given whether no older event waits, and how many have ever expired."""
+    has_skipped = not is_oldest or expired > balance.expired
     balance.expired = expired
-    balance.unanswered = max(balance.unanswered - 2, -SLACK_EVENTS)
+    balance.unanswered = max(balance.unanswered - 2, 0)
     balance.labels, balance.positives = balance.labels + 1, balance.positives + label
     balance.lead += int(has_skipped) if label else -POSITIVES_PER_NEGATIVE
-    if balance.lead <= 0 or balance.unanswered <= 0:
+    if balance.lead <= 0 or balance.unanswered <= SLACK_EVENTS:
         balance.lead = balance.is_one_sided = 0
         if balance.positives < balance.labels:
             balance.usual_share = (balance.positives + 1) / (balance.labels + 2)
-    elif balance.lead > FREE_POSITIVES:
+    else:
         share = balance.usual_share
         balance.is_one_sided |= share == 0 or -math.log(share) * balance.lead > SURPRISE

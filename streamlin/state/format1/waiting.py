@@ -42,10 +42,11 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     events, early = np.flatnonzero(kinds == EVENT), np.flatnonzero(kinds == EARLY)
     notes["label"] = np.where(kinds == LEARNED, -1, headers["label"])
     notes["weight"][early] = words[headers["start"][early]]
+    sides = _sides(old)
     for start in range(0, len(events), EVENTS_AT_ONCE):
         some = events[start : start + EVENTS_AT_ONCE]
-        offsets, features = _features(old, headers[some], words)
-        features[offsets[:-1]] = np.arange(start, start + len(some))
+        offsets, features = _features(old, headers[some], words, sides)
+        kept_features.number(features, offsets[:-1], np.arange(start, start + len(some)))
         notes["position"][some] = pending.features.end + offsets[:-1]
         notes["size"][some] = np.diff(offsets)
         pending.features.append(features[: offsets[-1]])
@@ -65,6 +66,22 @@ def _names(old: dict[str, Any]) -> list[str]:
     return [*BASELINES, *old["settings"]["model"]]
 
 
+def _entries(settings: dict[str, Any]) -> tuple[int, int]:
+    """How many entries there are for numbers, and then for categories."""
+    weights = settings["max_weights"] or (1 << 18 if settings["multiclass"] else 1 << 20)
+    return weights // (16 if settings["basis"] == "spline" else 4), weights
+
+
+def _sides(old: dict[str, Any]) -> np.ndarray:
+    """For each entry, if there are crosses. Format 1 kept them in the directory."""
+    settings, features = old["settings"], old["learners"]["features"]
+    if not (settings["cross"] or settings["basis"] == "poly2"):
+        return np.empty(0, np.int64)
+    tables = features["numbers"]["sides"], features["categories"]["sides"]
+    sizes = zip(tables, _entries(settings), strict=True)
+    return np.concatenate([np.pad(table, (0, size - len(table))) for table, size in sizes])
+
+
 def _verdicts(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> dict[str, np.ndarray]:
     widths, columns = headers["width"].astype(np.int64)[:, None], np.arange(headers["width"].max())
     verdicts = {}
@@ -76,11 +93,9 @@ def _verdicts(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> di
 
 
 def _features(
-    old: dict[str, Any], headers: np.ndarray, words: np.ndarray
+    old: dict[str, Any], headers: np.ndarray, words: np.ndarray, sides: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    settings = old["settings"]
-    weights = settings["max_weights"] or (1 << 18 if settings["multiclass"] else 1 << 20)
-    first_category = weights // (16 if settings["basis"] == "spline" else 4)
+    first_category = _entries(old["settings"])[0]
     # Each event's last verdict is taken along, and made a mark of the entry 0.
     skipped = len(_names(old)) * headers["width"].astype(np.int64)
     sizes = headers["size"] - skipped
@@ -93,12 +108,14 @@ def _features(
     last_mark = np.maximum.accumulate(np.arange(len(values)) * (is_mark & ~is_category))
     entries = np.where(is_category, marked, marked[last_mark] + numbers - numbers[last_mark] - 1)
     is_item = is_category | ~is_mark
+    entries = entries[is_item].astype(np.int32)
     examples = Examples(
         np.append(0, is_item.cumsum())[starts],
-        entries[is_item].astype(np.int32),
+        entries,
         values[is_item],
         np.zeros(len(headers), np.int32),
         words[headers["start"]],
+        sides[entries] if len(sides) else sides,
     )
     return kept_features.encoded(examples, np.ones(len(headers), bool), first_category)
 

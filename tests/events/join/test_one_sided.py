@@ -38,7 +38,7 @@ def test_a_warm_model_stays_sound(given, caplog):
     assert_sound(feed(pipeline, one_sided(LIVE)), frozen)
     assert status(pipeline).one_sided == (not given) == caplog.text.count(ONE_SIDED)
     scores, taught = lifetime(pipeline), lifetime(pipeline).labelled - len(HISTORY)
-    assert taught > 4000 if given else taught <= 3
+    assert taught > 4000 if given else taught == 0
     assert (scores.tp + scores.fn) / scores.labelled == pytest.approx(TRUTH.mean(), rel=0.2)
 
 
@@ -67,7 +67,7 @@ def test_a_few_negatives_release_nothing_and_many_release_all():
     strays = {event["id"] for event in events[3000::1000]}
     rows = apart(events, lambda event: event["y"] or event["id"] in strays, days=(0, 0.5))
     pipeline = fed(rows, **GIVEN)
-    assert status(pipeline).one_sided and pipeline.snapshot().labelled <= 3
+    assert status(pipeline).one_sided and pipeline.snapshot().labelled <= 2
     feed(pipeline, [{"id": event["id"], "y": event["y"]} for event in events])
     assert (status(pipeline).held, pipeline.snapshot().labelled) == (0, len(events))
 
