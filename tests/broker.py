@@ -1,4 +1,4 @@
-"""A real Apache Kafka broker on loopback. Maven fetches its jars, once, into .cache/."""
+"""Real Apache Kafka brokers on loopback. Maven fetches their jars, once, into .cache/."""
 
 import contextlib
 import hashlib
@@ -15,27 +15,31 @@ import pytest
 from confluent_kafka import admin
 
 from tests.commands import free_port, wait_until
+from tests.issuer import AUDIENCE, public_keys
 
 POM = Path(__file__).with_name("pom.xml")
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 CLIENTS = ("kafka-python", "librdkafka")
 USER, PASSWORD = "learner", "correct-horse-battery"
 TIMEOUT_SECONDS = 120
+MOST_QUEUED_BYTES = 256 << 20
 
 PROPERTIES = """
-node.id=1
+node.id={number}
 process.roles=broker,controller
-log.dirs={folder}/data
+log.dirs={folder}/data-{number}
 listeners={listeners},CONTROLLER://{controller}
 advertised.listeners={listeners},CONTROLLER://{controller}
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
 controller.listener.names=CONTROLLER
-controller.quorum.bootstrap.servers={controller}
-offsets.topic.replication.factor=1
+controller.quorum.voters={voters}
+default.replication.factor={replicas}
+min.insync.replicas={majority}
+offsets.topic.replication.factor={replicas}
 offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
+transaction.state.log.replication.factor={replicas}
 transaction.state.log.num.partitions=1
-transaction.state.log.min.isr=1
+transaction.state.log.min.isr={majority}
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 auto.create.topics.enable=false
@@ -48,11 +52,17 @@ ssl.keystore.location={folder}/broker.pem
 ssl.truststore.type=PEM
 ssl.truststore.location={folder}/certificate.pem
 listener.name.ssl.ssl.client.auth=required
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
 listener.name.sasl_ssl.plain.sasl.jaas.config={login}.plain.PlainLoginModule required \
 user_{user}="{password}";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={login}.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={login}.scram.ScramLoginModule required;
+{oauth}.sasl.jaas.config={login}.oauthbearer.OAuthBearerLoginModule required;
+{oauth}.sasl.server.callback.handler.class={login}.oauthbearer.OAuthBearerValidatorCallbackHandler
+{oauth}.connections.max.reauth.ms=3600000
+sasl.oauthbearer.jwks.endpoint.url=file://{folder}/keys.json
+sasl.oauthbearer.expected.audience={audience}
+sasl.oauthbearer.clock.skew.seconds=0
 """
 
 
@@ -82,72 +92,115 @@ def _jars():
     return f"{folder}/*"
 
 
-class Broker:
-    """Listens in plain text at `address`, for SASL over TLS at `sasl_address`, and for TLS with
-    a client certificate at `tls_address`. One self-signed `certificate` serves both sides."""
+class Node:
+    """One process, which is both a broker and a controller."""
 
-    def __init__(self, folder):
-        addresses = set()
-        while len(addresses) < 4:
-            addresses.add(f"127.0.0.1:{free_port()}")
-        self.address, self.sasl_address, self.tls_address, controller = addresses
+    def __init__(self, number, java, folder, addresses):
+        self.number, self.process, self.java = number, None, java
+        self.address, self.sasl_address, self.tls_address, self.controller = addresses
+        self.properties, self._log = folder / f"{number}.properties", folder / f"{number}.log"
+
+    @property
+    def is_up(self):
+        return self.process is not None and self.process.poll() is None
+
+    def launch(self):
+        with self._log.open("ab") as file:
+            command = [*self.java, "kafka.Kafka", self.properties]
+            self.process = subprocess.Popen(command, stdout=file, stderr=file)
+
+    def listens(self):
+        assert self.is_up, self._log.read_text()
+        socket.create_connection(("127.0.0.1", int(self.address.split(":")[1]))).close()
+        return True
+
+    def stop(self, cleanly=False):
+        if self.process:
+            self.process.terminate() if cleanly else self.process.kill()
+            self.process.wait()
+
+
+class Broker:
+    """One node, or a cluster of several. It listens in plain text at `address`, for SASL over TLS
+    at `sasl_address`, and for TLS with a client certificate at `tls_address`. One self-signed
+    `certificate` serves both sides, and its `key` also signs OAuth tokens."""
+
+    def __init__(self, folder, nodes=1):
         self.certificate, self.key = folder / "certificate.pem", folder / "key.pem"
         self._folder, self._names = folder, itertools.count()
-        self._properties = folder / "server.properties"
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", _jars()]
         _call(
             *["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=broker"],
             *["-addext", "subjectAltName=IP:127.0.0.1"],
             *["-keyout", self.key, "-out", self.certificate],
         )
         (folder / "broker.pem").write_text(self.key.read_text() + self.certificate.read_text())
-        self._properties.write_text(
+        (folder / "keys.json").write_text(public_keys(self.key))
+        # The nodes of a cluster restart often, and start sooner without the optimising compiler.
+        tuning = ["-Xmx768m"] if nodes == 1 else ["-Xmx400m", "-XX:TieredStopAtLevel=1"]
+        trust = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=file://{folder}/keys.json"
+        java = ["java", *tuning, "-XX:+UseSerialGC", trust, "-cp", _jars()]
+        free = set()
+        while len(free) < 4 * nodes:
+            free.add(f"127.0.0.1:{free_port()}")
+        self.nodes = [
+            Node(n + 1, java, folder, [free.pop() for _ in range(4)]) for n in range(nodes)
+        ]
+        for node in self.nodes:
+            self._format(node)
+        self.address = ",".join(node.address for node in self.nodes)
+        self.sasl_address, self.tls_address = self.nodes[0].sasl_address, self.nodes[0].tls_address
+        self.config = {"bootstrap.servers": self.address, "log_level": 0}
+        """Enough to make a confluent-kafka client."""
+
+    def _format(self, node):
+        node.properties.write_text(
             PROPERTIES.format(
-                folder=folder,
-                listeners=f"PLAINTEXT://{self.address},SASL_SSL://{self.sasl_address},"
-                f"SSL://{self.tls_address}",
-                controller=controller,
+                number=node.number,
+                folder=self._folder,
+                listeners=f"PLAINTEXT://{node.address},SASL_SSL://{node.sasl_address},"
+                f"SSL://{node.tls_address}",
+                controller=node.controller,
+                voters=",".join(f"{other.number}@{other.controller}" for other in self.nodes),
+                replicas=len(self.nodes),
+                majority=len(self.nodes) // 2 + 1,
                 login="org.apache.kafka.common.security",
+                oauth="listener.name.sasl_ssl.oauthbearer",
+                audience=AUDIENCE,
                 user=USER,
                 password=PASSWORD,
             )
         )
         users = [f"-SSCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
         _call(
-            *[*self._java, "kafka.tools.StorageTool", "format", "--standalone", *users],
-            *["--cluster-id", "c3RyZWFtbGluLXRlc3RzLg", "--config", self._properties],
+            *[*node.java, "kafka.tools.StorageTool", "format", *users],
+            *["--cluster-id", "c3RyZWFtbGluLXRlc3RzLg", "--config", node.properties],
         )
-        self.config = {"bootstrap.servers": self.address, "log_level": 0}
-        """Enough to make a confluent-kafka client."""
 
-    def start(self):
-        log = self._folder / "log"
-        with log.open("ab") as file:
-            command = [*self._java, "kafka.Kafka", self._properties]
-            self.process = subprocess.Popen(command, stdout=file, stderr=file)
-
-        def listens():
-            assert self.process.poll() is None, log.read_text()
-            socket.create_connection(("127.0.0.1", int(self.address.split(":")[1]))).close()
-            return True
-
-        wait_until(listens)
+    def start(self, *nodes):
+        """Start these nodes, or else all that are down."""
+        nodes = nodes or [node for node in self.nodes if not node.is_up]
+        for node in nodes:
+            node.launch()
+        for node in nodes:
+            wait_until(node.listens)
         self.admin = admin.AdminClient(self.config)
-        wait_until(lambda: self.admin.list_topics(timeout=TIMEOUT_SECONDS).brokers)
+        up = {node.number for node in self.nodes if node.is_up}
+        wait_until(lambda: self.admin.list_topics(timeout=TIMEOUT_SECONDS).brokers.keys() == up)
 
     def stop(self):
         """As in a crash."""
-        self.process.kill()
-        self.process.wait()
+        for node in self.nodes:
+            node.stop()
 
     def name(self):
         """A name that no topic or group has."""
         return f"name-{next(self._names)}"
 
-    def topic(self, partitions=1, config=None, name=None):
-        """Create a topic and give its name."""
+    def topic(self, partitions=1, config=None, name=None, replicas=None):
+        """Create a topic and give its name. `replicas` numbers the nodes that hold it."""
         name = name or self.name()
-        new = admin.NewTopic(name, partitions, config=config or {})
+        placing = {"replica_assignment": [replicas] * partitions} if replicas else {}
+        new = admin.NewTopic(name, partitions, config=config or {}, **placing)
         self.admin.create_topics([new])[name].result()
         wait_until(lambda: len(self.ends(name)) == partitions)
         return name
@@ -169,7 +222,7 @@ class Broker:
         return []
 
     def stored_bytes(self, topic):
-        return sum(path.stat().st_size for path in self._folder.glob(f"data/{topic}-?/*.log"))
+        return sum(path.stat().st_size for path in self._folder.glob(f"data-1/{topic}-?/*.log"))
 
     def committed(self, group):
         """A group's offsets, by topic and partition."""
@@ -179,7 +232,7 @@ class Broker:
 
     def send(self, topic, records, timestamps_ms=None, keys=None, config=None):
         """Send dicts as JSON, and bytes or None as they are, to each partition in turn."""
-        failures = []
+        failures, queued_bytes = [], 0
         reports = {
             "delivery.report.only.error": True,
             "on_delivery": lambda e, _: failures.append(e),
@@ -192,6 +245,9 @@ class Broker:
             timestamp = timestamps_ms[index] if timestamps_ms else 0
             key = keys[index] if keys else None
             producer.produce(topic, value, key, index % partitions, timestamp=timestamp)
+            if (queued_bytes := queued_bytes + len(value or b"")) > MOST_QUEUED_BYTES:
+                producer.flush(TIMEOUT_SECONDS)
+                queued_bytes = 0
         assert producer.flush(TIMEOUT_SECONDS) == 0 and not failures, failures
 
     def read(self, topic):
@@ -216,9 +272,9 @@ class Broker:
 
 
 @contextlib.contextmanager
-def running():
+def running(nodes=1):
     with tempfile.TemporaryDirectory() as folder:
-        broker = Broker(Path(folder))
+        broker = Broker(Path(folder), nodes)
         try:
             broker.start()
             yield broker
@@ -226,12 +282,21 @@ def running():
             broker.stop()
 
 
-@pytest.fixture(scope="session")
-def broker():
+def _fixture(nodes):
     if name := missing_program():
         pytest.skip(f"{name} is not installed, so there is no Kafka broker")
-    with running() as started:
+    with running(nodes) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def broker():
+    yield from _fixture(nodes=1)
+
+
+@pytest.fixture(scope="module")
+def three_brokers():
+    yield from _fixture(nodes=3)
 
 
 @pytest.fixture(params=CLIENTS)

@@ -108,7 +108,7 @@ class Service:
 
 @dataclass
 class Kafka:
-    """One client and one state. Keyword arguments become flags."""
+    """One client and one state. Keyword arguments become flags, and a list repeats one."""
 
     broker: Broker
     client: str
@@ -118,7 +118,8 @@ class Kafka:
         flags = {"brokers": self.broker.address, "client": self.client, "port": 0} | flags
         arguments = [command, *(["--state", self.state] if command == "run" else [])]
         for name, value in flags.items():
-            arguments += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+            for item in value if isinstance(value, list) else [value]:
+                arguments += [f"--{name.replace('_', '-')}", *([] if item is True else [item])]
         return list(map(str, arguments))
 
     def finish(self, command="run", **flags):

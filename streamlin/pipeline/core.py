@@ -128,6 +128,11 @@ class Pipeline(Predictor):
             log.info("drift: errors have risen, at about %s labelled events", f"{labelled:,}")
             self._next_drift_log = labelled * (1 + DRIFT_LOG_SPACING)
 
+    def now(self, idle_seconds: float = 0.0) -> float:
+        """The stream's time when `idle_seconds` have passed since the last event."""
+        with self._turns:
+            return self._join.now(idle_seconds)
+
     def advance(self, now: float) -> None:
         """Let time pass without input, so that waiting events expire."""
         with self._turns:

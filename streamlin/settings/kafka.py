@@ -1,17 +1,23 @@
 """How Kafka is reached, and which topics are read and written. None of it is ever saved."""
 
+import re
+import urllib.parse
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from streamlin.errors import UserError
-from streamlin.settings.base import Given, Options, build, flag_name, option
+from streamlin.settings.base import Given, Names, Options, build, flag_name, option
 
 Client = Literal["kafka-python", "librdkafka"]
-Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-ClientSettings = Annotated[dict[str, Any], option("Passed through to the client.", flag=False)]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+ClientSettings = Annotated[
+    dict[str, Any] | str, option("Passed through to the client.", flag=False)
+]
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 IMPLY_TLS = ("tls_ca", "tls_certificate", "sasl_username")
 GUARDED = {
     "acks",
@@ -45,15 +51,26 @@ class BrokerOptions(Options, frozen=True, kw_only=True):
     tls_key_password: Annotated[str | None, option("Unlocks the key.", flag=False)] = None
     sasl_mechanism: Annotated[Mechanism, option("How the SASL user signs in.")] = "PLAIN"
     sasl_username: Annotated[
-        str | None, option("The SASL user. The password comes from STREAMLIN_SASL_PASSWORD.")
+        str | None,
+        option("The SASL user or OAuth client. Its secret comes from STREAMLIN_SASL_PASSWORD."),
     ] = None
     sasl_password: Annotated[str | None, option("The SASL password.", flag=False)] = None
+    oauth_token_url: Annotated[
+        str | None, option("Sign in by OAUTHBEARER, with tokens from this URL.")
+    ] = None
+    oauth_scope: Annotated[str | None, option("The scope to ask for with each token.")] = None
+    oauth_extension: Annotated[
+        dict[str, str], option("KEY=VALUE, sent to the brokers with each token.")
+    ] = {}
     kafka_python: ClientSettings = msgspec.field(default_factory=dict)
     librdkafka: ClientSettings = msgspec.field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Given) -> "BrokerOptions":
-        return build(cls, {"tls": any(given.get(name) for name in IMPLY_TLS), **given})
+        implied: dict[str, Any] = {"tls": any(given.get(name) for name in IMPLY_TLS)}
+        if given.get("oauth_token_url"):
+            implied["sasl_mechanism"] = "OAUTHBEARER"
+        return build(cls, implied | dict(given))
 
     def __post_init__(self) -> None:
         for address in self.addresses:
@@ -64,9 +81,30 @@ class BrokerOptions(Options, frozen=True, kw_only=True):
             raise UserError("SASL needs both --sasl-username and STREAMLIN_SASL_PASSWORD")
         if self.tls_key and not self.tls_certificate:
             raise UserError("--tls-key needs --tls-certificate")
+        self._check_oauth()
         for name in self.passed_through:
+            if name.replace("_", ".") == "group.instance.id":
+                raise UserError(
+                    f"[{self.client}] {name} cannot be set: members that share it fence each other"
+                )
             if name.replace("_", ".") in GUARDED or name.endswith("serializer"):
                 raise UserError(f"[{self.client}] {name} cannot be set: the guarantees rest on it")
+
+    def _check_oauth(self) -> None:
+        if not self.oauth_token_url:
+            if self.sasl_mechanism == "OAUTHBEARER" or self.oauth_scope or self.oauth_extension:
+                raise UserError("OAUTHBEARER needs --oauth-token-url")
+            return
+        if self.sasl_mechanism != "OAUTHBEARER" or not self.sasl_username:
+            raise UserError(
+                "--oauth-token-url needs the client's id as --sasl-username, and no "
+                "--sasl-mechanism but OAUTHBEARER"
+            )
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[!-~]*)?", self.oauth_token_url, re.ASCII):
+            raise UserError("--oauth-token-url: write it as https://HOST/PATH")
+        url = urllib.parse.urlsplit(self.oauth_token_url)
+        if url.scheme == "http" and self.tls and url.hostname not in LOOPBACK:
+            raise UserError("--oauth-token-url would carry the secret in the clear: use https")
 
     def __repr__(self) -> str:
         """Without the secrets."""
@@ -88,7 +126,8 @@ class BrokerOptions(Options, frozen=True, kw_only=True):
     @property
     def passed_through(self) -> dict[str, Any]:
         """The user's own settings for the chosen client."""
-        return dict(_dotted(self.librdkafka if self.client == "librdkafka" else self.kafka_python))
+        table = self.librdkafka if self.client == "librdkafka" else self.kafka_python
+        return _listed(table) if isinstance(table, str) else dict(_dotted(table))
 
     def redact(self, text: str) -> str:
         """A client's message, without any secret that it quotes."""
@@ -102,6 +141,22 @@ class BrokerOptions(Options, frozen=True, kw_only=True):
         return text
 
 
+def _listed(text: str) -> dict[str, str]:
+    """Read `NAME=VALUE,NAME=VALUE`, where a value may be a list too, even one of such pairs."""
+    table: dict[str, str] = {}
+    for item in text.split(","):
+        last = next(reversed(table), "")
+        pair = re.fullmatch(r"\s*([a-z0-9._]+)\s*=(.*)", item, re.DOTALL)
+        # Nearly every setting's name has a dot or an underscore, and no SASL extension's has.
+        if pair and not (pair[1].isalnum() and "=" in table.get(last, "").rstrip("=")):
+            table[pair[1]] = pair[2]
+        elif last:
+            table[last] += f",{item}"
+        else:
+            raise UserError("write each setting for the Kafka client as KEY=VALUE")
+    return {name: value.strip() for name, value in table.items()}
+
+
 def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads an unquoted `linger.ms` as a table inside a table."""
     for name, value in table.items():
@@ -112,23 +167,47 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 
 
 class TopicOptions(Options, frozen=True, kw_only=True):
+    """For `simulate`."""
+
     topic: Annotated[str | None, option("The Kafka topic of events.")] = None
 
 
 class StreamOptions(Options, frozen=True, kw_only=True):
     """What `run`, `pack` and `serve` share."""
 
+    topic: Annotated[Names, option("A Kafka topic of events.")] = ()
+    start: Annotated[
+        Any,
+        option("Where a topic with no saved offset starts: earliest, latest or a time."),
+    ] = "earliest"
     group: Annotated[
         str | None,
         option("The consumer group. `run` only reports its offsets there, for lag tools."),
     ] = None
     dead_letter_topic: Annotated[str | None, option("Send rejected records here.")] = None
-    max_rejected: Annotated[
-        float, option("Stop if more than this share is rejected; 1 never stops.", gt=0, le=1)
-    ] = 0.5
     skip_gaps: Annotated[
         bool, option("Carry on if unread records are gone or a topic was recreated.")
     ] = False
+
+    def __post_init__(self) -> None:
+        self.start_time  # noqa: B018  (raises if it cannot be read)
+
+    @property
+    def start_time(self) -> float | None:
+        """In Unix seconds, if --start is a time. Without a zone it is in UTC, as events' are."""
+        text = str(self.start).strip()
+        if text in ("earliest", "latest"):
+            return None
+        if re.fullmatch(r"\d{10}(\.\d+|\d{3})?", text):
+            return float(text) / (1000 if text.isdecimal() and len(text) > 10 else 1)
+        try:
+            time = datetime.fromisoformat(text)
+        except ValueError:
+            raise UserError(
+                f"--start: {text!r} is not earliest, latest, Unix time or a time such as "
+                "2025-03-15T12:00:00Z"
+            ) from None
+        return max(time.replace(tzinfo=time.tzinfo or UTC).timestamp(), 0.0)
 
 
 class IntakeOptions(Options, frozen=True, kw_only=True):
@@ -162,12 +241,18 @@ def check_topics(given: Given, *required: str) -> None:
         if not given.get(name):
             raise UserError(f"{flag_name(name)} is required")
     uses: dict[str, str] = {}
-    for name, topic in given.items():
-        if name.endswith("topic") and topic and uses.setdefault(str(topic), name) != name:
-            flags = f"{flag_name(uses[str(topic)])} and {flag_name(name)}"
-            raise UserError(f"{flags} both name {topic}: give each a topic of its own")
+    for name in (name for name in given if name.endswith("topic")):
+        for topic in _topics(given, name):
+            if uses.setdefault(topic, name) != name:
+                flags = f"{flag_name(uses[topic])} and {flag_name(name)}"
+                raise UserError(f"{flags} both name {topic}: give each a topic of its own")
 
 
 def input_topics(given: Given) -> list[str]:
     """Events first: of two records with one timestamp, the event is then read before the label."""
-    return [str(given[name]) for name in ("topic", "labels_topic") if given.get(name)]
+    return list(dict.fromkeys(_topics(given, "topic") + _topics(given, "labels_topic")))
+
+
+def _topics(given: Given, name: str) -> list[str]:
+    value = given.get(name) or []
+    return [str(topic) for topic in (value if isinstance(value, list | tuple) else [value])]

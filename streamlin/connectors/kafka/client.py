@@ -7,6 +7,8 @@ Any method may raise `Unavailable` or `Refused`.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from streamlin.errors import UserError
 from streamlin.settings.kafka import BrokerOptions
 
@@ -15,7 +17,11 @@ TIMEOUT_SECONDS = 5.0
 SESSION_SECONDS = 15
 """How long a silent member keeps its partitions."""
 FETCH_WAIT_SECONDS = 0.25
-FETCH_BYTES = 16 << 20
+START, END = -2, -1
+"""In place of a time: a partition's first offset, and the one after its committed records."""
+UNKNOWN_EPOCH = -1
+UNKNOWN_TOPIC_ID = "0" * 32
+"""Brokers before 2.8 give topics no ids."""
 
 Headers = list[tuple[str, bytes]]
 
@@ -28,6 +34,25 @@ class Refused(UserError):
     """A fault that will not pass until the user acts."""
 
 
+class SignInRefused(Refused):
+    """The brokers did not accept the password or the token."""
+
+
+class Token(NamedTuple):
+    """For SASL OAUTHBEARER."""
+
+    text: str
+    expires_at: float
+
+
+class Access(NamedTuple):
+    """All that a client needs to connect."""
+
+    options: BrokerOptions
+    token: Callable[[], Token] | None
+    """Gives a token that is valid, or raises."""
+
+
 class Partition(NamedTuple):
     topic: str
     partition: int
@@ -36,23 +61,52 @@ class Partition(NamedTuple):
         return f"{self.topic}[{self.partition}]"
 
 
+class Position(NamedTuple):
+    """A place between two records."""
+
+    offset: int
+    epoch: int = UNKNOWN_EPOCH
+    """Each new leader of a partition begins an epoch. No earlier record has a later one."""
+
+
+def epoch_of(stated: int | None) -> int:
+    return UNKNOWN_EPOCH if stated is None else stated
+
+
 Offsets = dict[Partition, int]
+Positions = dict[Partition, Position]
 
 
 class Topic(NamedTuple):
     id: str
     """As 32 hexadecimal digits, whichever way the client spells it."""
     partitions: int
+    brokers: int = 1
+    """How many hold a replica of it."""
+
+
+class Demand(NamedTuple):
+    """What a consumer is going to read."""
+
+    partitions: int
+    brokers: int = 1
+    group: str | None = None
+    """If it will join one."""
+    with_keys: bool = False
+    with_headers: bool = False
 
 
 class Fetched(NamedTuple):
-    """Consecutive committed records of one partition."""
+    """Consecutive committed records of one partition and one epoch."""
 
     partition: Partition
-    offsets: Sequence[int]
-    timestamps_ms: Sequence[int]
-    keys: Sequence[bytes | None]
-    values: Sequence[bytes | None]
+    epoch: int
+    offsets: np.ndarray
+    timestamps_ms: np.ndarray
+    values: np.ndarray
+    keys: np.ndarray | None = None
+    headers: np.ndarray | None = None
+    """Like the keys, only on demand."""
 
 
 class Admin(Protocol):
@@ -65,14 +119,17 @@ class Admin(Protocol):
     def config(self, topic: str) -> dict[str, str]:
         """A topic's settings; none if this user may not see them."""
 
-    def offsets(self, partitions: Iterable[Partition], end: bool) -> Offsets:
-        """Where the committed records of each partition start, or end."""
+    def offsets(self, partitions: Iterable[Partition], time_ms: int) -> Positions:
+        """Of the first record at or after a time, for the partitions that have one.
 
-    def committed(self, group: str, partitions: Iterable[Partition]) -> Offsets:
-        """The group's offsets, for the partitions that have one."""
+        `END` comes with the present leader's epoch.
+        """
 
-    def commit(self, group: str, offsets: Offsets) -> None:
-        """Set the offsets of a group that has no members."""
+    def committed(self, group: str, partitions: Iterable[Partition]) -> Positions:
+        """The group's positions, for the partitions that have one."""
+
+    def commit(self, group: str, positions: Positions) -> None:
+        """Set the positions of a group that has no members."""
 
     def close(self) -> None: ...
 
@@ -91,13 +148,13 @@ class Consumer(Protocol):
 
     def resume(self, partitions: Iterable[Partition]) -> None: ...
 
-    def poll(self, timeout_seconds: float) -> list[Fetched]:
+    def poll(self, timeout_seconds: float, most_records: int) -> list[Fetched]:
         """Wait for the first record, then take what is there."""
 
     def position(self, partition: Partition) -> int:
         """An offset below which all has been polled. At the end it passes transaction markers."""
 
-    def commit(self, offsets: Offsets) -> bool:
+    def commit(self, positions: Positions) -> bool:
         """Commit as a member. False if the group has moved on."""
 
     def close(self) -> None: ...
@@ -122,12 +179,11 @@ class Producer(Protocol):
 
 class Adapter(Protocol):
     @property
-    def Admin(self) -> Callable[[BrokerOptions], Admin]: ...
+    def Admin(self) -> Callable[[Access], Admin]: ...
 
     @property
-    def Consumer(self) -> Callable[[BrokerOptions, str | None, int], Consumer]:
-        """Takes the group, if it will join one, and the bytes to fetch from a partition at once."""
+    def Consumer(self) -> Callable[[Access, Demand], Consumer]: ...
 
     @property
-    def Producer(self) -> Callable[[BrokerOptions, str, int], Producer]:
+    def Producer(self) -> Callable[[Access, str, int], Producer]:
         """Takes the topic, and the most bytes that the topic accepts at once."""

@@ -2,9 +2,10 @@
 
 import logging
 
-from streamlin.connectors.kafka.client import Consumer, Fetched, Offsets, Partition, Unavailable
+from streamlin.connectors.kafka.client import Consumer, Fetched, Partition, Positions, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.reader import Subscription, TopicReader
+from streamlin.connectors.kafka.reader import TopicReader
+from streamlin.connectors.kafka.starts import Subscription
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +21,12 @@ class GroupReader(TopicReader):
     def __init__(self, cluster: Cluster, subscription: Subscription, group: str) -> None:
         self.group = group
         self._assigned: list[Partition] | None = None
-        self._committed: Offsets = {}
+        self._committed: Positions = {}
         self._has_reached_goals = False
         super().__init__(cluster, subscription, {})
 
     def _begin(self, consumer: Consumer) -> None:
-        self._place(consumer, {})
+        self._place(consumer, [], {})
         with self._cluster.explained(f"join group {self.group}"):
             consumer.join(self.subscription.topics, self._on_change)
 
@@ -37,38 +38,49 @@ class GroupReader(TopicReader):
         assigned, self._assigned = self._assigned, None
         if assigned is None:
             return fetched
-        self._lanes = {}
+        self._queues = {}
         if assigned:
             self._current |= {p: s for p, s in self._describe().items() if p not in self._current}
-            self._committed = self._ask_committed(assigned)
-            self._place(consumer, {p: self._committed.get(p) for p in assigned})
-            self._offsets |= {self._current[p]: lane.position for p, lane in self._lanes.items()}
+            committed = self._ask_committed()
+            chosen = self._starts.chosen(self._current, {p.topic for p in committed})
+            # For every partition, or other members would take theirs for newly added ones.
+            if chosen and not self._commit(consumer, chosen):
+                raise Unavailable(f"group {self.group} changed while it chose where to start")
+            self._committed = {p: at for p, at in (committed | chosen).items() if p in assigned}
+            self._place(consumer, assigned, self._committed)
             log.info("reading %s", ", ".join(map(str, sorted(assigned))))
         return []
 
-    def _ask_committed(self, partitions: list[Partition]) -> Offsets:
+    def _ask_committed(self) -> Positions:
         with self._cluster.admin(f"look up group {self.group}") as admin:
-            return admin.committed(self.group, partitions)
+            return admin.committed(self.group, self._current)
+
+    def _commit(self, consumer: Consumer, positions: Positions) -> bool:
+        with self._cluster.explained(f"commit for group {self.group}"):
+            return consumer.commit(positions)
 
     @property
     def has_read_its_share(self) -> bool:
         """Of the records up to the subscription's end, if it has one."""
         return self._goals is not None and all(
-            self._offsets[self.sources[lane.source]] >= (lane.goal or 0)
-            for lane in self._lanes.values()
+            position.offset >= (self._queues[partition].goal or 0)
+            for partition, position in self._share().items()
         )
+
+    def _share(self) -> Positions:
+        return {p: self._delivered[self._current[p].key_in(self._delivered)] for p in self._queues}
 
     def commit(self) -> None:
         """Commit all that was delivered. If that fails, it is delivered again to some member."""
-        offsets = {p: self._offsets[self.sources[lane.source]] for p, lane in self._lanes.items()}
+        if not self._consumer:
+            return
         try:
-            if self._consumer and offsets and offsets != self._committed:
-                with self._cluster.explained(f"commit for group {self.group}"):
-                    if self._consumer.commit(offsets):
-                        self._committed = offsets
+            share = self._share()
+            if share and share != self._committed and self._commit(self._consumer, share):
+                self._committed = share
             if self._goals is not None and self.has_read_its_share:
                 # Another member may die before it finishes, and leave its share to this one.
-                done = self._ask_committed(list(self._goals))
+                done = {p: position.offset for p, position in self._ask_committed().items()}
                 self._has_reached_goals = all(done.get(p, -1) >= o for p, o in self._goals.items())
         except Unavailable as error:
             log.warning("%s", error)

@@ -1,37 +1,55 @@
 """The adapter for kafka-python."""
 
 import contextlib
+import itertools
 import logging
 import re
-import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import kafka
 import msgspec
+import numpy as np
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from streamlin.connectors.kafka import client
 from streamlin.connectors.kafka.client import (
+    Access,
+    Demand,
     Fetched,
     Headers,
     Offsets,
     Partition,
+    Position,
+    Positions,
     Refused,
+    SignInRefused,
     Topic,
     Unavailable,
 )
+from streamlin.errors import UserError
 from streamlin.settings.kafka import BrokerOptions
 
 TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
 FOREVER_MS = 2**31 - 1
 JOIN_SECONDS = 3.0
+FETCH_BYTES, PARTITION_FETCH_BYTES = 16 << 20, 1 << 20
+"""Of compressed records, which this client only unpacks as they are polled.
+
+A poll should take all that a partition gave: one with records left over is left out of the next
+fetch, which then waits on the idle ones.
+"""
 SEND_BATCH_BYTES = 256 << 10
+OTHER_CLIENT = "use --client librdkafka"
 CLIENTS = (kafka.KafkaAdminClient, kafka.KafkaConsumer, kafka.KafkaProducer)
+PASSING = (errors.KafkaTimeoutError, errors.OffsetOutOfRangeError, errors.LogTruncationError)
+"""Beside those that the client calls retriable."""
 
 
 class LastConnectionFault(logging.Handler):
@@ -56,18 +74,33 @@ def _translated() -> Iterator[None]:
     _fault.text = ""
     try:
         yield
-    except errors.LogTruncationError as error:
-        raise Refused(f"the brokers lost records that were already read: {error}") from None
-    except (errors.RetriableError, errors.KafkaTimeoutError, errors.OffsetOutOfRangeError) as error:
+    except (errors.RetriableError, *PASSING) as error:
         is_silent = isinstance(error, errors.NodeNotReadyError)
         cause = _fault.text or ("no broker answers" if is_silent else str(error))
-        raise (Refused if "SaslAuthentication" in cause else Unavailable)(cause) from None
+        raise (SignInRefused if "SaslAuthentication" in cause else Unavailable)(cause) from None
+    except errors.SaslAuthenticationFailedError as error:
+        raise SignInRefused(str(error)) from None
     except errors.KafkaError as error:
         raise Refused(str(error)) from None
 
 
-def _open(kind: Any, options: BrokerOptions, **ours: Any) -> Any:
-    networks = []
+class TokenProvider(AbstractTokenProvider):
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def extensions(self) -> dict[str, str]:
+        return self._access.options.oauth_extension
+
+    def token(self) -> str:
+        assert self._access.token
+        try:
+            return self._access.token().text
+        except UserError as error:
+            raise errors.KafkaConnectionError(str(error)) from None
+
+
+def _open(kind: Any, access: Access, **ours: Any) -> Any:
+    options, networks = access.options, []
 
     def network(**config: Any) -> Any:
         networks.append(kind.DEFAULT_CONFIG["kafka_client"](**config))
@@ -88,6 +121,7 @@ def _open(kind: Any, options: BrokerOptions, **ours: Any) -> Any:
         "sasl_mechanism": options.sasl_username and options.sasl_mechanism,
         "sasl_plain_username": options.sasl_username,
         "sasl_plain_password": options.password,
+        "sasl_oauth_token_provider": access.token and TokenProvider(access),
     }
     with _translated(), contextlib.ExitStack() as on_failure:
         # A client that fails to start leaves its thread running, once for each attempt.
@@ -118,13 +152,28 @@ def _theirs(partitions: Iterable[Partition]) -> list[TopicPartition]:
     return [TopicPartition(*partition) for partition in partitions]
 
 
-def _commits(offsets: Offsets) -> dict[TopicPartition, OffsetAndMetadata]:
-    return {TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()}
+def _commits(positions: Positions) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {
+        TopicPartition(*partition): OffsetAndMetadata(offset, "", epoch)
+        for partition, (offset, epoch) in positions.items()
+    }
+
+
+def _positions(found: Mapping[TopicPartition, Any]) -> Positions:
+    return {
+        Partition(*partition): Position(entry.offset, client.epoch_of(entry.leader_epoch))
+        for partition, entry in found.items()
+        if entry.offset >= 0
+    }
+
+
+def _column(records: Sequence[Any], name: str, kind: type = object) -> np.ndarray:
+    return np.fromiter(map(attrgetter(name), records), kind, len(records))
 
 
 class Admin:
-    def __init__(self, options: BrokerOptions) -> None:
-        self._admin = _open(kafka.KafkaAdminClient, options, request_timeout_ms=TIMEOUT_MS)
+    def __init__(self, access: Access) -> None:
+        self._admin = _open(kafka.KafkaAdminClient, access, request_timeout_ms=TIMEOUT_MS)
 
     @_translated()
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
@@ -133,7 +182,8 @@ class Admin:
             error = errors.for_code(topic["error_code"])
             if error is errors.NoError:
                 topic_id = uuid.UUID(str(topic.get("topic_id") or uuid.UUID(int=0)))
-                found[topic["name"]] = Topic(topic_id.hex, len(topic["partitions"]))
+                brokers = {node for entry in topic["partitions"] for node in entry["replica_nodes"]}
+                found[topic["name"]] = Topic(topic_id.hex, len(topic["partitions"]), len(brokers))
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise error(topic["name"])
         return found
@@ -153,22 +203,20 @@ class Admin:
         return {name: entry["value"] for name, entry in found.items()}
 
     @_translated()
-    def offsets(self, partitions: Iterable[Partition], end: bool) -> Offsets:
-        asked = dict.fromkeys(_theirs(partitions), OffsetSpec["LATEST" if end else "EARLIEST"])
+    def offsets(self, partitions: Iterable[Partition], time_ms: int) -> Positions:
+        asked = dict.fromkeys(_theirs(partitions), OffsetSpec(time_ms) if time_ms < 0 else time_ms)
         try:
-            found = self._admin.list_partition_offsets(asked, "read_committed")
+            return _positions(self._admin.list_partition_offsets(asked, "read_committed"))
         except errors.UnknownBrokerIdError:
             raise Unavailable("a partition has no leader") from None
-        return {Partition(*partition): entry.offset for partition, entry in found.items()}
 
     @_translated()
-    def committed(self, group: str, partitions: Iterable[Partition]) -> Offsets:
-        found = self._admin.list_group_offsets({group: _theirs(partitions)})[group]
-        return {Partition(*p): entry.offset for p, entry in found.items() if entry.offset >= 0}
+    def committed(self, group: str, partitions: Iterable[Partition]) -> Positions:
+        return _positions(self._admin.list_group_offsets({group: _theirs(partitions)})[group])
 
     @_translated()
-    def commit(self, group: str, offsets: Offsets) -> None:
-        for error in self._admin.alter_group_offsets(group, _commits(offsets)).values():
+    def commit(self, group: str, positions: Positions) -> None:
+        for error in self._admin.alter_group_offsets(group, _commits(positions)).values():
             if error is not errors.NoError:
                 raise error(group)
 
@@ -177,11 +225,11 @@ class Admin:
 
 
 class Consumer(kafka.ConsumerRebalanceListener):
-    def __init__(self, options: BrokerOptions, group: str | None, partition_bytes: int) -> None:
+    def __init__(self, access: Access, demand: Demand) -> None:
         self._consumer = _open(
             kafka.KafkaConsumer,
-            options,
-            group_id=group,
+            access,
+            group_id=demand.group,
             session_timeout_ms=client.SESSION_SECONDS * 1000,
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -190,13 +238,10 @@ class Consumer(kafka.ConsumerRebalanceListener):
             metrics_enabled=False,
             metadata_max_age_ms=10_000,
             fetch_max_wait_ms=int(client.FETCH_WAIT_SECONDS * 1000),
-            fetch_max_bytes=client.FETCH_BYTES,
-            max_partition_fetch_bytes=partition_bytes,
-            # A partition with records left over is left out of the next fetch, which then
-            # waits on the idle ones.
-            max_poll_records=sys.maxsize,
+            fetch_max_bytes=FETCH_BYTES,
+            max_partition_fetch_bytes=PARTITION_FETCH_BYTES,
         )
-        self._is_member = group is not None
+        self._demand, self._is_member = demand, demand.group is not None
         self._joining = self._is_member
 
     def join(self, topics: Sequence[str], on_change: Callable[[list[Partition]], None]) -> None:
@@ -229,36 +274,48 @@ class Consumer(kafka.ConsumerRebalanceListener):
         self._consumer.resume(*_theirs(partitions))
 
     @_translated()
-    def poll(self, timeout_seconds: float) -> list[Fetched]:
+    def poll(self, timeout_seconds: float, most_records: int) -> list[Fetched]:
         try:
-            polled = self._consumer.poll(timeout_seconds * 1000)
+            polled = self._consumer.poll(timeout_seconds * 1000, most_records)
             # A join that completes between two polls is thrown away, so leave no gap.
             deadline = time.monotonic() + JOIN_SECONDS
             while self._joining and time.monotonic() < deadline:
-                polled = self._consumer.poll(500)
+                polled = self._consumer.poll(500, most_records)
+        except errors.CorruptRecordError as error:
+            # Such as one with a header whose name is not UTF-8. The rest of its batch is lost too.
+            raise Refused(f"kafka-python cannot read a record ({error}): {OTHER_CLIENT}") from None
         except RuntimeError as error:
             if "StopIteration" not in str(error):
                 raise
             raise Refused(
                 "kafka-python cannot read past the empty transaction markers that compaction "
-                "leaves: use --client librdkafka"
+                f"leaves: {OTHER_CLIENT}"
             ) from None
-        fetched = []
-        for partition, records in polled.items():
-            got = type(records[0])(*zip(*records, strict=True))
-            fetched.append(
-                Fetched(Partition(*partition), got.offset, got.timestamp, got.key, got.value)
-            )
-        return fetched
+        return [
+            self._fetched(Partition(*partition), client.epoch_of(epoch), list(run))
+            for partition, records in polled.items()
+            for epoch, run in itertools.groupby(records, attrgetter("leader_epoch"))
+        ]
+
+    def _fetched(self, partition: Partition, epoch: int, records: list[Any]) -> Fetched:
+        return Fetched(
+            partition,
+            epoch,
+            _column(records, "offset", np.int64),
+            _column(records, "timestamp", np.int64),
+            _column(records, "value"),
+            _column(records, "key") if self._demand.with_keys else None,
+            _column(records, "headers") if self._demand.with_headers else None,
+        )
 
     @_translated()
     def position(self, partition: Partition) -> int:
         return self._consumer.position(TopicPartition(*partition), timeout_ms=0) or 0
 
     @_translated()
-    def commit(self, offsets: Offsets) -> bool:
+    def commit(self, positions: Positions) -> bool:
         try:
-            self._consumer.commit(_commits(offsets), TIMEOUT_MS)
+            self._consumer.commit(_commits(positions), TIMEOUT_MS)
         except (errors.CommitFailedError, errors.RebalanceInProgressError):
             return False
         return True
@@ -269,20 +326,22 @@ class Consumer(kafka.ConsumerRebalanceListener):
 
 
 class Producer:
-    def __init__(self, options: BrokerOptions, topic: str, limit_bytes: int) -> None:
+    def __init__(self, access: Access, topic: str, limit_bytes: int) -> None:
         self._producer = _open(
             kafka.KafkaProducer,
-            options,
+            access,
             enable_idempotence=True,
             delivery_timeout_ms=FOREVER_MS,
             max_request_size=limit_bytes,
             batch_size=min(SEND_BATCH_BYTES, limit_bytes // 2),
             metrics_enabled=False,
         )
-        with _translated():
-            self._producer.partitions_for(topic)  # Or the first send would block in an outage.
         self._topic = topic
         self._sends: list[Any] = []
+        with _translated(), contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._producer.partitions_for(topic)  # Or the first send would block in an outage.
+            on_failure.pop_all()
 
     @_translated()
     def send(

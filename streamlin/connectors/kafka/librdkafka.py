@@ -10,31 +10,50 @@ from operator import itemgetter
 from typing import Any
 
 import confluent_kafka as confluent
+import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition, admin
 
 from streamlin.connectors.kafka import client
 from streamlin.connectors.kafka.client import (
     TIMEOUT_SECONDS,
+    Access,
+    Demand,
     Fetched,
     Headers,
     Offsets,
     Partition,
+    Position,
+    Positions,
     Refused,
+    SignInRefused,
+    Token,
     Topic,
     Unavailable,
 )
-from streamlin.settings.kafka import BrokerOptions
+from streamlin.errors import UserError
 
 POLL_RECORDS = 4000
+FETCH_BYTES, BROKER_FETCH_BYTES, LEAST_FETCH_BYTES = 1536 << 10, 512 << 10, 128 << 10
+"""From all brokers at once, from one, and from one partition.
+
+They count compressed bytes, and this client unpacks all that it gets. Records that repeat their
+schema swell several hundred times.
+"""
+QUEUE_BYTES = 16 << 20
+"""Unpacked. No fetch starts while more than this waits in the client."""
+TOKEN_RETRY_SECONDS = 2.0
 PASSING = (
     *("TIMED_OUT", "TRANSPORT", "BROKERS_DOWN", "RESOLVE", "SSL", "NETWORK", "LEADER", "COORD"),
     *("NOT_AVAILABLE", "STORAGE", "UNKNOWN_TOPIC", "UNKNOWN_PARTITION", "OFFSET_RESET", "MAX_POLL"),
+    *("NOENT", "TRUNCATION", "NOT_CONTROLLER", "NOT_ENOUGH_REPLICAS", "_DESTROY", "_RETRY"),
 )
 """Parts of the names of errors that may pass. `retriable()` is only set for transactions."""
 GROUP_MOVED_ON = ("REBALANCE_IN_PROGRESS", "UNKNOWN_MEMBER_ID", "ILLEGAL_GENERATION", "_LOST")
 
 
 def _fault(error: KafkaError) -> Exception:
+    if error.code() == KafkaError._AUTHENTICATION:
+        return SignInRefused(error.str())
     passing = any(part in error.name() for part in PASSING)
     return (Unavailable if passing else Refused)(error.str())
 
@@ -57,7 +76,21 @@ def _except(*names: str) -> Iterator[None]:
             raise
 
 
-def _config(options: BrokerOptions, ours: dict[str, Any]) -> dict[str, Any]:
+def _token_callback(token: Callable[[], Token], extensions: dict[str, str]) -> Callable[..., Any]:
+    """What it raised would surface in whichever call came next, so it offers the last token."""
+    last = token()
+
+    def callback(_: object) -> tuple[str, float, str, dict[str, str]]:
+        nonlocal last
+        with contextlib.suppress(UserError):
+            last = token()
+        return last.text, max(last.expires_at, time.time() + TOKEN_RETRY_SECONDS), "", extensions
+
+    return callback
+
+
+def _config(access: Access, ours: dict[str, Any]) -> dict[str, Any]:
+    options = access.options
     config = {
         "bootstrap.servers": ",".join(options.addresses),
         "reconnect.backoff.max.ms": 1000,
@@ -72,6 +105,7 @@ def _config(options: BrokerOptions, ours: dict[str, Any]) -> dict[str, Any]:
         "sasl.mechanism": options.sasl_username and options.sasl_mechanism,
         "sasl.username": options.sasl_username,
         "sasl.password": options.password,
+        "oauth_cb": access.token and _token_callback(access.token, options.oauth_extension),
     }
     config = {name: value for name, value in config.items() if value is not None}
     return config | ours | options.passed_through
@@ -81,22 +115,48 @@ def _theirs(partitions: Iterable[Partition]) -> list[TopicPartition]:
     return [TopicPartition(*partition) for partition in partitions]
 
 
-def _placed(offsets: Offsets) -> list[TopicPartition]:
-    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+def _commits(positions: Positions) -> list[TopicPartition]:
+    return [
+        TopicPartition(*partition, offset, leader_epoch=epoch)
+        for partition, (offset, epoch) in positions.items()
+    ]
 
 
-def _checked(partitions: list[TopicPartition]) -> Offsets:
+def _positions(found: Iterable[tuple[TopicPartition, Any]]) -> Positions:
+    return {
+        Partition(p.topic, p.partition): Position(entry.offset, client.epoch_of(entry.leader_epoch))
+        for p, entry in found
+        if entry.offset >= 0
+    }
+
+
+def _checked(partitions: list[TopicPartition]) -> Positions:
     for partition in partitions:
         if partition.error:
             raise KafkaException(partition.error)
-    return {Partition(p.topic, p.partition): p.offset for p in partitions if p.offset >= 0}
+    return _positions(zip(partitions, partitions, strict=True))
+
+
+def _runs(messages: list[Any], field: Callable[[Any], Any]) -> list[list[Any]]:
+    return [list(run) for _, run in itertools.groupby(messages, field)]
+
+
+def _column(messages: list[Any], field: Callable[[Any], Any], kind: type = object) -> np.ndarray:
+    return np.fromiter(map(field, messages), kind, len(messages))
+
+
+def _headers(message: Any) -> Headers | None:
+    try:
+        return message.headers()
+    except (UnicodeError, SystemError):  # A name is not UTF-8.
+        return None
 
 
 class Admin:
     @_translated()
-    def __init__(self, options: BrokerOptions) -> None:
+    def __init__(self, access: Access) -> None:
         self._faults: list[KafkaError] = []
-        self._admin = admin.AdminClient(_config(options, {"error_cb": self._faults.append}))
+        self._admin = admin.AdminClient(_config(access, {"error_cb": self._faults.append}))
 
     def _result(self, future: futures.Future) -> Any:
         """A request only ever times out. The cause comes to the error callback."""
@@ -121,7 +181,8 @@ class Admin:
                 topic = self._result(future)
                 high = topic.topic_id.get_most_significant_bits() % 2**64
                 low = topic.topic_id.get_least_significant_bits() % 2**64
-                found[name] = Topic(f"{high:016x}{low:016x}", len(topic.partitions))
+                brokers = {node.id for entry in topic.partitions for node in entry.replicas}
+                found[name] = Topic(f"{high:016x}{low:016x}", len(topic.partitions), len(brokers))
         return found
 
     @_translated()
@@ -139,23 +200,24 @@ class Admin:
         return {}
 
     @_translated()
-    def offsets(self, partitions: Iterable[Partition], end: bool) -> Offsets:
-        which = admin.OffsetSpec.latest() if end else admin.OffsetSpec.earliest()
+    def offsets(self, partitions: Iterable[Partition], time_ms: int) -> Positions:
+        ends = {client.START: admin.OffsetSpec.earliest(), client.END: admin.OffsetSpec.latest()}
+        which = ends.get(time_ms) or admin.OffsetSpec.for_timestamp(time_ms)
         asked = self._admin.list_offsets(
             dict.fromkeys(_theirs(partitions), which),
             isolation_level=confluent.IsolationLevel.READ_COMMITTED,
         )
-        return {Partition(p.topic, p.partition): self._result(f).offset for p, f in asked.items()}
+        return _positions((partition, self._result(future)) for partition, future in asked.items())
 
     @_translated()
-    def committed(self, group: str, partitions: Iterable[Partition]) -> Offsets:
+    def committed(self, group: str, partitions: Iterable[Partition]) -> Positions:
         request = confluent.ConsumerGroupTopicPartitions(group, _theirs(partitions))
         answer = self._result(self._admin.list_consumer_group_offsets([request])[group])
         return _checked(answer.topic_partitions)
 
     @_translated()
-    def commit(self, group: str, offsets: Offsets) -> None:
-        request = confluent.ConsumerGroupTopicPartitions(group, _placed(offsets))
+    def commit(self, group: str, positions: Positions) -> None:
+        request = confluent.ConsumerGroupTopicPartitions(group, _commits(positions))
         answer = self._result(self._admin.alter_consumer_group_offsets([request])[group])
         _checked(answer.topic_partitions)
 
@@ -165,10 +227,13 @@ class Admin:
 
 class Consumer:
     @_translated()
-    def __init__(self, options: BrokerOptions, group: str | None, partition_bytes: int) -> None:
+    def __init__(self, access: Access, demand: Demand) -> None:
+        fetch_bytes = min(max(FETCH_BYTES // demand.brokers, LEAST_FETCH_BYTES), BROKER_FETCH_BYTES)
+        # A partition that is paused for being ahead drops what it had fetched.
+        partition_bytes = max(fetch_bytes * demand.brokers // demand.partitions, LEAST_FETCH_BYTES)
         ours = {
             # It demands a group even where it joins none.
-            "group.id": group or "streamlin",
+            "group.id": demand.group or "streamlin",
             "session.timeout.ms": client.SESSION_SECONDS * 1000,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -178,14 +243,19 @@ class Consumer:
             "check.crcs": True,
             "topic.metadata.refresh.interval.ms": 10_000,
             "fetch.wait.max.ms": int(client.FETCH_WAIT_SECONDS * 1000),
-            "fetch.max.bytes": client.FETCH_BYTES,
+            "fetch.max.bytes": fetch_bytes,
             "max.partition.fetch.bytes": partition_bytes,
-            "queued.max.messages.kbytes": client.FETCH_BYTES >> 10,
+            "queued.max.messages.kbytes": QUEUE_BYTES >> 10,
             # By default a full queue stops fetching for a second, and runs dry.
             "fetch.queue.backoff.ms": 5,
         }
-        self._consumer = confluent.Consumer(_config(options, ours))
-        self._is_member = group is not None
+        # The limit on sends may not exceed that on fetches. A larger record is still read.
+        config = _config(access, ours)
+        config["message.max.bytes"] = min(int(config["fetch.max.bytes"]), 1_000_000)
+        self._consumer = confluent.Consumer(config)
+        self._demand = demand
+        self._varying: list[Callable[[Any], Any]] = []
+        """What may differ between two records of a poll. Each costs time for every record."""
         self._ends_reached: Offsets = {}
 
     def join(self, topics: Sequence[str], on_change: Callable[[list[Partition]], None]) -> None:
@@ -199,7 +269,9 @@ class Consumer:
     def seek(self, offsets: Offsets) -> None:
         self._ends_reached.clear()
         self.resume(offsets)
-        self._consumer.assign(_placed(offsets))
+        self._consumer.assign([TopicPartition(*p, offset) for p, offset in offsets.items()])
+        self._varying = [Message.topic] if len({p.topic for p in offsets}) > 1 else []
+        self._varying += [Message.partition] if len({p.partition for p in offsets}) > 1 else []
 
     def pause(self, partitions: Iterable[Partition]) -> None:
         self._consumer.pause(_theirs(partitions))
@@ -208,31 +280,43 @@ class Consumer:
         self._consumer.resume(_theirs(partitions))
 
     @_translated()
-    def poll(self, timeout_seconds: float) -> list[Fetched]:
+    def poll(self, timeout_seconds: float, most_records: int) -> list[Fetched]:
         # consume() waits until it has all that was asked for.
         messages: list[Any] = self._consumer.consume(1, timeout_seconds)
         if messages:
-            messages += self._consumer.consume(POLL_RECORDS - 1, 0)
+            messages += self._consumer.consume(min(most_records, POLL_RECORDS) - 1, 0)
         if any(map(Message.error, messages)):
             messages = [message for message in messages if self._is_record(message)]
-        fetched, start = [], 0
-        places = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
-        for place, same in itertools.groupby(places):
-            run = messages[start : start + len(list(same))]
-            start += len(run)
-            times = list(map(itemgetter(1), map(Message.timestamp, run)))
-            offsets, keys, values = (
-                list(map(field, run)) for field in (Message.offset, Message.key, Message.value)
-            )
-            fetched.append(Fetched._make((Partition._make(place), offsets, times, keys, values)))
-        return fetched
+        runs = [messages] if messages else []
+        for field in self._varying:
+            runs = [piece for run in runs for piece in _runs(run, field)]
+        return [fetched for run in runs for fetched in self._fetched(run)]
+
+    def _fetched(self, run: list[Any]) -> list[Fetched]:
+        """Of one partition, where epochs and offsets only rise."""
+        first, last = run[0], run[-1]
+        if first.leader_epoch() != last.leader_epoch():
+            return [f for piece in _runs(run, Message.leader_epoch) for f in self._fetched(piece)]
+        has_holes = last.offset() - first.offset() != len(run) - 1
+        fetched = Fetched(
+            Partition(first.topic(), first.partition()),
+            client.epoch_of(first.leader_epoch()),
+            _column(run, Message.offset, np.int64)
+            if has_holes
+            else np.arange(first.offset(), last.offset() + 1),
+            np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run)),
+            _column(run, Message.value),
+            _column(run, Message.key) if self._demand.with_keys else None,
+            _column(run, _headers) if self._demand.with_headers else None,
+        )
+        return [fetched]
 
     def _is_record(self, message: Any) -> bool:
         if (error := message.error()) is None:
             return True
         if error.code() == KafkaError._PARTITION_EOF:
             self._ends_reached[Partition(message.topic(), message.partition())] = message.offset()
-        elif self._is_member or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+        elif self._demand.group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
             raise _fault(error)
         return False
 
@@ -240,9 +324,9 @@ class Consumer:
         return self._ends_reached.get(partition, 0)
 
     @_translated()
-    def commit(self, offsets: Offsets) -> bool:
+    def commit(self, positions: Positions) -> bool:
         with _except(*GROUP_MOVED_ON):
-            _checked(self._consumer.commit(offsets=_placed(offsets), asynchronous=False))
+            _checked(self._consumer.commit(offsets=_commits(positions), asynchronous=False))
             return True
         return False
 
@@ -252,7 +336,7 @@ class Consumer:
 
 class Producer:
     @_translated()
-    def __init__(self, options: BrokerOptions, topic: str, limit_bytes: int) -> None:
+    def __init__(self, access: Access, topic: str, limit_bytes: int) -> None:
         self._failures: list[KafkaError] = []
         failures = self._failures
         ours = {
@@ -269,7 +353,7 @@ class Producer:
             "delivery.report.only.error": True,
             "on_delivery": lambda error, _: failures.append(error),
         }
-        self._producer = confluent.Producer(_config(options, ours))
+        self._producer = confluent.Producer(_config(access, ours))
         self._topic = topic
 
     @_translated()

@@ -6,28 +6,36 @@ the record holds, so a reader passes over whatever a crashed writer left unfinis
 
 import contextlib
 import logging
+import secrets
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from streamlin.connectors.kafka.client import Partition
+from streamlin.connectors.kafka.client import END, START, Partition, Position, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.reader import POLL_SECONDS, Subscription, TopicReader
+from streamlin.connectors.kafka.reader import POLL_SECONDS, TopicReader
 from streamlin.connectors.kafka.records import PartitionId
 from streamlin.connectors.kafka.sender import Sender
+from streamlin.connectors.kafka.starts import Subscription
+from streamlin.connectors.kafka.truncation import peeking
+from streamlin.errors import UserError
 
 log = logging.getLogger(__name__)
 
 TOPIC_CONFIG = {
-    "retention.ms": "-1",
     "retention.bytes": str(4 << 30),
+    "retention.ms": "-1",
     "segment.bytes": str(1 << 28),
 }
-"""The newest model outlives any pause of the learner, and old ones do not fill the disk."""
+"""Old models do not fill the disk, and the newest outlives any pause of the learner."""
 PIECE_BYTES = 1 << 19
-KEY_BYTES = 128
+KEY_BYTES = 192
+FIRST_LOOK_RECORDS = 16
+MOST_TRIES = 8
+"""Of models that turn out to be damaged, going back from the newest."""
 
 
 class Published(NamedTuple):
@@ -36,68 +44,137 @@ class Published(NamedTuple):
     data: bytes
 
 
-class Key(msgspec.Struct):
+class PieceKey(msgspec.Struct):
     version: int
     time: float
     piece: int
     pieces: int
+    learner: str = ""
+    """Names the state, so it outlives a restart."""
+    process: str = ""
+    """Tells apart the learners of a state and of its copy."""
 
 
-def publish(sender: Sender, model: Published) -> None:
-    size = min(sender.room_bytes - KEY_BYTES, PIECE_BYTES)
-    starts = range(0, len(model.data), size)
-    for piece, start in enumerate(starts):
-        key = msgspec.json.encode(Key(model.version, model.time, piece, len(starts)))
-        sender.send([model.data[start : start + size]], [key], partition=0)
-    sender.verify()
+def _key_of(text: bytes | None) -> PieceKey | None:
+    with contextlib.suppress(msgspec.DecodeError, UnicodeError):
+        return msgspec.json.decode(text or b"", type=PieceKey)
+    return None
+
+
+class Publisher:
+    """For one thread at a time."""
+
+    def __init__(self, cluster: Cluster, sender: Sender, learner: str) -> None:
+        self._cluster, self._sender, self.topic = cluster, sender, sender.topic
+        self._author = learner, secrets.token_hex(4)
+        self._end: int | None = None
+        """Where the topic ends, unless another has written to it."""
+
+    def publish(self, model: Published) -> None:
+        size = min(self._sender.room_bytes - KEY_BYTES, PIECE_BYTES)
+        starts = range(0, len(model.data), size)
+        for piece, start in enumerate(starts):
+            key = PieceKey(model.version, model.time, piece, len(starts), *self._author)
+            self._sender.send([model.data[start : start + size]], [msgspec.json.encode(key)], [], 0)
+        self._sender.verify()
+        if self._end is not None:
+            self._end += len(starts)
+
+    def has_rival(self) -> bool:
+        """Whether another has published since the last call or, at first, was the last to."""
+        partition = Partition(self.topic, 0)
+        # The learner need not have the right to read this topic.
+        with contextlib.suppress(UserError):
+            ends = self._cluster.offsets([partition], END)
+            expected, self._end = self._end, ends[partition].offset
+            if expected is not None or not self._end:
+                return self._end > (expected or 0)
+            with peeking(self._cluster, ends) as peek:
+                last = peek({partition: self._end - 1}).get(partition)
+            if last and last.keys is not None and (key := _key_of(last.keys[0])):
+                return key.learner not in ("", self._author[0])
+        return False
 
 
 class Assembly:
-    """Takes the topic's records in order, and keeps the last model that was complete."""
+    """Takes the topic's records in order, and keeps the last few models that were complete."""
 
     def __init__(self) -> None:
-        self.newest: Published | None = None
-        self._time = 0.0
+        self.models: deque[Published] = deque(maxlen=MOST_TRIES)
+        self.has_rivals = False
+        """Two learners have taken turns."""
+        self._first = PieceKey(0, 0.0, 0, 0)
         self._pieces: list[bytes] = []
+        self._replaced: deque[str] = deque(maxlen=16)
 
     def add(self, key_text: bytes | None, value: bytes | None) -> None:
-        with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-            key = msgspec.json.decode(key_text or b"", type=Key)
-            if key.piece == 0:
-                self._time, self._pieces = key.time, []
-            if (key.time, key.piece) == (self._time, len(self._pieces)):
-                self._pieces.append(value or b"")
-                if len(self._pieces) == key.pieces:
-                    self.newest = Published(key.version, key.time, b"".join(self._pieces))
-                    self._pieces = []
+        if not (key := _key_of(key_text)):
+            return
+        if key.piece == 0:
+            self._note_author(key)
+            self._first, self._pieces = key, []
+        if (key.time, key.piece) == (self._first.time, len(self._pieces)):
+            self._pieces.append(value or b"")
+            if len(self._pieces) == key.pieces:
+                self.models.append(Published(key.version, key.time, b"".join(self._pieces)))
+                self._pieces = []
+
+    def _note_author(self, key: PieceKey) -> None:
+        last = self._first
+        if key.process != last.process and key.learner and last.learner:
+            self.has_rivals |= key.learner != last.learner or key.process in self._replaced
+            self._replaced.append(last.process)
 
 
-def follow(cluster: Cluster, topic: str, stop: threading.Event) -> Iterator[Published | None]:
-    """Yields the newest model, if there is one, several times a second until `stop`."""
-    if not cluster.describe([topic]):
-        log.warning("topic %s does not exist; waiting for `run --model-topic` to create it", topic)
-        while not cluster.describe([topic]):
-            yield None
+class News(NamedTuple):
+    fault: str | None
+    """Why no model can come, if none can."""
+    has_rivals: bool = False
+
+
+def follow(
+    cluster: Cluster, topic: str, stop: threading.Event, use: Callable[[Published], bool]
+) -> Iterator[News]:
+    """Hands each new model to `use`, and the one before if that fails. Yields often, to `stop`."""
+    partition = Partition(topic, 0)
+    try:
+        absence = f"topic {topic} does not exist; waiting for `run --model-topic` to create it"
+        if not (found := cluster.patiently(lambda: cluster.describe([topic]), stop)):
+            log.warning("%s", absence)
+        while not found:
+            yield News(absence)
             if stop.wait(POLL_SECONDS):
                 return
-    source, partition = (
-        PartitionId(topic, 0, cluster.topics([topic])[topic].id),
-        Partition(topic, 0),
-    )
-    with cluster.admin("look up offsets") as admin:
-        first, end = (admin.offsets([partition], end)[partition] for end in (False, True))
-    # Start near the end, and look further back only if no whole model lies there.
-    back = 16
+            found = cluster.patiently(lambda: cluster.describe([topic]), stop)
+        first, end = cluster.patiently(
+            lambda: [cluster.offsets([partition], at)[partition].offset for at in (START, END)],
+            stop,
+        )
+    except Unavailable:
+        if stop.is_set():
+            return
+        raise
+    source = PartitionId(topic, 0, found[topic].id)
+    subscription = Subscription([topic], skip_gaps=True, with_keys=True)
+    # Start near the end, and look further back only if no sound model lies there.
+    back, has_model, damaged = FIRST_LOOK_RECORDS, False, deque[float](maxlen=MOST_TRIES)
     while not stop.is_set():
         start, assembly = max(first, end - back), Assembly()
-        with TopicReader(cluster, Subscription([topic], skip_gaps=True), {source: start}) as reader:
-            newest = None
+        with TopicReader(cluster, subscription, {source: Position(start)}) as reader:
             for delivery in reader.deliveries(stop):
                 for key, value in zip(delivery.records.keys, delivery.records.values, strict=True):
                     assembly.add(key, value)
-                if delivery.is_caught_up:
-                    newest = assembly.newest
-                    if newest is None and start > first:
-                        break
-                yield newest
+                while delivery.is_caught_up and assembly.models:
+                    if (model := assembly.models.pop()).time in damaged:
+                        continue
+                    if use(model):
+                        has_model = True
+                        assembly.models.clear()
+                    else:
+                        damaged.append(model.time)
+                yield News(delivery.fault, assembly.has_rivals)
+                assembly.has_rivals = False
+                may_go_back = start > first and len(damaged) < MOST_TRIES
+                if delivery.is_caught_up and not has_model and may_go_back:
+                    break
         back *= 4

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from streamlin.connectors.kafka.client import TIMEOUT_SECONDS, Headers, Unavailable
+from streamlin.connectors.kafka.client import TIMEOUT_SECONDS, Headers, Producer, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.errors import UserError
 
@@ -33,14 +33,18 @@ class Sender(contextlib.AbstractContextManager):
         self.topic = topic
         self._cluster, self._stop = cluster, stop
         self._action = f"send to {topic}"
-        limit_bytes = cluster.output(topic, config or {})
+        limit_bytes = cluster.patiently(lambda: cluster.output(topic, config or {}), stop)
         self.room_bytes = limit_bytes - FRAMING_BYTES
         """The most that a record's key, value and headers may take together."""
-        with cluster.explained(self._action):
-            self._producer = cluster.adapter.Producer(cluster.options, topic, limit_bytes)
+
+        def connect() -> Producer:
+            with cluster.explained(self._action):
+                return cluster.adapter.Producer(cluster.access, topic, limit_bytes)
+
+        self._producer = cluster.patiently(connect, stop)
         self._waiting_records = self._waiting_bytes = 0
-        self.on_outage: Callable[[], None] = lambda: None
-        """Called every few seconds while sends wait and the brokers do not answer."""
+        self.on_outage: Callable[[str], None] = lambda _: None
+        """Told the cause every few seconds while sends wait."""
 
     def __exit__(self, *_: object) -> None:
         self._producer.close()
@@ -77,6 +81,7 @@ class Sender(contextlib.AbstractContextManager):
             # Sends to a deleted topic are retried for ever.
             try:
                 self._cluster.topics([self.topic])
-            except Unavailable:
-                self.on_outage()
+                self.on_outage(f"the brokers have not yet taken what was sent to {self.topic}")
+            except Unavailable as error:
+                self.on_outage(str(error))
         self._waiting_records = self._waiting_bytes = 0

@@ -1,60 +1,80 @@
 """The loop of a stateless member of a consumer group, as `pack` and `serve` are."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from streamlin.connectors.kafka.group import GroupReader
+from streamlin.connectors.kafka.reader import Delivery
+from streamlin.connectors.kafka.starts import Subscription
 from streamlin.events.batch import Rejection
-from streamlin.monitor.status import Status
-from streamlin.service.kafka.guard import Guard
-from streamlin.service.kafka.health import report
+from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake
-from streamlin.service.kafka.outputs import Outlets
 from streamlin.service.kafka.parts import Part
+from streamlin.service.kafka.startup import Service
+from streamlin.service.misread import MisreadCheck
 from streamlin.settings.events import EventOptions
 
 COMMIT_SECONDS = 1.0
 
 
-@dataclass
-class Member:
-    reader: GroupReader
-    outlets: Outlets
-    guard: Guard
-    status: Status
-    options: Callable[[], EventOptions]
-    handle: Callable[[Part], Sequence[Rejection]]
-    """Sends what a part gives, and returns what it rejected."""
-
-    def __post_init__(self) -> None:
+class GroupLoop:
+    def __init__(
+        self,
+        service: Service,
+        subscription: Subscription,
+        check: MisreadCheck,
+        options: Callable[[], EventOptions],
+        handle: Callable[[Part], Sequence[Rejection]],
+    ) -> None:
+        """`handle` sends what a part gives, and returns what it rejected."""
+        self._service, self._status, self._check = service, service.status, check
+        self._options, self._handle = options, handle
+        reader = GroupReader(service.cluster, subscription, str(service.stream.group))
+        self._reader = service.stack.enter_context(reader)
+        self._intake: tuple[EventOptions, Intake] | None = None
         self._held: list[Part] = []
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self) -> None:
         due_at = time.monotonic() + COMMIT_SECONDS
-        for delivery in self.reader.deliveries(stop):
-            taken = Intake(self.options(), self.reader, None).take(delivery)
-            for part in taken.parts:
-                self.guard.see(part, part.batch.rejections)
-            self._held += taken.parts
-            report(self.status, delivery, taken)
-            is_final = self.reader.has_read_its_share
-            if self._send(is_final) and (is_final or time.monotonic() >= due_at):
+        for delivery in self._reader.deliveries(self._service.stop):
+            if not self._take(delivery):
+                return
+            is_final = self._reader.has_read_its_share
+            if (is_final or time.monotonic() >= due_at) and self._send(is_final):
                 self._commit()
                 due_at = time.monotonic() + COMMIT_SECONDS
         self._send(is_final=True)
         self._commit()
 
-    def _send(self, is_final: bool) -> bool:
-        """The guard comes first: the learner would take a corrected copy for a repeat."""
-        if not self.guard.allows_commit(is_final):
-            return False
-        for part in self._held:
-            self.status.count_rejected([rejection.reason for rejection in self.handle(part)])
-        self._held.clear()
+    def _take(self, delivery: Delivery) -> bool:
+        """False if it was stopped in a wait, with records undone that a commit would pass over."""
+        options = self._options()
+        if not self._intake or self._intake[0] != options:
+            self._intake = options, Intake(options, self._reader, None)
+        for taken in self._intake[1].take(delivery):
+            report(self._status, delivery, taken)
+            if taken.is_waiting and self._service.stop.is_set():
+                return False
+            for part in taken.parts:
+                batch = part.batch
+                self._check.see(
+                    batch, batch.rejections, part.origins, part.is_arrow, part.is_packed
+                )
+            self._held += taken.parts
+            self._send(is_final=False)
         return True
 
+    def _send(self, is_final: bool) -> bool:
+        """The check comes first: the learner would take a corrected copy for a repeat."""
+        has_read_all = is_final and self._reader.has_read_its_share
+        is_sound = self._check.allows_commit(is_final, has_read_all)
+        report_doubt(self._status, not is_sound)
+        if is_sound:
+            for part in self._held:
+                self._status.count_rejected([rejection.reason for rejection in self._handle(part)])
+            self._held.clear()
+        return is_sound
+
     def _commit(self) -> None:
-        self.outlets.verify()
-        self.reader.commit()
+        self._service.outlets.verify()
+        self._reader.commit()

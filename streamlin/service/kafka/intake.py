@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.kafka.reader import Delivery, TopicReader
-from streamlin.connectors.kafka.records import RecordColumns
+from streamlin.connectors.kafka.records import PartitionId, RecordColumns
 from streamlin.events.batch import BadRecord, Rejection
 from streamlin.events.decode.decoder import Decoder, is_arrow, read_arrow
 from streamlin.native.arrow import number_array
@@ -22,9 +22,11 @@ from streamlin.settings.events import EventOptions
 @dataclass
 class Taken:
     parts: list[Part] = field(default_factory=list)
-    marks: Marks = field(default_factory=dict)
+    marks: dict[PartitionId, Mark] = field(default_factory=dict)
     """Those that have moved."""
     repeats: int = 0
+    is_waiting: bool = False
+    """For the schema registry."""
 
 
 class Intake:
@@ -33,13 +35,13 @@ class Intake:
     def __init__(self, options: EventOptions, reader: TopicReader, marks: Marks | None) -> None:
         self._options, self._decoder, self._sources = options, Decoder(options), reader.sources
         self._labels_topic = reader.subscription.labels_topic
-        self._marks = None if marks is None else dict(marks)
+        self._marks = None if marks is None else Marks(marks)
 
-    def take(self, delivery: Delivery) -> Taken:
+    def take(self, delivery: Delivery) -> Iterator[Taken]:
         taken = Taken()
         for records, is_table in _runs(delivery.records):
             rows = np.full(len(records), WHOLE_RECORD, np.int32)
-            origins = Origins(self._sources, records.sources, records.offsets, rows)
+            origins = Origins(self._sources, records.sources, records.offsets, rows, records.epochs)
             part = (
                 self._arrow(records, origins, taken) if is_table else self._json(records, origins)
             )
@@ -48,10 +50,8 @@ class Intake:
                 _fill_times(part, records, is_table)
                 taken.parts.append(part)
         if self._marks is not None:
-            for source, offset in delivery.offsets.items():
-                if self._marks.get(source, Mark(-1)).offset != offset:
-                    self._marks[source] = taken.marks[source] = Mark(offset)
-        return taken
+            taken.marks |= self._marks.move_to(delivery.positions)
+        yield taken
 
     def _mark_labels(self, part: Part) -> None:
         """A record of the labels topic is a label, whatever other fields it has."""
@@ -72,19 +72,17 @@ class Intake:
             else:
                 origins = origin[np.zeros(table.num_rows, np.intp)]
                 origins.rows = np.arange(table.num_rows, dtype=np.int32)
-            is_new = self._is_new(origins, is_packed)
+            is_new = (self._marks or Marks()).is_new(origins, is_packed)
             if not is_new.all():
                 table, origins = table.take(number_array(np.flatnonzero(is_new))), origins[is_new]
             part = self._table(table, origins, is_packed)
         except BadRecord as error:
             batch = self._decoder.objects([])
             batch.rejections = [Rejection(0, error.reason, str(error))]
-            return Part(batch, origin, lambda _: (record.keys[0], record.values[0]))
+            return Part(batch, origin, lambda _: (record.keys[0], record.values[0]), True)
         taken.repeats += len(is_new) - len(origins)
         if is_packed and self._marks is not None:
-            moved = _marks_after(origins)
-            self._marks |= moved
-            taken.marks |= moved
+            taken.marks |= self._marks.move_past(origins)
         return part
 
     def _table(self, table: pa.Table, origins: Origins, is_packed: bool) -> Part:
@@ -104,12 +102,6 @@ class Intake:
 
         return Part(batch, origins, original, is_arrow=True, is_packed=is_packed)
 
-    def _is_new(self, origins: Origins, is_packed: bool) -> np.ndarray:
-        marks = np.array([(self._marks or {}).get(s, Mark(0)) for s in origins.sources], np.int64)
-        offsets, rows = marks.reshape(-1, 2)[origins.indices].T
-        is_repeat = (origins.offsets == offsets) & (np.maximum(origins.rows, 0) < rows)
-        return ~(is_repeat | (is_packed & (origins.offsets < offsets)))
-
 
 def _runs(records: RecordColumns) -> Iterator[tuple[RecordColumns, bool]]:
     """Each Arrow record alone, and the JSON records between them together."""
@@ -122,17 +114,6 @@ def _runs(records: RecordColumns) -> Iterator[tuple[RecordColumns, bool]]:
             start = at + 1
     if start < len(records):
         yield records[start:], False
-
-
-def _marks_after(origins: Origins) -> Marks:
-    last = np.full(len(origins.sources), -1)
-    np.maximum.at(last, origins.indices, np.arange(len(origins)))
-    marks = {}
-    for source, at in zip(origins.sources, last.tolist(), strict=True):
-        if at >= 0:
-            offset, row = int(origins.offsets[at]), int(origins.rows[at])
-            marks[source] = Mark(offset + 1) if row == WHOLE_RECORD else Mark(offset, row + 1)
-    return marks
 
 
 def _fill_times(part: Part, records: RecordColumns, is_table: bool) -> None:

@@ -1,8 +1,14 @@
 """How far the learner has come in each partition. It is saved inside every checkpoint."""
 
+import secrets
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from streamlin.connectors.kafka.records import PartitionId
+import numpy as np
+
+from streamlin.connectors.kafka.client import UNKNOWN_EPOCH, Position
+from streamlin.connectors.kafka.records import PartitionId, last_of_each
+from streamlin.service.kafka.parts import WHOLE_RECORD, Origins
 
 KEY = "kafka"
 
@@ -12,28 +18,67 @@ class Mark(NamedTuple):
 
     offset: int
     row: int = 0
+    epoch: int = UNKNOWN_EPOCH
+    """The leader epoch of the event before."""
 
 
-Marks = dict[PartitionId, Mark]
+class Marks(dict[PartitionId, Mark]):
+    """One set serves direct and packed input, so a state can move between the two."""
+
+    def is_new(self, origins: Origins, is_packed: bool) -> np.ndarray:
+        """A packer may repeat any row. Otherwise only a record that was cut in two comes again."""
+        marks = np.array([self.get(s.key_in(self), Mark(0)) for s in origins.sources], np.int64)
+        offsets, rows, epochs = marks.reshape(-1, 3)[origins.indices].T
+        is_repeat = (origins.offsets == offsets) & (np.maximum(origins.rows, 0) < rows)
+        if not is_packed:
+            return ~is_repeat | ((origins.epochs > epochs) & (epochs != UNKNOWN_EPOCH))
+        # A leader that has lost records uses their offsets again, so the epoch counts first.
+        is_other_epoch = (origins.epochs != epochs) & (np.minimum(origins.epochs, epochs) >= 0)
+        is_repeat |= origins.offsets < offsets
+        return np.where(is_other_epoch, origins.epochs > epochs, ~is_repeat)
+
+    def move_past(self, origins: Origins) -> dict[PartitionId, Mark]:
+        """Like `move_to`, it gives the marks that have moved."""
+        moved = {}
+        for index, at in last_of_each(origins.indices).items():
+            offset, row, epoch = (
+                int(c[at]) for c in (origins.offsets, origins.rows, origins.epochs)
+            )
+            after = (offset + 1, 0) if row == WHOLE_RECORD else (offset, row + 1)
+            moved[origins.sources[index]] = Mark(*after, epoch)
+        return self.take_over(moved)
+
+    def move_to(self, positions: Mapping[PartitionId, Position]) -> dict[PartitionId, Mark]:
+        moved = {}
+        for source, (offset, epoch) in positions.items():
+            if self.get(source.key_in(self), Mark(-1)).offset != offset:
+                moved[source] = Mark(offset, 0, epoch)
+        return self.take_over(moved)
+
+    def take_over(self, moved: dict[PartitionId, Mark]) -> dict[PartitionId, Mark]:
+        for source, mark in moved.items():
+            self[source.key_in(self)] = mark
+        return moved
 
 
 class Progress:
-    """One set of marks serves direct and packed input, so a state can move between the two."""
-
     def __init__(self, sources: dict[str, Any]) -> None:
         self._sources = sources
         saved = sources.get(KEY, {})
-        self.marks: Marks = {
-            PartitionId(at["topic"], at["partition"], at["topic_id"]): Mark(at["offset"], at["row"])
-            for at in saved.get("offsets", [])
-        }
+        self.marks = Marks()
+        for at in saved.get("offsets", []):
+            source = PartitionId(at["topic"], at["partition"], at["topic_id"])
+            self.marks[source] = Mark(at["offset"], at["row"], at.get("epoch", UNKNOWN_EPOCH))
         self.skipped_offsets: int = saved.get("skipped_offsets", 0)
-        self.latest_time: float | None = saved.get("latest_time")
-        """Of the events seen. None if they came through packers, whose pace says nothing."""
+        self.is_direct: bool = saved.get("is_direct", saved.get("latest_time") is not None)
+        """Whether the last event came straight from its topic: packers' silence says nothing."""
+        self.is_named = "learner" in saved
+        self.learner: str = saved.get("learner", secrets.token_hex(8))
+        """Signs the models that this state publishes."""
 
     @property
-    def offsets(self) -> dict[PartitionId, int]:
-        return {source: mark.offset for source, mark in self.marks.items()}
+    def positions(self) -> dict[PartitionId, Position]:
+        return {source: Position(mark.offset, mark.epoch) for source, mark in self.marks.items()}
 
     def sources(self) -> dict[str, Any]:
         """What a checkpoint holds: this progress beside that of other kinds of input."""
@@ -41,6 +86,7 @@ class Progress:
             KEY: {
                 "offsets": [source._asdict() | m._asdict() for source, m in self.marks.items()],
                 "skipped_offsets": self.skipped_offsets,
-                "latest_time": self.latest_time,
+                "is_direct": self.is_direct,
+                "learner": self.learner,
             }
         }

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from streamlin.connectors.kafka.client import Headers
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.sender import Sender
 from streamlin.errors import UserError
@@ -17,7 +18,7 @@ from streamlin.events.batch import Rejection
 from streamlin.monitor.status import Status
 from streamlin.native.arrow import is_valid, number_array, single_array, text_of
 from streamlin.service.kafka.arrow_records import fitted, named, serialized
-from streamlin.service.kafka.health import report_brokers
+from streamlin.service.kafka.health import report_wait
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS
 from streamlin.service.kafka.parts import WHOLE_RECORD, Origins, Part
 from streamlin.service.rejections import RejectionLog
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
 
 ROOMY_TOPIC = {"max.message.bytes": str(8 << 20)}
 """For the topics that we create to hold users' records with more beside them."""
-ID_SHARE = 16
-"""An id is sent twice, and JSON may spell a byte with six."""
+TEXT_SHARE = 32
+"""A prediction holds an id, twice, and two class names. JSON may spell a byte with six."""
+SCHEMA_HEADERS = ("__key_schema_id", "__value_schema_id")
+"""Without these, a record that names its schema there could not be read again."""
 
 
 class Prediction(msgspec.Struct, gc=False):
@@ -62,7 +65,7 @@ class Outlets(contextlib.ExitStack):
 
     def sender(self, topic: str, config: dict[str, str]) -> Sender:
         sender = self.enter_context(Sender(self._cluster, topic, self._stop, config))
-        sender.on_outage = lambda: report_brokers(self._status, is_reachable=False)
+        sender.on_outage = lambda fault: report_wait(self._status, fault)
         self._senders.append(sender)
         return sender
 
@@ -71,12 +74,12 @@ class Outlets(contextlib.ExitStack):
             sender.verify()
 
     def reject(self, part: Part, rejections: Sequence[Rejection]) -> None:
-        self._log.note(rejections, part.origins.place)
+        self._log.note(rejections, part.origins.place, lambda at: _quote(part, at))
         if not (sender := self.dead_letters):
             return
         for rejection in rejections:
             if original := part.original(rejection.position):
-                headers = _headers(part.origins, rejection)
+                headers = _headers(part, rejection)
                 room = sender.room_bytes - sum(len(name) + len(text) for name, text in headers) - 64
                 key, value = original
                 if len(key or b"") + len(value or b"") > room:
@@ -90,21 +93,39 @@ class Outlets(contextlib.ExitStack):
         """Send the served model's predictions, in the form in which the events came."""
         if not (sender := self.predictions) or not len(result.rows):
             return
-        origins = part.origins[result.batch.positions[result.rows]]
-        table, model = result.table(), next(iter(result.models))
-        ids = single_array(table["id"])
-        if (is_long := np.diff(text_of(ids)[0]) > sender.room_bytes // ID_SHARE).any():
-            ids = ids.take(number_array(np.arange(len(ids)), is_valid(ids) & ~is_long))
-            table = table.set_column(table.column_names.index("id"), "id", ids)
-        if part.is_arrow:
+        positions = result.batch.positions[result.rows]
+        origins, model = part.origins[positions], next(iter(result.models))
+        most_bytes = sender.room_bytes // TEXT_SHARE
+        table = _without_long_text(result.table(), most_bytes)
+        if part.is_arrow and part.keys is None:
             _send_arrow(sender, table, origins, model, version)
         else:
-            _send_json(sender, table, origins, model, version)
+            if part.keys is None:
+                keys = table["id"].cast(pa.binary()).to_pylist()
+            else:
+                keys = [k if k and len(k) <= most_bytes else None for k in part.keys[positions]]
+            sender.send(_as_json(table, origins, model, version), keys)
         self._status.count("predictions_sent", len(origins))
 
 
-def _headers(origins: Origins, rejection: Rejection) -> list[tuple[str, bytes]]:
-    position = rejection.position
+def _quote(part: Part, position: int) -> bytes | None:
+    original = None if part.is_arrow else part.original(position)
+    return original[1] if original else None
+
+
+def _without_long_text(table: pa.Table, most_bytes: int) -> pa.Table:
+    """A record that the topic refused would stop every restart too."""
+    for index, field in enumerate(table.schema):
+        if field.type == pa.string():
+            column = single_array(table[index])
+            if (is_long := np.diff(text_of(column)[0]) > most_bytes).any():
+                rows = number_array(np.arange(len(column)), is_valid(column) & ~is_long)
+                table = table.set_column(index, field, column.take(rows))
+    return table
+
+
+def _headers(part: Part, rejection: Rejection) -> Headers:
+    origins, position = part.origins, rejection.position
     source, row = origins.sources[origins.indices[position]], origins.rows[position]
     headers = {
         "reason": rejection.reason,
@@ -113,12 +134,12 @@ def _headers(origins: Origins, rejection: Rejection) -> list[tuple[str, bytes]]:
         "partition": source.partition,
         "offset": origins.offsets[position],
     } | ({} if row == WHOLE_RECORD else {"row": row})
-    return [(f"streamlin.{name}", str(v).encode(errors="replace")) for name, v in headers.items()]
+    ours = [(f"streamlin.{name}", str(v).encode(errors="replace")) for name, v in headers.items()]
+    theirs = dict(part.headers[position] or ()) if part.headers is not None else {}
+    return ours + [(name, theirs[name][:64]) for name in SCHEMA_HEADERS if theirs.get(name)]
 
 
-def _send_json(
-    sender: Sender, table: pa.Table, origins: Origins, model: str, version: int | None
-) -> None:
+def _as_json(table: pa.Table, origins: Origins, model: str, version: int | None) -> list[bytes]:
     topics, partitions, _ = np.array(origins.sources, object)[origins.indices].T.tolist()
     predictions = map(
         Prediction,
@@ -128,8 +149,7 @@ def _send_json(
         *(topics, partitions, origins.offsets.tolist()),
     )
     # JSON holds no raw line break, so one call can encode them all.
-    values = msgspec.json.Encoder().encode_lines(predictions).split(b"\n")[:-1]
-    sender.send(values, table["id"].cast(pa.binary()).to_pylist())
+    return msgspec.json.Encoder().encode_lines(predictions).split(b"\n")[:-1]
 
 
 def _send_arrow(

@@ -1,20 +1,54 @@
 """A packer: turns the records of its partitions into Arrow batches for the one learner."""
 
+import time
 from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import msgspec
 
 from streamlin.connectors.kafka.sender import Sender
 from streamlin.errors import UserError
 from streamlin.events.batch import Rejection
+from streamlin.events.decode.decoder import Decoder
 from streamlin.events.labels import Labels
 from streamlin.monitor.status import Status
 from streamlin.service.kafka import packing
-from streamlin.service.kafka.outputs import Outlets
+from streamlin.service.kafka.group_loop import GroupLoop
+from streamlin.service.kafka.outputs import ROOMY_TOPIC, Outlets
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS, Note
 from streamlin.service.kafka.parts import Part
-from streamlin.settings.events import EventOptions
+from streamlin.service.kafka.startup import Service
+from streamlin.service.misread import MisreadCheck
+from streamlin.settings.base import build
+from streamlin.settings.events import EventOptions, MisreadOptions
+from streamlin.settings.kafka import PackOptions
 
 ORIGINAL_SHARE = 2
 """A record travels with its row only if it leaves that row as much room again."""
+
+
+class PackOutcome(NamedTuple):
+    events: int
+    rejected: int
+    seconds: float
+
+
+def pack(service: Service) -> PackOutcome:
+    given, status, outlets = service.given, service.status, service.outlets
+    options, events = build(PackOptions, given), build(EventOptions, given)
+    check = MisreadCheck(msgspec.structs.asdict(events), build(MisreadOptions, given).max_rejected)
+    outlets.open(None, service.stream.dead_letter_topic)
+    packer = Packer(outlets.sender(str(options.packed_topic), ROOMY_TOPIC), outlets, status, events)
+    Decoder(events).objects([{"": 0}])  # Compile before the group waits for this member.
+    # A record that the learner may reject travels along, key and all.
+    subscription = service.subscription._replace(
+        linger_seconds=options.linger_seconds, with_keys=True
+    )
+    loop = GroupLoop(service, subscription, check, lambda: events, packer.handle)
+    started_at = time.perf_counter()
+    loop.run()
+    seconds, reading = time.perf_counter() - started_at, status.read()
+    return PackOutcome(reading.counters["packed_events"], sum(reading.rejected.values()), seconds)
 
 
 @dataclass
@@ -25,7 +59,7 @@ class Packer:
     options: EventOptions
 
     def __post_init__(self) -> None:
-        self._labels = Labels(self.options)
+        self._labels = Labels(self.options, categorical=[self.options.label])
 
     def handle(self, part: Part) -> list[Rejection]:
         # Only the learner can judge a label. In case it rejects one, the record goes along.

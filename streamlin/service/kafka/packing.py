@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from streamlin.connectors.kafka.client import UNKNOWN_EPOCH
 from streamlin.connectors.kafka.records import PartitionId
 from streamlin.errors import UserError
 from streamlin.events.batch import REASONS, BadRecord, Batch, Rejection
@@ -25,6 +26,8 @@ from streamlin.settings.events import EventOptions
 
 HEADER = b"streamlin.packed"
 ORIGIN = {"streamlin.source": np.int32, "streamlin.offset": np.int64, "streamlin.row": np.int32}
+EPOCH = "streamlin.epoch"
+"""Packers of version 0.1 wrote no such column."""
 NOTE = "streamlin.note"
 FIELD_OPTIONS = ("label", "id", "weight", "time", "event_path")
 DETAIL_CHARACTERS = 300
@@ -63,6 +66,7 @@ def values(
         columns = (indices, origins.offsets, origins.rows)
         for (name, kind), column in zip(ORIGIN.items(), columns, strict=True):
             table = table.append_column(name, number_array(column.astype(kind)))
+        table = table.append_column(EPOCH, number_array(origins.epochs))
         if any(start <= position < stop for position in notes):
             texts = [notes.get(p) and msgspec.msgpack.encode(notes[p]) for p in range(start, stop)]
             table = table.append_column(NOTE, pa.array(texts, pa.binary()))
@@ -95,6 +99,9 @@ def origins_of(table: pa.Table, options: EventOptions) -> Origins:
             values_of(single_array(table[name]).cast(pa.from_numpy_dtype(kind)), kind)
             for name, kind in ORIGIN.items()
         ]
+        epochs = np.full(table.num_rows, UNKNOWN_EPOCH, np.int32)
+        if EPOCH in table.column_names:
+            epochs = values_of(single_array(table[EPOCH]).cast(pa.int32()), np.int32)
     except (ValueError, KeyError, pa.ArrowException) as error:
         raise BadRecord("invalid_arrow", f"a packed record names no origin: {error}") from None
     if not ((columns[0] >= 0) & (columns[0] < len(header.sources))).all():
@@ -106,7 +113,7 @@ def origins_of(table: pa.Table, options: EventOptions) -> Origins:
                 f"{flag_name(name)} is {ours!r} here, but the events were packed with "
                 f"{theirs!r}: give it to `streamlin pack`, which is what reads the fields"
             )
-    return Origins(header.sources, *columns)
+    return Origins(header.sources, columns[0], columns[1], columns[2], epochs)
 
 
 def notes_of(table: pa.Table) -> dict[int, Note]:

@@ -24,12 +24,22 @@ class Origins:
     offsets: np.ndarray
     rows: np.ndarray
     """The row in an Arrow record, or WHOLE_RECORD."""
+    epochs: np.ndarray
+    """The record's leader epoch, or UNKNOWN_EPOCH."""
 
     def __getitem__(self, which: slice | np.ndarray) -> "Origins":
-        return Origins(self.sources, self.indices[which], self.offsets[which], self.rows[which])
+        columns = self.indices, self.offsets, self.rows, self.epochs
+        return Origins(self.sources, *(column[which] for column in columns))
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [source.topic for source in self.sources]
+
+    def input_indices(self, positions: np.ndarray) -> np.ndarray:
+        return self.indices[positions]
 
     def place(self, position: int) -> str:
         source, row = self.sources[self.indices[position]], self.rows[position]
@@ -47,3 +57,7 @@ class Part:
     """The dead letter for a position; None if a packer has sent it already."""
     is_arrow: bool = False
     is_packed: bool = False
+    keys: np.ndarray | None = None
+    """By position, if predictions are to keep their records' keys."""
+    headers: np.ndarray | None = None
+    """By position."""

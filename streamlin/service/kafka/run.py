@@ -2,176 +2,163 @@
 
 import contextlib
 import logging
-import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.models import Published, publish
+from streamlin.connectors.kafka.models import TOPIC_CONFIG, Publisher
 from streamlin.connectors.kafka.reader import Delivery, TopicReader
-from streamlin.connectors.kafka.records import PartitionId
 from streamlin.connectors.kafka.sender import Sender
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
-from streamlin.monitor.status import Status
-from streamlin.pipeline import Pipeline, Prepared
-from streamlin.service.kafka.guard import Guard
-from streamlin.service.kafka.health import report
+from streamlin.pipeline import Prepared
+from streamlin.service.kafka.announcements import Announcer
+from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake, Taken
 from streamlin.service.kafka.offsets import Progress
-from streamlin.service.kafka.outputs import Outlets
+from streamlin.service.kafka.startup import Service
+from streamlin.service.misread import MisreadCheck
 from streamlin.service.read_ahead import ahead
+from streamlin.settings.base import build
+from streamlin.settings.events import MisreadOptions
+from streamlin.settings.kafka import AnswerOptions
+from streamlin.settings.state import StateOptions
 from streamlin.state.checkpoint import dumps
 from streamlin.state.store import Store
 
 log = logging.getLogger(__name__)
 
+DEFAULT_STATE = "streamlin-state"
 IDLE_SECONDS = 1.0
-REPUBLISH_SECONDS = 3600.0
-"""So that a topic's retention never removes the only model."""
-
-Batches = list[Batch | Prepared]
 
 
-@dataclass
+class Lesson(NamedTuple):
+    """A slice of a delivery, ready to learn."""
+
+    delivery: Delivery
+    taken: Taken
+    batches: list[Batch | Prepared]
+    """One for each of the parts taken."""
+
+
 class LearnerLoop:
-    pipeline: Pipeline
-    store: Store
-    progress: Progress
-    cluster: Cluster
-    reader: TopicReader
-    outlets: Outlets
-    guard: Guard
-    status: Status
-    group: str
-    checkpoint_seconds: float
-    model_sender: Sender | None
-    """Used by the store's thread."""
-
-    def __post_init__(self) -> None:
-        self._is_unsaved = False
-        self._warned: set[str] = set()
+    def __init__(self, service: Service) -> None:
+        given, stack, subscription = service.given, service.stack, service.subscription
+        state, answers = build(StateOptions, given), build(AnswerOptions, given)
+        max_rejected = build(MisreadOptions, given).max_rejected
+        self._service, self._status, self._outlets = service, service.status, service.outlets
+        self._checkpoint_seconds = state.checkpoint_seconds
+        # Closed after the store, whose last write may still publish.
+        model_senders = stack.enter_context(contextlib.ExitStack())
+        self._store = stack.enter_context(Store(state.state or DEFAULT_STATE))
+        pipeline, sources = self._store.open(given)
+        self.pipeline, self.progress, publisher = pipeline, Progress(sources), None
+        pipeline.warm_up()
+        self._status.attach(pipeline, self._store.folder)
+        if answers.model_topic:
+            dumps(pipeline)  # Refuses now a model that could never be published.
+            sender = Sender(service.cluster, answers.model_topic, service.stop, TOPIC_CONFIG)
+            model_senders.enter_context(sender)
+            publisher = Publisher(service.cluster, sender, self.progress.learner)
+        self._announcer = Announcer(service, publisher)
+        self._outlets.open(answers.predictions_topic, service.stream.dead_letter_topic)
+        reader = TopicReader(service.cluster, subscription, self.progress.positions)
+        self._reader = stack.enter_context(reader)
+        self._check = MisreadCheck(
+            pipeline.settings.flat(),
+            max_rejected,
+            pipeline,
+            labels_follow=bool(subscription.labels_topic),
+        )
+        events = pipeline.snapshot().events
+        log.info("reading %s, after %d events", " and ".join(subscription.topics), events)
+        self._is_unsaved = bool(publisher and events and not self.progress.is_named)
         self._read_fault: UserError | None = None
-        self._published = Published(0, 0.0, b"")
         self._active_at = time.monotonic()
 
-    def run(self, stop: threading.Event) -> None:
-        self._publish(self._model())
-        due_at = time.monotonic() + self.checkpoint_seconds
-        with contextlib.closing(ahead(self._read(stop))) as work:
-            for delivery, taken, batches in work:
-                report(self.status, delivery, taken)
-                self._learn(taken, batches)
-                self._keep_up(delivery, taken)
-                if time.monotonic() >= due_at and not self.store.busy:
-                    self._checkpoint(is_final=False)
-                    due_at = time.monotonic() + self.checkpoint_seconds
+    def run(self) -> None:
+        self._announcer.prepared(self.pipeline, self.progress, [])()
+        due_at = time.monotonic() + self._checkpoint_seconds
+        with contextlib.closing(ahead(self._read())) as lessons:
+            for lesson in lessons:
+                report(self._status, lesson.delivery, lesson.taken)
+                self._learn(lesson)
+                self._pass_idle_time(lesson.delivery)
+                if lesson.delivery.is_start or (
+                    time.monotonic() >= due_at and not self._store.busy
+                ):
+                    self._checkpoint()
+                    due_at = time.monotonic() + self._checkpoint_seconds
         # What was read before a fault in the input is sound, and may not be there to read again.
-        self._checkpoint(is_final=True, has_read_all=not (stop.is_set() or self._read_fault))
-        self.store.wait()
+        has_read_all = not (self._service.stop.is_set() or self._read_fault)
+        self._checkpoint(is_final=True, has_read_all=has_read_all)
+        self._store.wait()
         if self._read_fault:
             raise self._read_fault
 
-    def _read(self, stop: threading.Event) -> Iterator[tuple[Delivery, Taken, Batches]]:
+    def _read(self) -> Iterator[Lesson]:
         """Runs on a thread of its own."""
-        intake = Intake(self.pipeline.settings.events, self.reader, self.progress.marks)
+        stop, prepare = self._service.stop, self.pipeline.prepare
+        intake = Intake(self.pipeline.settings.events, self._reader, self.progress.marks)
         try:
-            for delivery in self.reader.deliveries(stop):
-                taken = intake.take(delivery)
-                # Reading JSON is the slower half of the work, and reading Arrow the faster.
-                prepare = self.pipeline.prepare
-                yield (
-                    delivery,
-                    taken,
-                    [prepare(p.batch) if p.is_arrow else p.batch for p in taken.parts],
-                )
+            for delivery in self._reader.deliveries(stop):
+                for taken in intake.take(delivery):
+                    # Reading JSON is the slower half of the work, and reading Arrow the faster.
+                    batches = [prepare(p.batch) if p.is_arrow else p.batch for p in taken.parts]
+                    yield Lesson(delivery, taken, batches)
+                    if stop.is_set():
+                        return
         except UserError as error:
             self._read_fault = error
 
-    def _learn(self, taken: Taken, batches: Batches) -> None:
+    def _learn(self, lesson: Lesson) -> None:
+        delivery, taken, batches = lesson
         for part, batch in zip(taken.parts, batches, strict=True):
             result = self.pipeline.process(batch)
-            self.guard.see(part, result.rejections)
-            self.outlets.reject(part, result.rejections)
-            self.outlets.answer(part, result)
-            latest = np.fmax.reduce(part.batch.times, initial=self.progress.latest_time or 0.0)
-            self.progress.latest_time = None if part.is_packed else float(latest)
+            is_table = part.is_arrow and not part.is_packed
+            self._check.see(part.batch, result.rejections, part.origins, is_table, part.is_packed)
+            self._outlets.reject(part, result.rejections)
+            self._outlets.answer(part, result)
+            self.progress.is_direct = not part.is_packed
             self._is_unsaved, self._active_at = True, time.monotonic()
-        self.progress.marks |= taken.marks
-
-    def _keep_up(self, delivery: Delivery, taken: Taken) -> None:
+        self.progress.marks.take_over(taken.marks)
         self.progress.skipped_offsets += delivery.skipped
         # A new state stays unsaved until its first record, so that its settings can still change.
         if taken.marks and not self._is_unsaved:
-            self._is_unsaved = self.pipeline.snapshot().events > 0
-        idle_seconds = time.monotonic() - self._active_at
-        if self.progress.latest_time and delivery.is_caught_up and idle_seconds > IDLE_SECONDS:
-            joins = self.pipeline.snapshot().joins
-            self.pipeline.advance(self.progress.latest_time + idle_seconds)
-            self._is_unsaved |= self.pipeline.snapshot().joins != joins
+            self._is_unsaved = delivery.is_start or self._store.has_checkpoint
 
-    def _checkpoint(self, is_final: bool, has_read_all: bool = False) -> None:
+    def _pass_idle_time(self, delivery: Delivery) -> None:
+        """So that waiting events expire."""
+        idle_seconds = time.monotonic() - self._active_at
+        is_idle = delivery.is_caught_up and not delivery.records and idle_seconds > IDLE_SECONDS
+        if is_idle and self.progress.is_direct:
+            before = self.pipeline.snapshot()
+            self.pipeline.advance(self.pipeline.now(idle_seconds))
+            after = self.pipeline.snapshot()
+            self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
+
+    def _checkpoint(self, is_final: bool = False, has_read_all: bool = False) -> None:
         """A crash between any two steps loses nothing, and learns nothing twice."""
-        # 1. Every prediction and dead letter so far is with the brokers.
-        self.outlets.verify()
+        # 1. The last checkpoint is durable, and the brokers have every prediction and dead letter.
+        self._store.wait()
+        self._outlets.verify()
         # 2. The stream is being understood.
-        if not self.guard.allows_commit(is_final):
+        is_sound = self._check.allows_commit(is_final, has_read_all)
+        report_doubt(self._status, not is_sound)
+        if not is_sound:
             return
-        self._check_labels(has_read_all)
-        model, offsets = self._model(), self.progress.offsets
-        if not self._is_unsaved and model is None:
-            self.status.checkpointed()
-            if "group" in self._warned and self.status.ready:
-                self._report_offsets(offsets)
-            return
+        is_saved = self._is_unsaved or self._store.has_checkpoint
+        read = self._reader.sources if is_saved else []
+        announce = self._announcer.prepared(self.pipeline, self.progress, read)
 
         def once_durable() -> None:
-            self.status.checkpointed()
-            # 4. Lag tools are told. Nothing is ever resumed from these offsets.
-            self._report_offsets(offsets)
-            # 5. Replicas get a model that no restart can take back.
-            self._publish(model)
+            self._status.checkpointed()
+            # 4. Lag tools are told, and replicas get a model that no restart can take back.
+            announce()
 
         # 3. Weights, counts, waiting events and offsets are replaced in one atomic step.
-        self.store.save(self.pipeline, self.progress.sources(), once_durable)
+        if self._is_unsaved:
+            self._store.save(self.pipeline, self.progress.sources(), once_durable)
+        else:
+            once_durable()
         self._is_unsaved = False
-
-    def _check_labels(self, has_read_all: bool) -> None:
-        try:
-            self.pipeline.check_labels()
-        except UserError as error:
-            if has_read_all:
-                raise
-            # In a live stream a rare positive may yet come.
-            self._warn_once("labels", f"so far, {error}")
-
-    def _warn_once(self, subject: str, message: str) -> None:
-        if subject not in self._warned:
-            log.warning("%s", message)
-        self._warned.add(subject)
-
-    def _report_offsets(self, offsets: dict[PartitionId, int]) -> None:
-        try:
-            read = [source for source in self.reader.sources if source in offsets]
-            self.cluster.report(self.group, {source.place: offsets[source] for source in read})
-            self._warned.discard("group")
-        except UserError as error:
-            self._warn_once("group", f"{error}; only lag tools are affected")
-
-    def _model(self) -> Published | None:
-        """The serving model, if it is to be published. Its version counts the labels learned."""
-        if not self.model_sender:
-            return None
-        version, now = self.pipeline.snapshot().labelled, time.time()
-        is_old = now - self._published.time > REPUBLISH_SECONDS
-        if not version or (version == self._published.version and not is_old):
-            return None
-        return Published(version, now, dumps(self.pipeline))
-
-    def _publish(self, model: Published | None) -> None:
-        if model and self.model_sender:
-            publish(self.model_sender, model)
-            self._published = model._replace(data=b"")

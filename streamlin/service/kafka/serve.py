@@ -1,55 +1,88 @@
 """A replica: answers from the newest published model, and learns nothing."""
 
 import logging
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 
-from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.models import follow
-from streamlin.errors import UserError
+from streamlin.connectors.kafka.models import Published, follow
 from streamlin.events.batch import Rejection
-from streamlin.monitor.status import Served, Status
-from streamlin.service.kafka.outputs import Outlets
+from streamlin.monitor.status import Served
+from streamlin.service.kafka.group_loop import GroupLoop
+from streamlin.service.kafka.health import RivalWarning
 from streamlin.service.kafka.parts import Part
-from streamlin.settings.events import EventOptions
+from streamlin.service.kafka.startup import Service
+from streamlin.service.misread import MisreadCheck
+from streamlin.settings.base import build
+from streamlin.settings.events import EventOptions, MisreadOptions
+from streamlin.settings.kafka import AnswerOptions
 from streamlin.state.checkpoint import loads
 
 log = logging.getLogger(__name__)
 
+WAIT_SECONDS = 0.1
 
-@dataclass
-class Replica:
-    status: Status
-    outlets: Outlets
 
-    def follow(self, cluster: Cluster, topic: str, stop: threading.Event, beats: bool) -> None:
-        """Swap in each new model. `beats`: no other loop answers for this process's health."""
-        tried = None
-        for model in follow(cluster, topic, stop):
-            if model and model is not tried:
-                tried = model
-                try:
-                    pipeline = loads(model.data)
-                except UserError as error:
-                    log.warning("passing over model version %d: %s", model.version, error)
-                    continue
-                if not self.status.served:
-                    pipeline.warm_up()
-                    log.info("serving model version %d", model.version)
-                self.status.swap(pipeline, model.version, model.time)
-                self.status.ready = True
-            if beats and self.status.ready:
-                self.status.beat()
+def serve(service: Service) -> None:
+    answers, stop = build(AnswerOptions, service.given), service.stop
+    pool = service.stack.enter_context(ThreadPoolExecutor(1))
+    service.stack.callback(stop.set)
+    following = pool.submit(_follow, service, str(answers.model_topic))
+    following.add_done_callback(lambda _: stop.set())
+    if service.subscription.topics:
+        while not (service.status.served or stop.wait(WAIT_SECONDS)):
+            pass
+        if not stop.is_set():
+            service.outlets.open(answers.predictions_topic, service.stream.dead_letter_topic)
+            StreamScorer(service).run()
+    following.result()
 
-    def options(self) -> EventOptions:
-        """Takes the newest model for the next records, which are then decoded as it expects."""
-        assert self.status.served
-        self._served: Served = self.status.served
+
+def _follow(service: Service, topic: str) -> None:
+    """Swap in each new model."""
+    status, rivals = service.status, RivalWarning(service.status, topic)
+
+    def use(model: Published) -> bool:
+        try:
+            pipeline = loads(model.data)
+        except Exception as error:  # Its checksums may hold, and its content be anything.
+            log.warning("passing over model version %d: %s", model.version, error)
+            return False
+        if not status.served:
+            pipeline.warm_up()
+            log.info("serving model version %d", model.version)
+        status.swap(pipeline, model.version, model.time)
+        status.ready = True
+        return True
+
+    for news in follow(service.cluster, topic, service.stop, use):
+        status.trouble("models", news.fault and f"no new model can come: {news.fault}")
+        rivals.note(news.has_rivals)
+        # If a stream is scored, its loop answers for the process's health.
+        if status.ready and not service.subscription.topics:
+            status.beat()
+
+
+class StreamScorer:
+    def __init__(self, service: Service) -> None:
+        self._service, self._outlets = service, service.outlets
+        self._take_newest()
+        max_rejected = build(MisreadOptions, service.given).max_rejected
+        settings = self._served.pipeline.settings.flat()
+        self._check = MisreadCheck(settings, max_rejected, given=service.given)
+
+    def run(self) -> None:
+        service = self._service
+        GroupLoop(service, service.subscription, self._check, self._take_newest, self._score).run()
+
+    def _take_newest(self) -> EventOptions:
+        """The model for the next records, which are then decoded as it expects."""
+        assert self._service.status.served
+        self._served: Served = self._service.status.served
         return self._served.pipeline.settings.events
 
-    def handle(self, part: Part) -> Sequence[Rejection]:
+    def _score(self, part: Part) -> Sequence[Rejection]:
         result = self._served.pipeline.predict(part.batch)
-        self.outlets.reject(part, result.rejections)
-        self.outlets.answer(part, result, self._served.version)
+        self._check.see_scores(result, part.origins)
+        self._outlets.reject(part, result.rejections)
+        self._outlets.answer(part, result, self._served.version)
         return result.rejections

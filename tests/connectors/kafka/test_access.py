@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.produce import produce
 from streamlin.errors import UserError
+from streamlin.settings.kafka import BrokerOptions
 from tests import commands
 from tests.broker import PASSWORD, USER
 from tests.services import events
@@ -77,6 +79,20 @@ def test_a_missing_topic_is_named(kafka):
 
 def test_an_impossible_topic_name_is_refused(kafka):
     assert "a b" in kafka.refusal(topic=kafka.broker.topic(), predictions_topic="a b")
+
+
+def test_a_topic_is_created_without_the_settings_that_the_brokers_refuse(broker, client):
+    config = {"max.message.bytes": "5000", "segment.bytes": "1"}
+    with Cluster(BrokerOptions(brokers=broker.address, client=client)) as cluster:
+        assert cluster.output(broker.name(), config) == 5000
+
+
+def test_a_broker_before_2_4_gets_a_message_that_says_what_to_create(any_kafka, monkeypatch):
+    monkeypatch.setenv("STREAMLIN_KAFKA_PYTHON", "api_version=2.3.0")
+    flags = {"client": "kafka-python", "topic": any_kafka.topic(events(5))}
+    message = any_kafka.refusal(model_topic=any_kafka.broker.name(), **flags)
+    assert "create it yourself, with one partition and, if you may, retention.bytes=" in message
+    assert any_kafka.finish(model_topic=any_kafka.broker.topic(), **flags)["events"] == 5
 
 
 def test_settings_pass_through_from_the_config_file(kafka, tmp_path):

@@ -261,3 +261,27 @@ def test_two_processes_cannot_share_a_state(any_kafka):
     with any_kafka.start(topic=topic) as run:
         run.wait_for("ready", 1)
         assert "another process" in any_kafka.refusal(topic=topic)
+
+
+def test_a_checkpoint_that_fails_on_an_idle_stream_stops_it(any_kafka):
+    topic = any_kafka.topic(events(5))
+    with any_kafka.start(topic=topic, checkpoint_seconds=0.1) as run:
+        commands.wait_until((any_kafka.state / "checkpoint").exists)
+        (any_kafka.state / "checkpoint.new").symlink_to(any_kafka.state / "absent" / "file")
+        any_kafka.broker.send(topic, events(5, 5))
+        assert "cannot write a checkpoint" in run.last_words()
+    assert any_kafka.offsets() == {(topic, 0): 5}
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_brokers_that_gain_or_lose_topic_ids_change_nothing(any_kafka, monkeypatch, is_packed):
+    kafka, topic = any_kafka, any_kafka.broker.topic(2)
+    for step, version in enumerate(["2.7.0", "", "2.7.0", ""]):
+        monkeypatch.setenv("STREAMLIN_KAFKA_PYTHON", version and f"api_version={version}")
+        kafka.broker.send(topic, events(10, 10 * step))
+        flags = {"client": "kafka-python", "topic": topic}
+        if is_packed:
+            packed = kafka.broker.topic()
+            kafka.finish("pack", packed_topic=packed, group=kafka.broker.name(), **flags)
+            flags["topic"] = packed
+        assert kafka.finish(**flags)["events"] == 10 * (step + 1)

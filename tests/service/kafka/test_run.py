@@ -123,6 +123,13 @@ def test_what_is_too_large_for_an_output_topic_never_blocks_the_stream(kafka):
     assert (headers["truncated"], headers["offset"]) == ("true", "21")
 
 
+def test_a_class_name_too_long_for_the_predictions_topic_is_sent_as_null(any_kafka):
+    output = any_kafka.broker.topic(config={"max.message.bytes": "5000"})
+    topic = any_kafka.topic([{"a": n % 2, "y": ["short", "long" * 200][n % 2]} for n in range(20)])
+    any_kafka.finish(topic=topic, predictions_topic=output, multiclass=True)
+    assert {answer["label"] for answer in any_kafka.answers(output)} == {"short", None}
+
+
 def test_only_committed_transactions_are_learned(kafka):
     topic = kafka.broker.topic()
     producer = confluent.Producer(kafka.broker.config | {"transactional.id": topic})

@@ -93,3 +93,35 @@ def test_replicas_score_a_stream(kafka):
         (400, probability) for probability in expected(400)
     ]
     assert [value for value, _ in kafka.dead_letters(dead)] == [b"{"]
+
+
+def test_a_new_replica_serves_the_model_before_a_damaged_one(kafka):
+    models = kafka.broker.name()
+    kafka.finish(topic=kafka.topic(events(300)), model_topic=models)
+    keys = [
+        json.dumps({"version": 400, "time": time, "piece": piece, "pieces": 40})
+        for time in (1, 2)
+        for piece in range(40)
+    ]
+    kafka.broker.send(models, [b"x"] * 80, keys=keys)
+    with kafka.start("serve", model_topic=models) as replica:
+        replica.wait_for("ready", 1)
+        assert ask(replica) == (300, expected(300))
+        assert replica.process.log().count("passing over model version 400") == 2
+
+
+def test_each_role_warns_of_two_learners_and_none_of_a_restart(kafka, tmp_path, caplog):
+    models, topic, warning = kafka.broker.name(), kafka.topic(events(50)), "two learners"
+    flags = {"topic": topic, "model_topic": models}
+    kafka.finish(**flags)
+    with (
+        kafka.start(checkpoint_seconds=0.1, **flags) as run,
+        kafka.start("serve", model_topic=models) as replica,
+    ):
+        kafka.broker.send(topic, events(50, 50))
+        replica.wait_for("model_version", 100)
+        assert warning not in run.process.log() + replica.process.log() + caplog.text
+        kafka.finish(state=tmp_path / "other", **flags)
+        assert warning in caplog.text
+        run.wait_for_log(warning)
+        replica.wait_for_log(warning)

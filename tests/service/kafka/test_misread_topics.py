@@ -1,45 +1,8 @@
 """A stream that is being misread stops the service before its offsets move."""
 
-import numpy as np
-import pytest
+from tests.services import arrow_record, events, unlabelled
 
-from streamlin.connectors.kafka.records import PartitionId
-from streamlin.errors import UserError
-from streamlin.events.decode.decoder import Decoder
-from streamlin.service.kafka.guard import Guard
-from streamlin.service.kafka.parts import Origins, Part
-from streamlin.settings.events import EventOptions
-from tests.services import events, unlabelled
-
-GOOD, BAD = b'{"a": 1, "y": 1}', b"{"
-
-
-def show(guard, values):
-    count, batch = len(values), Decoder(EventOptions()).records(values)
-    origins = Origins(
-        [PartitionId("t", 0, "")], np.zeros(count, int), np.arange(count), np.full(count, -1)
-    )
-    guard.see(Part(batch, origins, lambda _: None), batch.rejections)
-    return guard.allows_commit(is_final=False)
-
-
-def test_a_slow_bad_stream_is_held_until_the_cause_is_plain():
-    guard = Guard(0.5, is_new=True, label=None)
-    assert not any(show(guard, [BAD]) for _ in range(99))
-    with pytest.raises(UserError, match=r"100 of the last 100 .* t\[0\] offset 0: not valid JSON"):
-        show(guard, [BAD])
-
-
-def test_a_burst_passes_but_a_long_clean_past_hides_no_change():
-    guard = Guard(0.5, is_new=True, label=None)
-    assert show(guard, [GOOD] * 50_000)
-    assert show(guard, [BAD] * 300)
-    with pytest.raises(UserError, match="rejected"):
-        show(guard, [BAD] * 1000)
-
-
-def test_tombstones_are_no_sign_of_a_fault():
-    assert show(Guard(0.5, is_new=True, label=None), [GOOD] + [None] * 500)
+BAD = b"{"
 
 
 def test_a_label_field_that_holds_no_labels_stops_it(kafka):
@@ -82,3 +45,13 @@ def test_it_stops_a_live_service_and_can_be_overruled(any_kafka):
         assert "--max-rejected 1" in run.last_words()
     assert any_kafka.offsets() == {(topic, 0): 10}
     assert any_kafka.finish(topic=topic, max_rejected=1)["rejected"] == 300
+
+
+def test_rejected_tables_weigh_as_much_as_a_sound_one(any_kafka):
+    topic = any_kafka.topic([arrow_record(events(2000)), *[b"\xff" * 40] * 500])
+    assert "--max-rejected 1" in any_kafka.refusal(topic=topic)
+
+
+def test_a_sound_topic_does_not_hide_a_rejected_one(any_kafka):
+    topic, late = any_kafka.topic(unlabelled(events(2000))), any_kafka.topic([BAD] * 200)
+    assert f"{late}[0] offset" in any_kafka.refusal(topic=topic, labels_topic=late)

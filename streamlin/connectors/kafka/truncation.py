@@ -1,0 +1,95 @@
+"""Finds out whether a partition still holds the records that were read from it.
+
+After an unclean election, the new leader drops the records that it never got, and gives their
+offsets to new ones. Those are known by their epoch, which is later than any that was read.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from streamlin.connectors.kafka.client import (
+    END,
+    FETCH_WAIT_SECONDS,
+    START,
+    UNKNOWN_EPOCH,
+    Demand,
+    Fetched,
+    Offsets,
+    Partition,
+    Position,
+    Positions,
+    Unavailable,
+)
+from streamlin.connectors.kafka.cluster import Cluster
+
+PEEK_RECORDS = 16
+PEEK_SECONDS = 30.0
+STRIDE_GROWTH = 16
+
+
+@contextlib.contextmanager
+def peeking(
+    cluster: Cluster, ends: Positions
+) -> Iterator[Callable[[Offsets], dict[Partition, Fetched]]]:
+    """Gives a function that finds the first records from given offsets on, where there are any."""
+
+    def peek(offsets: Offsets) -> dict[Partition, Fetched]:
+        found: dict[Partition, Fetched] = {}
+        deadline = time.monotonic() + PEEK_SECONDS
+        with cluster.explained("read"):
+            consumer.seek(offsets)
+            while any(p not in found and consumer.position(p) < ends[p].offset for p in offsets):
+                if time.monotonic() > deadline:
+                    raise Unavailable("the brokers send no records")
+                for fetched in consumer.poll(FETCH_WAIT_SECONDS, PEEK_RECORDS):
+                    found.setdefault(fetched.partition, fetched)
+                    consumer.pause([fetched.partition])
+        return found
+
+    with contextlib.closing(cluster.consumer(Demand(len(ends), with_keys=True))) as consumer:
+        yield peek
+
+
+@dataclass
+class _Search:
+    """For the first record of a later epoch: backwards in growing strides, and then by halves."""
+
+    read: Position
+    low: int
+    high: int
+    stride: int = 1
+    cut: int | None = None
+
+    @property
+    def guess(self) -> int:
+        return max(self.high - self.stride, (self.low + self.high) // 2)
+
+    def narrow(self, found: Fetched | None) -> None:
+        if found is None or found.offsets[0] >= self.read.offset:
+            self.high = self.guess
+        elif found.epoch > self.read.epoch:
+            self.high, self.cut = self.guess, int(found.offsets[0])
+        else:
+            self.low = int(found.offsets[0]) + 1
+        self.stride *= STRIDE_GROWTH
+
+
+def cuts(cluster: Cluster, read: Positions) -> Offsets:
+    """For each partition that has lost records before the position: the first offset lost."""
+    ends = cluster.offsets(read, END)
+    found = {p: ends[p].offset for p, position in read.items() if ends[p].offset < position.offset}
+    suspects = [p for p in read if read[p].epoch not in (UNKNOWN_EPOCH, ends[p].epoch)]
+    if not suspects:
+        return found
+    searches = {
+        p: _Search(read[p], start.offset, min(read[p].offset, ends[p].offset))
+        for p, start in cluster.offsets(suspects, START).items()
+    }
+    with peeking(cluster, ends) as peek:
+        while guesses := {p: s.guess for p, s in searches.items() if s.low < s.high}:
+            records = peek(guesses)
+            for partition in guesses:
+                searches[partition].narrow(records.get(partition))
+    return found | {p: search.cut for p, search in searches.items() if search.cut is not None}

@@ -1,0 +1,74 @@
+"""What the learner tells others once a checkpoint is durable: its offsets, and its model."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from streamlin.connectors.kafka.client import Positions
+from streamlin.connectors.kafka.models import Published, Publisher
+from streamlin.connectors.kafka.records import PartitionId
+from streamlin.errors import UserError
+from streamlin.pipeline import Pipeline
+from streamlin.service.kafka.health import RivalWarning
+from streamlin.service.kafka.offsets import Progress
+from streamlin.service.kafka.startup import Service
+from streamlin.state.checkpoint import dumps
+
+log = logging.getLogger(__name__)
+
+REPUBLISH_SECONDS = 3600.0
+"""So that a topic's retention never removes the only model."""
+
+
+class Announcer:
+    """For one thread at a time."""
+
+    def __init__(self, service: Service, publisher: Publisher | None) -> None:
+        self._cluster, self._status, self._publisher = service.cluster, service.status, publisher
+        self._group = service.stream.group or f"streamlin-{service.subscription.topics[0]}"
+        self._rivals = RivalWarning(service.status, publisher.topic if publisher else "")
+        self._published = Published(0, 0.0, b"")
+        self._reported: Positions = {}
+        self._has_warned = False
+
+    def prepared(
+        self, pipeline: Pipeline, progress: Progress, read: Sequence[PartitionId]
+    ) -> Callable[[], None]:
+        """Takes what is new now, and gives the function that announces it."""
+        saved, model = progress.positions, self._new_model(pipeline)
+        positions = {source.place: saved[source] for source in read if source in saved}
+
+        def announce() -> None:
+            if self._status.ready:
+                self._report(positions)
+            self._publish(model)
+
+        return announce
+
+    def _new_model(self, pipeline: Pipeline) -> Published | None:
+        """Its version counts the labels learned."""
+        if not self._publisher:
+            return None
+        version, now = pipeline.snapshot().labelled, time.time()
+        is_old = now - self._published.time > REPUBLISH_SECONDS
+        if not version or (version == self._published.version and not is_old):
+            return None
+        return Published(version, now, dumps(pipeline))
+
+    def _report(self, positions: Positions) -> None:
+        """For lag tools. Nothing is ever resumed from these offsets."""
+        try:
+            if positions and positions != self._reported:
+                self._cluster.report(self._group, positions)
+            self._reported, self._has_warned = positions, False
+        except UserError as error:
+            if not self._has_warned:
+                log.warning("%s; only lag tools are affected", error)
+            self._has_warned = True
+
+    def _publish(self, model: Published | None) -> None:
+        if self._publisher and (model or self._status.ready):
+            self._rivals.note(self._publisher.has_rival())
+            if model:
+                self._publisher.publish(model)
+                self._published = model._replace(data=b"")

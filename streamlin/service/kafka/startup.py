@@ -1,0 +1,74 @@
+"""What `run`, `pack` and `serve` do before their loops start. Its own imports are all quick."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamlin.service.signals import stop_on_signals
+from streamlin.settings.base import Given, build
+from streamlin.settings.http import HttpOptions
+from streamlin.settings.kafka import BrokerOptions, IntakeOptions, StreamOptions, input_topics
+
+if TYPE_CHECKING:
+    from streamlin.connectors.kafka.cluster import Cluster
+    from streamlin.connectors.kafka.starts import Subscription
+    from streamlin.monitor.status import Status
+    from streamlin.service.kafka.outputs import Outlets
+
+log = logging.getLogger(__name__)
+
+
+class Service(NamedTuple):
+    """What every role has."""
+
+    given: Given
+    stream: StreamOptions
+    subscription: "Subscription"
+    stack: contextlib.ExitStack
+    """Closes whatever the role opens."""
+    status: "Status"
+    stop: threading.Event
+    cluster: "Cluster"
+    outlets: "Outlets"
+
+
+@contextlib.contextmanager
+def started(role: str, given: Given) -> Iterator[Service]:
+    """Answer the probes, then check the brokers and the input topics before anything slow."""
+    brokers, http = BrokerOptions.of(given), build(HttpOptions, given)
+    stream = build(StreamOptions, given)
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals())
+
+        from streamlin.connectors.kafka.cluster import Cluster
+        from streamlin.monitor.server import serving
+        from streamlin.monitor.status import Status
+
+        cluster, status = stack.enter_context(Cluster(brokers)), Status(role)
+        url = stack.enter_context(serving(status, http))
+        if topics := input_topics(given):
+            cluster.topics(topics)
+        log.info("dashboard at %s/", url)
+
+        from streamlin.service.kafka.outputs import Outlets
+
+        outlets = stack.enter_context(Outlets(cluster, status, stop))
+        subscription = _subscription(given, stream)
+        yield Service(given, stream, subscription, stack, status, stop, cluster, outlets)
+
+
+def _subscription(given: Given, stream: StreamOptions) -> "Subscription":
+    from streamlin.connectors.kafka.client import END, START
+    from streamlin.connectors.kafka.starts import Subscription
+
+    intake, start_ms = build(IntakeOptions, given), END if stream.start == "latest" else START
+    return Subscription(
+        input_topics(given),
+        intake.labels_topic,
+        start_ms if stream.start_time is None else round(stream.start_time * 1000),
+        intake.until_end,
+        stream.skip_gaps,
+        with_keys=bool(stream.dead_letter_topic),
+    )
