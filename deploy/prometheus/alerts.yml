@@ -28,14 +28,119 @@ groups:
         annotations:
           description: "{{ $labels.instance }} gets no labels, so its quality is unknown."
 
-  - name: streamlin.service
+      - alert: StreamlinThresholdPoor
+        expr: |
+          streamlin_better_threshold > 0 and ignoring (use) streamlin_model_info{use="served"}
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          description: >-
+            {{ $labels.model }} would have a clearly higher F1 with --threshold
+            {{ $value | printf "%.3g" }}, or best-f1.
+
+      - alert: StreamlinSegmentFailing
+        expr: |
+          streamlin_segment_f1
+          < ignoring (field, value, model) group_left ()
+          0.7 * (streamlin_f1 and ignoring (use) streamlin_model_info{use="served"})
+          and sum without (outcome) (streamlin_segment_window_outcomes{outcome!="tn"}) >= 50
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            F1 where {{ $labels.field }} is {{ $labels.value }} is over 30% below that of the
+            whole stream.
+
+  # These need no labels, and so are the first to fire where labels come late.
+  - name: streamlin.arrivals
     rules:
-      - alert: StreamlinDown
-        expr: up{job=~".*streamlin.*"} == 0 or streamlin_ready == 0
+      - alert: StreamlinFieldChanged
+        expr: streamlin_field_problems > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            {{ $value }} of the fields at {{ $labels.instance }} are {{ $labels.problem }}.
+            Its log names them.
+
+      # The larger of the found and the usual number of positive predictions must be at least 50.
+      - alert: StreamlinPredictionsShifted
+        expr: |
+          job:streamlin_served_positives:increase30m >= 50
+          > 3 * job:streamlin_served_positives:usual30m
+          or job:streamlin_served_positives:usual30m >= 50
+          > 3 * job:streamlin_served_positives:increase30m
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            The share of events that {{ $labels.model }} predicts positive is over three times,
+            or under a third of, its level of the last day.
+
+      - alert: StreamlinEstimatedF1Falling
+        expr: |
+          streamlin_estimated_f1 < 0.7 * avg_over_time((streamlin_estimated_f1 >= 0)[1d:5m])
+          and ignoring (use) streamlin_model_info{use="served"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            The F1 that {{ $labels.model }} expects of itself is over 30% below its level of the
+            last day.
+
+  - name: streamlin.late-labels
+    rules:
+      - alert: StreamlinLabelsOneSided
+        expr: streamlin_labels_one_sided == 1
         for: 5m
         labels: {severity: critical}
         annotations:
-          description: "{{ $labels.instance }} does not answer, or is not ready."
+          description: >-
+            Nearly all late labels at {{ $labels.instance }} are positive, so they are held and
+            not learned. If no label means a negative, restart with --expire-negative.
+
+      - alert: StreamlinEvictingEvents
+        expr: increase(streamlin_joins_total{result="evicted"}[30m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            {{ $labels.instance }} is out of room for waiting events, and drops some before
+            --pending-age.
+
+      - alert: StreamlinOrphanLabels
+        expr: instance:streamlin_lost_labels:ratio1h{result="orphan_label"} > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: Over 5% of late labels at {{ $labels.instance }} never find their event.
+
+      - alert: StreamlinLabelsTooLate
+        expr: instance:streamlin_lost_labels:ratio1h{result="label_after_expiry"} > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: Over 5% of late labels at {{ $labels.instance }} come after --pending-age.
+
+  - name: streamlin.service
+    rules:
+      # A pod that never starts is no target, so it has no `up` either. A learner is missed if
+      # there is no target at all, if its job had one in the last day, or if only the roles that
+      # depend on one are there.
+      - alert: StreamlinDown
+        expr: |
+          up{job=~".*streamlin.*"} == 0 or streamlin_ready == 0
+          or (
+            max by (job) (max_over_time(streamlin_info{role="run"}[1d]))
+            or max by (job) (streamlin_info{role=~"pack|serve"})
+              and on () absent(streamlin_info{role="run"})
+          ) unless on (job) (streamlin_info{role="run"} or up == 0)
+          or on () absent(up{job=~".*streamlin.*"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          description: >-
+            {{ or $labels.instance "The learner" }} does not answer, is not ready, or is not there.
 
       # A timestamp is NaN until its first time, and then the start of the process stands in.
       - alert: StreamlinStreamStale

@@ -59,6 +59,25 @@ groups:
             and sum without (instance, pod, use) (streamlin_model_info{use="baseline"})
           )
 
+      # What the served model predicted positive, and what it would have at the last day's share.
+      - record: job:streamlin_served_positives:increase30m
+        expr: |
+          sum without (instance, pod) (increase(streamlin_predicted_positive_total[30m]))
+          and sum without (instance, pod, use) (streamlin_model_info{use="served"})
+      - record: job:streamlin_served_positives:usual30m
+        expr: |
+          sum without (instance, pod) (increase(streamlin_probability_count[30m]))
+          * sum without (instance, pod) (increase(streamlin_predicted_positive_total[1d] offset 30m))
+          / sum without (instance, pod) (increase(streamlin_probability_count[1d] offset 30m))
+
+      # Labels that taught nothing, where there are at least 5, as a share of the late labels.
+      - record: instance:streamlin_lost_labels:ratio1h
+        expr: |
+          (increase(streamlin_joins_total{result=~"orphan_label|label_after_expiry"}[1h]) >= 5)
+          / ignoring (result) group_left () sum without (result) (
+            increase(streamlin_joins_total{result=~"joined|orphan_label|label_after_expiry"}[1h])
+          )
+
       # A learner counts what it accepts by kind. `pack` and `serve` count what they send on.
       - record: instance:streamlin_accepted:rate5m
         expr: |

@@ -7,7 +7,7 @@ import click
 
 from streamlin.cli.options import takes
 from streamlin.cli.progress import progress_bar
-from streamlin.cli.summary import print_json, print_table, scores_json, table_of
+from streamlin.cli.summary import print_predicted
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import FileOptions, PredictionOptions, SavedOptions
@@ -48,14 +48,5 @@ def command(files: tuple[str, ...], given: Given) -> None:
         progress_bar(feed, hidden=output == "-") as show,
     ):
         scored = score_files(pipeline, feed, check, file, show)
-    if output == "-":
-        return
-    seconds, scores = time.perf_counter() - start, scored.held_out.scores()
-    counts = {"events": scored.events, "labelled": scored.labelled, "rejected": scored.rejected}
-    if as_json:
-        models = {name: scores_json(one) for name, one in scores.items()}
-        print_json(counts | {"seconds": seconds, "models": models})
-        return
-    click.echo(", ".join(f"{n:,} {name}" for name, n in counts.items()) + f" ({seconds:,.1f} s)")
-    if scored.labelled:
-        print_table(table_of(scores))
+    if output != "-":
+        print_predicted(scored, time.perf_counter() - start, as_json)

@@ -51,7 +51,8 @@ def command(files: tuple[str, ...], given: Given) -> None:
         stopped = replay.stop.is_set()
     if not piped:
         many = replay.options.epochs > 1
-        print_summary(snapshot, seconds, as_json, **({"epochs": _listed(epochs)} if many else {}))
+        extra = {"epochs": _listed(epochs)} if many else {}
+        print_summary(snapshot, seconds, as_json, replay.pipeline.snapshot(this_run=True), **extra)
         if many and not as_json:
             _print_epochs(epochs, list(snapshot.models))
     if stopped and not (snapshot.labelled and (replay.pace.rate or "-" in files)):

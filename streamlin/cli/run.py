@@ -41,4 +41,5 @@ def command(given: Given) -> None:
         loop.run()
         seconds = time.perf_counter() - started_at
     skipped = loop.progress.skipped_offsets
-    print_summary(loop.pipeline.snapshot(), seconds, as_json, skipped_offsets=skipped)
+    snapshot, this_run = loop.pipeline.snapshot(), loop.pipeline.snapshot(this_run=True)
+    print_summary(snapshot, seconds, as_json, this_run, skipped_offsets=skipped)

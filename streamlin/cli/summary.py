@@ -1,27 +1,84 @@
-"""The results of a run, as a table or as one JSON object."""
+"""The results of a run, as tables or as one JSON object."""
 
+import bisect
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from streamlin.scoring.snapshot import ModelSnapshot, Scores, Snapshot
+from streamlin.events.join.status import DELAY_BOUNDS, JoinStatus
+from streamlin.scoring.notices import FEW_POSITIVES, duration_words, notices, threshold_words
+from streamlin.scoring.snapshot import ModelSnapshot, Outlook, Scores, Snapshot, worst_first
 from streamlin.service.rejections import printable
 
 if TYPE_CHECKING:
     from rich.table import Table
 
 RATIOS = ("accuracy", "precision", "recall", "f1", "log_loss")
-COUNTS = ("tp", "fp", "tn", "fn")
+BINARY = {"roc_auc": "ROC AUC", "average_precision": "average precision"}
+BINARY |= {count: count.upper() for count in ("tp", "fp", "tn", "fn")}
+SEGMENT_SCORES = ("labelled", "positives", "accuracy", "precision", "recall", "f1")
+
+Rows = list[list[Any]]
 
 
-def print_summary(snapshot: Snapshot, seconds: float, as_json: bool, **extra: Any) -> None:
+def print_summary(
+    snapshot: Snapshot,
+    seconds: float,
+    as_json: bool,
+    this_run: Snapshot | None = None,
+    **extra: Any,
+) -> None:
     """Print to standard output. `extra` adds keys to the JSON object."""
+    if this_run and this_run.kinds == snapshot.kinds:
+        this_run = None
     if as_json:
-        print_json(summary(snapshot) | {"seconds": seconds} | extra)
+        run = {"this_run": _counted(this_run)} if this_run else {}
+        print_json(summary(snapshot) | run | {"seconds": seconds} | extra)
+        return
+    if this_run:
+        click.echo(f"This run: {counts_line(this_run)} ({seconds:,.1f} s)")
+        if this_run.labelled:
+            print_table(_table_of(_columns(this_run), "lifetime"))
+        click.echo(f"The state's life: {counts_line(snapshot)}")
     else:
         click.echo(f"{counts_line(snapshot)} ({seconds:,.1f} s)")
-        print_table(scores_table(snapshot))
+    print_scores(snapshot)
+
+
+def print_scores(snapshot: Snapshot) -> None:
+    print_table(scores_table(snapshot))
+    _print_details(snapshot)
+
+
+def print_predicted(snapshot: Snapshot, seconds: float, as_json: bool) -> None:
+    """For `predict`, whose figures cover all its events: it has no window."""
+    snapshot = _without_windows(snapshot)
+    if as_json:
+        found = summary(snapshot)
+        for scores in found["models"].values():
+            del scores["window"]
+        keys = ("events", "labelled", "rejected", "models", "segments", "fields")
+        print_json({key: found[key] for key in keys} | {"seconds": seconds})
+        return
+    click.echo(f"{counts_line(snapshot)} ({seconds:,.1f} s)")
+    if snapshot.labelled:
+        print_table(_table_of(snapshot.models, "lifetime"))
+    _print_details(snapshot, has_window=False)
+
+
+def _without_windows(snapshot: Snapshot) -> Snapshot:
+    def whole(models: dict[str, ModelSnapshot]) -> dict[str, ModelSnapshot]:
+        return {
+            name: msgspec.structs.replace(one, window=one.lifetime, outlook=one.lifetime_outlook)
+            for name, one in models.items()
+        }
+
+    segments = {field: worst_first(whole(values)) for field, values in snapshot.segments.items()}
+    return msgspec.structs.replace(
+        snapshot, models=whole(snapshot.models), segments=segments, events_since_label=0
+    )
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -29,17 +86,65 @@ def print_json(value: dict[str, Any]) -> None:
 
 
 def summary(snapshot: Snapshot) -> dict[str, Any]:
+    counted = _counted(snapshot)
+    for group, models in (("models", snapshot.models), ("baselines", snapshot.baselines)):
+        for name, model in models.items():
+            counted[group][name] |= _present(model)
+    segments = {
+        field: {value: _scores_json(one.lifetime) | _present(one) for value, one in values.items()}
+        for field, values in snapshot.segments.items()
+    }
+    return (
+        counted
+        | {
+            "pending": snapshot.pending,
+            "held": snapshot.join.held,
+            "one_sided": snapshot.join.one_sided,
+            "label_delays": _delays(snapshot.join),
+            "events_since_label": snapshot.events_since_label,
+            "label_age_seconds": snapshot.label_age_seconds,
+            "segments": segments,
+            "fields": [{"field": one.field, "problem": one.problem} for one in snapshot.fields],
+            "notices": [notice.text for notice in notices(snapshot)],
+        }
+        | ({"classes": snapshot.classes} if snapshot.multiclass else {})
+    )
+
+
+def _counted(snapshot: Snapshot) -> dict[str, Any]:
+    """What adds up over a state's life, or over one run."""
     return {
         "events": snapshot.events,
         "labelled": snapshot.labelled,
         "rejected": sum(snapshot.rejected.values()),
-        "models": {name: _model(model) for name, model in snapshot.models.items()},
-        "baselines": {name: _model(model) for name, model in snapshot.baselines.items()},
+        "models": {name: _scores_json(one.lifetime) for name, one in snapshot.models.items()},
+        "baselines": {name: _scores_json(one.lifetime) for name, one in snapshot.baselines.items()},
         "rejected_by_reason": _non_zero(snapshot.rejected),
-        "pending": snapshot.pending,
         "joins": snapshot.joins,
         "drifts": snapshot.drifts,
-    } | ({"classes": snapshot.classes} if _is_multiclass(snapshot) else {})
+    }
+
+
+def _delays(join: JoinStatus) -> list[dict[str, float | None]]:
+    """The last bucket has no bound. Empty ones are left out."""
+    buckets = zip((*DELAY_BOUNDS, None), join.delay_counts, strict=False)
+    return [{"up_to_seconds": bound, "labels": count} for bound, count in buckets if count]
+
+
+def _present(model: ModelSnapshot) -> dict[str, Any]:
+    found = {"window": _scores_json(model.window)}
+    if (outlook := model.outlook) is None:
+        return found
+    latest = msgspec.structs.asdict(outlook)
+    threshold = {"threshold": model.threshold, "threshold_rule": model.threshold_rule}
+    return found | threshold | {"estimated": latest.pop("estimated"), "predictions": latest}
+
+
+def _scores_json(scores: Scores) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(scores)
+    if not scores.classes:
+        del fields["classes"], fields["confusion"]
+    return fields
 
 
 def counts_line(snapshot: Snapshot) -> str:
@@ -47,31 +152,98 @@ def counts_line(snapshot: Snapshot) -> str:
     line += f", {sum(snapshot.rejected.values()):,} rejected"
     if reasons := _non_zero(snapshot.rejected):
         line += f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.items())})"
-    others = {"pending": snapshot.pending, **snapshot.joins, "drifts": snapshot.drifts}
+    others = {"pending": snapshot.pending, "labels held": snapshot.join.held}
+    others |= snapshot.joins | {"drifts": snapshot.drifts}
     return line + "".join(f", {name} {count:,}" for name, count in _non_zero(others).items())
 
 
 def scores_table(snapshot: Snapshot, window: bool = False) -> "Table":
-    models = snapshot.models | {f"{name} (baseline)": m for name, m in snapshot.baselines.items()}
+    models = _columns(snapshot)
     if window:
-        return table_of({name: model.window for name, model in models.items()})
-    recent = ["f1 in the window", *(model.window.f1 for model in models.values())]
-    return table_of({name: model.lifetime for name, model in models.items()}, recent)
+        return _table_of(models, "window")
+    windows = [model.window for model in models.values()]
+    rows: Rows = [["f1 in the window", *(scores.f1 for scores in windows)]]
+    rows += _intervals(windows, "f1")
+    rows += [["events in the window", *(scores.labelled for scores in windows)]]
+    if not snapshot.multiclass:
+        rows += [["  of them positive", *(scores.positives for scores in windows)]]
+    return _table_of(models, "lifetime", rows)
 
 
-def table_of(columns: dict[str, Scores], *further: list[Any]) -> "Table":
+def _columns(snapshot: Snapshot) -> dict[str, ModelSnapshot]:
+    return snapshot.models | {f"{name} (baseline)": one for name, one in snapshot.baselines.items()}
+
+
+def _table_of(models: dict[str, ModelSnapshot], scope: str, further: Rows | None = None) -> "Table":
     """A column for each model, so that any count fits a terminal's width."""
-    scores = list(columns.values())
-    rows = [[name.replace("_", " "), *(getattr(s, name) for s in scores)] for name in RATIOS]
-    rows += further
+    scores: list[Scores] = [getattr(model, scope) for model in models.values()]
+    rows: Rows = []
+    if len({one.labelled for one in scores}) > 1:
+        rows += [["labelled events", *(one.labelled for one in scores)]]
+    for name in RATIOS:
+        rows += [[name.replace("_", " "), *(getattr(one, name) for one in scores)]]
+        rows += _intervals(scores, name)
     if classes := scores[0].classes:
-        rows += [[f"f1 of {label}", *(s.classes[label].f1 for s in scores)] for label in classes]
+        rows += [[f"f1 of {name}", *(one.classes[name].f1 for one in scores)] for name in classes]
     else:
-        rows += [[name.upper(), *(getattr(s, name) for s in scores)] for name in COUNTS]
-    return table(["", *columns], rows)
+        rows += [[title, *(getattr(one, name) for one in scores)] for name, title in BINARY.items()]
+    thresholds = [model.threshold for model in models.values()]
+    if any(model.threshold_rule or model.threshold not in (None, 0.5) for model in models.values()):
+        rows += [["threshold now", *(value and threshold_words(value) for value in thresholds)]]
+    return table(["", *models], rows + (further or []))
 
 
-def table(headers: list[str], rows: list[list[Any]]) -> "Table":
+def _intervals(scores: list[Scores], ratio: str) -> Rows:
+    """A row, if the ratio has intervals and rests on few positives."""
+    spans = [one.intervals.get(ratio) for one in scores]
+    if not any(spans) or min(one.positives or 0 for one in scores) >= FEW_POSITIVES:
+        return []
+    return [["  95% interval", *(span and "{:.2f}-{:.2f}".format(*span) for span in spans)]]
+
+
+def _print_details(snapshot: Snapshot, has_window: bool = True) -> None:
+    outlooks = {name: one.outlook for name, one in snapshot.models.items() if one.outlook}
+    if snapshot.kinds["unlabelled"]:
+        print_table(_outlook_table(outlooks))
+    for field, values in snapshot.segments.items():
+        names = [name for name in SEGMENT_SCORES if name != "positives" or not snapshot.multiclass]
+        rows = [
+            [value, *(getattr(one.lifetime, name) for name in names), *[one.window.f1] * has_window]
+            for value, one in values.items()
+        ]
+        headers = [f"{field}, worst first", *names, *["f1 in its window"] * has_window]
+        print_table(table(headers, rows))
+    if any(snapshot.join.delay_counts[1:]):
+        click.echo(_delays_line(snapshot.join))
+    for notice in notices(snapshot):
+        click.echo(printable(notice.text))
+
+
+def _delays_line(join: JoinStatus) -> str:
+    within = list(itertools.accumulate(join.delay_counts))
+    bounds = [f"within {duration_words(bound)}" for bound in DELAY_BOUNDS]
+    bounds += [f"by more than {duration_words(DELAY_BOUNDS[-1])}"]
+    half, most = (bounds[bisect.bisect_left(within, share * within[-1])] for share in (0.5, 0.99))
+    age = duration_words(join.age_seconds)
+    return f"Half of the late labels came {half}, and 99% {most}; events wait {age}."
+
+
+def _outlook_table(outlooks: dict[str, Outlook]) -> "Table":
+    each = list(outlooks.values())
+    rows: Rows = [
+        ["latest events", *(one.events for one in each)],
+        ["predicted positive", *(one.predicted_positive for one in each)],
+        ["mean probability", *(one.mean_probability for one in each)],
+        *(
+            [f"estimated {name}", *(getattr(one.estimated, name) for one in each)]
+            for name in RATIOS[:4]
+        ),
+    ]
+    rows = [row for row in rows if any(cell is not None for cell in row[1:])]
+    return table(["without labels", *outlooks], rows)
+
+
+def table(headers: list[str], rows: Rows) -> "Table":
     """Names on the left and figures on the right. Cells are text, never markup."""
     from rich import box
     from rich.table import Table
@@ -101,21 +273,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
-
-
-def _model(model: ModelSnapshot) -> dict[str, Any]:
-    return scores_json(model.lifetime) | {"window": scores_json(model.window)}
-
-
-def scores_json(scores: Scores) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(scores)
-    if not scores.classes:
-        del fields["classes"], fields["confusion"]
-    return fields
-
-
-def _is_multiclass(snapshot: Snapshot) -> bool:
-    return any(model.lifetime.classes for model in snapshot.models.values())
 
 
 def _non_zero(counts: dict[str, int]) -> dict[str, int]:

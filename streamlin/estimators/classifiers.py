@@ -115,7 +115,7 @@ class LinearClassifier(base.Classifier):
     def predict_one(self, x: Any, **unused: Any) -> Any:
         with self._lock:
             margins = self._margins_of_one(x, UNLABELLED, 0.0)
-            (code,) = decisions(margins, self._settings.learner.threshold)
+            (code,) = decisions(margins, float(self._settings.learner.threshold))
         return None if code == NO_CLASS else self.classes[code]
 
     def test_then_train(self, X: Any, y: Any, weights: Any = None) -> np.ndarray:
@@ -184,7 +184,7 @@ class LinearClassifier(base.Classifier):
     def save(self, folder: str | Path) -> None:
         """Write a checkpoint, which `load` and every command's --state can read."""
         with Store(folder) as store:
-            if store.has_checkpoint and "tallies" in read_state(folder):
+            if store.has_checkpoint and "scores" in read_state(folder):
                 raise UserError(f"{folder} holds the counts and offsets of a run: save elsewhere")
             state = self.__getstate__()
             labels = plain(state["labels"])

@@ -1,6 +1,7 @@
 """From margins to a class, a probability and a score."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,62 +12,72 @@ NO_CLASS = -1
 """The prediction of a multiclass model that has learned no class yet."""
 
 
+class Answers(NamedTuple):
+    """What one model says of some events: little enough to keep, whatever the number of classes."""
+
+    classes: np.ndarray
+    margins: np.ndarray
+    """The one margin of a binary task, or else the highest."""
+    probabilities: np.ndarray | None = None
+    """Of the class predicted. In a binary task the margin tells it."""
+
+    def select(self, rows: np.ndarray) -> "Answers":
+        return Answers._make(None if column is None else column[rows] for column in self)
+
+
 def logit(probability: float) -> float:
     return math.log(probability / (1 - probability))
 
 
+def logistic(margins: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(np.minimum(-margins, 700)))
+
+
 @inline
-def decide(margins: np.ndarray, cut: float) -> int:
-    """One margin is positive above the cut; among several the first of the highest wins."""
-    if len(margins) == 1:
-        return 1 if margins[0] > cut else 0
+def _highest(margins: np.ndarray) -> int:
+    """The first of the highest."""
     best = 0
     for index in range(1, len(margins)):
         best = index if margins[index] > margins[best] else best
-    return NO_CLASS if margins[best] == -math.inf else best
-
-
-@inline
-def probability_of(margins: np.ndarray, label: int) -> float:
-    if len(margins) == 1:
-        return 1 / (1 + math.exp(-margins[0] if label else margins[0]))
-    if margins[label] == -math.inf:
-        return 0.0
-    mass = 0.0
-    for margin in margins:
-        mass += math.exp(margin - margins[label])
-    return 1 / mass
+    return best
 
 
 @kernel
-def _decide_all(margins: np.ndarray, cut: float, classes: np.ndarray) -> None:
+def _choose(margins: np.ndarray, probabilities: np.ndarray, answers: np.ndarray) -> None:
     for row in range(len(margins)):
-        classes[row] = decide(margins[row], cut)
+        best, shares, mass = _highest(margins[row]), probabilities[row], 0.0
+        top = margins[row, best]
+        for column, margin in enumerate(margins[row]):
+            shares[column] = 0.0 if margin == -math.inf else math.exp(margin - top)
+            mass += shares[column]
+        scale = 1 / mass if mass else 0.0
+        for column in range(len(shares)):
+            shares[column] *= scale
+        answers[0, row], answers[1, row], answers[2, row] = best if mass else NO_CLASS, top, scale
+
+
+def choose_classes(margins: np.ndarray) -> tuple[Answers, np.ndarray]:
+    """The answers of a multiclass model, and its probability of every class."""
+    probabilities, answers = np.empty(margins.shape), np.empty((3, len(margins)))
+    _choose(margins, probabilities, answers)
+    return Answers(*answers), probabilities
+
+
+def answers_of(margins: np.ndarray, cut: float) -> Answers:
+    """A binary model predicts positive where its margin is above `cut`."""
+    if margins.shape[1] > 1:
+        return choose_classes(margins)[0]
+    return Answers((margins[:, 0] > cut).astype(float), margins[:, 0])
 
 
 def decisions(margins: np.ndarray, threshold: float) -> np.ndarray:
-    classes = np.empty(len(margins), np.int32)
-    _decide_all(margins, logit(threshold), classes)
-    return classes
-
-
-@kernel
-def _to_probabilities(margins: np.ndarray) -> None:
-    for row in margins:
-        if len(row) == 1:
-            row[0] = probability_of(row, 1)
-            continue
-        best = max(decide(row, 0.0), 0)
-        top, highest = probability_of(row, best), row[best]
-        for index, margin in enumerate(row):
-            row[index] = top * math.exp(margin - highest) if top else 0.0
+    return answers_of(margins, logit(threshold)).classes.astype(np.int32)
 
 
 def activate(margins: np.ndarray, activation: str = "logistic") -> np.ndarray:
-    """Turn margins into scores, in place. The logistic activation gives probabilities."""
+    """Turn margins into scores. The logistic activation gives probabilities."""
     if activation == "logistic":
-        _to_probabilities(margins)
-        return margins
+        return logistic(margins) if margins.shape[1] == 1 else choose_classes(margins)[1]
     if activation == "relu":
-        return np.maximum(margins, 0, out=margins)
-    return (np.sign if activation == "sign" else np.tanh)(margins, out=margins)
+        return np.maximum(margins, 0)
+    return (np.sign if activation == "sign" else np.tanh)(margins)

@@ -1,25 +1,41 @@
 """The Prometheus metrics. Each scrape builds them from one reading, so they agree."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
 
 from streamlin.events.batch import REASONS
+from streamlin.events.join.status import DELAY_BOUNDS, JoinStatus
 from streamlin.monitor.status import COUNTERS, Reading, Status, since
-from streamlin.scoring.snapshot import ClassScores, ModelSnapshot, Scores, Snapshot
+from streamlin.scoring.snapshot import (
+    PROBLEMS,
+    ClassScores,
+    ModelSnapshot,
+    Outlook,
+    Scores,
+    Snapshot,
+)
 
 OUTCOMES = ("tp", "fp", "tn", "fn")
 CLASS_RATIOS = {"precision": "Precision", "recall": "Recall (true positive rate)", "f1": "F1"}
-RATIOS = CLASS_RATIOS | {
-    "accuracy": "Accuracy",
+MAIN_RATIOS = CLASS_RATIOS | {"accuracy": "Accuracy"}
+RATIOS = MAIN_RATIOS | {
     "error_rate": "The mean 0/1 loss",
     "false_positive_rate": "The false positive rate",
     "log_loss": "The mean log loss",
     "roc_auc": "The area under the ROC curve",
+    "average_precision": "The area under the precision-recall curve",
 }
 
 
@@ -37,10 +53,15 @@ class StatusCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         reading, learner = self._status.read(), self._status.learner
         yield from _service(reading)
+        if snapshot := reading.snapshot:
+            yield from _outlook(snapshot)
+            yield from _predictions(snapshot, learner.start if learner else None)
         if reading.snapshot and learner:
             yield from _window(reading.snapshot)
+            yield from _segments(reading.snapshot)
             yield from _totals(reading.snapshot, learner.start)
             yield from _learner(reading.snapshot)
+            yield from _join(reading.snapshot.join, learner.start.join)
 
 
 def _service(reading: Reading) -> Iterator[Metric]:
@@ -68,17 +89,81 @@ def _service(reading: Reading) -> Iterator[Metric]:
 def _window(snapshot: Snapshot) -> Iterator[Metric]:
     windows = {name: model.window for name, model in _scored(snapshot).items()}
     for ratio, title in RATIOS.items():
-        values = {name: getattr(scores, ratio) for name, scores in windows.items()}
-        yield _family(ratio, f"{title} over the window; NaN when undefined.", values, "model")
+        description = f"{title} over the window; NaN when undefined."
+        yield _family(ratio, description, _each(windows, ratio), "model")
     cells = _flat({name: _outcomes(scores) for name, scores in windows.items()})
     yield _family("window_outcomes", "Outcomes in the window.", cells, "model", "outcome")
-    size = next(iter(windows.values())).labelled
-    yield _family("window_events", "Labelled events in the window.", size)
+    served = next(iter(windows.values()))
+    yield _family("window_events", "Labelled events in the window.", served.labelled)
+    yield _family("window_positives", "Positive events in the window.", served.positives)
+    bounds = {
+        (name, ratio, bound): value
+        for name, model in snapshot.models.items()
+        for ratio, interval in model.window.intervals.items()
+        for bound, value in zip(("low", "high"), interval, strict=True)
+    }
+    description = "The 95% interval of a score over the window."
+    yield _family("score_interval", description, bounds, "model", "score", "bound")
+    hints = {name: model.window.better_threshold for name, model in snapshot.models.items()}
+    for name, part, description in (
+        ("better_threshold", "threshold", "A threshold with a clearly higher F1 over the window."),
+        ("better_threshold_f1", "f1", "The F1 that this threshold would have given."),
+    ):
+        yield _family(name, description, _each(hints, part), "model")
     classes = _flat({name: model.window.classes for name, model in snapshot.models.items()})
     for ratio, title in CLASS_RATIOS.items():
-        by_class = {key: getattr(scores, ratio) for key, scores in classes.items()}
         description = f"{title} of one class over the window, in a multiclass task."
-        yield _family(f"class_{ratio}", description, by_class, "model", "class")
+        yield _family(f"class_{ratio}", description, _each(classes, ratio), "model", "class")
+
+
+def _segments(snapshot: Snapshot) -> Iterator[Metric]:
+    windows = _each(_flat(snapshot.segments), "window")
+    for ratio, title in MAIN_RATIOS.items():
+        description = f"{title} of the served model over a segment's window."
+        yield _family(f"segment_{ratio}", description, _each(windows, ratio), "field", "value")
+    description, sizes = "Labelled events in a segment's window.", _each(windows, "labelled")
+    yield _family("segment_window_events", description, sizes, "field", "value")
+    cells = {(*key, name): n for key, one in windows.items() for name, n in _outcomes(one).items()}
+    description = "Outcomes in a segment's window."
+    yield _family("segment_window_outcomes", description, cells, "field", "value", "outcome")
+
+
+def _outlook(snapshot: Snapshot) -> Iterator[Metric]:
+    """What needs no labels, and so is known to a replica too."""
+    thresholds, outlooks = (_each(snapshot.models, name) for name in ("threshold", "outlook"))
+    yield _family("threshold", "The threshold in effect.", thresholds, "model")
+    description = "The share of the latest events that were predicted positive."
+    shares = _each(outlooks, "predicted_positive")
+    yield _family("predicted_positive_ratio", description, shares, "model")
+    for ratio, title in MAIN_RATIOS.items():
+        description = f"{title} of the latest events, as expected from their probabilities."
+        estimates = _each(_each(outlooks, "estimated"), ratio)
+        yield _family(f"estimated_{ratio}", description, estimates, "model")
+    problems = [one.problem for one in snapshot.fields if not one.is_learned]
+    counts = {problem: problems.count(problem) for problem in PROBLEMS}
+    yield _family("field_problems", "Fields that are missing, new or shifted.", counts, "problem")
+
+
+def _predictions(now: Snapshot, start: Snapshot | None) -> Iterator[Metric]:
+    description = "The probability given to each event."
+    histogram = HistogramMetricFamily("streamlin_probability", description, labels=["model"])
+    positives = {}
+    for name, model in now.models.items():
+        before = _sums(start.models[name].lifetime_outlook) if start else 0
+        positives[name], total, *counts = (_sums(model.lifetime_outlook) - before).tolist()
+        bounds = [step / len(counts) for step in range(1, len(counts))]
+        histogram.add_metric([name], _buckets(bounds, counts), total)
+    yield histogram
+    description = "Events that were predicted positive, in a binary task."
+    yield _family("predicted_positive_total", description, positives, "model")
+
+
+def _sums(outlook: Outlook | None) -> np.ndarray:
+    """The events predicted positive, the summed probability, and the histogram."""
+    assert outlook
+    positives = round((outlook.predicted_positive or 0) * outlook.events)
+    total = (outlook.mean_probability or 0) * outlook.events
+    return np.array([positives, total, *outlook.histogram])
 
 
 def _totals(now: Snapshot, start: Snapshot) -> Iterator[Metric]:
@@ -92,8 +177,6 @@ def _totals(now: Snapshot, start: Snapshot) -> Iterator[Metric]:
         )
         yield _family(name, description, since(first, last), "model", label)
     yield _family("events_total", "Accepted records.", since(start.kinds, now.kinds), "kind")
-    joins = since(start.joins, now.joins)
-    yield _family("joins_total", "What became of waiting events and late labels.", joins, "result")
     yield _family("drifts_total", "Drifts detected in the errors.", now.drifts - start.drifts)
 
 
@@ -102,10 +185,30 @@ def _learner(snapshot: Snapshot) -> Iterator[Metric]:
     roles = [(served, "served"), *((name, "compared") for name in others)]
     roles += [(name, "baseline") for name in snapshot.baselines]
     yield _family("model_info", "What each model is for.", dict.fromkeys(roles, 1), "model", "use")
-    rates = {name: model.learning_rate for name, model in snapshot.models.items()}
+    rates = _each(snapshot.models, "learning_rate")
     yield _family("learning_rate", "The step size in effect.", rates, "model")
-    yield _family("pending_events", "Events that wait for their label.", snapshot.pending)
-    yield _family("early_labels", "Labels that wait for their event.", snapshot.early_labels)
+    waited, age = snapshot.events_since_label, snapshot.label_age_seconds
+    yield _family("events_since_label", "Events since the last label was scored.", waited)
+    yield _family("label_age_seconds", "The stream's time since the last label was scored.", age)
+
+
+def _join(now: JoinStatus, start: JoinStatus) -> Iterator[Metric]:
+    joins = since(start.outcomes, now.outcomes)
+    yield _family("joins_total", "What became of waiting events and late labels.", joins, "result")
+    yield _family("pending_events", "Events that wait for their label.", now.events)
+    yield _family("early_labels", "Labels that wait for their event.", now.labels)
+    yield _family("held_labels", "Joined labels that are not yet learned or scored.", now.held)
+    yield _family("pending_bytes", "What counts against --pending-megabytes.", now.disk_bytes)
+    description = "1 while late labels are held because nearly all are positive."
+    yield _family("labels_one_sided", description, int(now.one_sided))
+    yield _family("pending_age_seconds", "How long an event waits for its label.", now.age_seconds)
+    counts = np.subtract(now.delay_counts, start.delay_counts).tolist()
+    yield HistogramMetricFamily(
+        "streamlin_label_delay_seconds",
+        "How long after its event a late label came.",
+        buckets=_buckets(DELAY_BOUNDS, counts),
+        sum_value=now.delay_seconds - start.delay_seconds,
+    )
 
 
 def _scored(snapshot: Snapshot) -> dict[str, ModelSnapshot]:
@@ -120,6 +223,17 @@ def _results(scores: Scores) -> dict[str, int]:
     """Accuracy needs these: summed over many classes, true negatives flatter it."""
     correct = sum(row[index] for index, row in enumerate(scores.confusion))
     return {"correct": correct, "wrong": scores.labelled - correct}
+
+
+def _each(things: Mapping[Any, Any], name: str) -> dict[Any, Any]:
+    """One attribute of each thing that is not None."""
+    return {key: thing and getattr(thing, name) for key, thing in things.items()}
+
+
+def _buckets(bounds: Sequence[float], counts: Sequence[float]) -> list[tuple[str, float]]:
+    """The last count is of what lies above every bound."""
+    names = [*(str(float(bound)) for bound in bounds), "+Inf"]
+    return list(zip(names, itertools.accumulate(counts), strict=True))
 
 
 def _flat(nested: Mapping[str, Mapping[str, Any]]) -> dict[tuple[str, str], Any]:

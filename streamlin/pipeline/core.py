@@ -1,32 +1,27 @@
 """The pipeline: join late labels, then predict, count and learn, event by event."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.batch import REASONS, Batch, Rejection
+from streamlin.events.batch import Batch, Rejection
+from streamlin.events.clock import Readings
 from streamlin.events.examples import REJECTED, UNLABELLED, Examples
 from streamlin.events.join.joiner import Join, Steps
-from streamlin.learn.baselines import guess, new_baselines
-from streamlin.learn.decisions import logit
+from streamlin.learn.baselines import Baselines
+from streamlin.learn.decisions import answers_of
 from streamlin.native.arrow import is_valid
+from streamlin.pipeline.held_out import HeldOut
 from streamlin.pipeline.predictor import Predictor, Prepared
-from streamlin.pipeline.result import Result
-from streamlin.scoring.drift import Drift
-from streamlin.scoring.ratios import curves_of, scores_of
-from streamlin.scoring.snapshot import Curves, ModelSnapshot, Snapshot
-from streamlin.scoring.tallies import GUESSERS, Tallies
-from streamlin.settings.models import BASELINES
+from streamlin.pipeline.result import Answered, Result
+from streamlin.scoring.ratios import curves_of
+from streamlin.scoring.scoreboard import Scoreboard
+from streamlin.scoring.scorers import Moment
+from streamlin.scoring.snapshot import Curves, Snapshot
 from streamlin.settings.pipeline import Settings
-
-DRIFT_LOG_SPACING = 0.02
-"""After a drift is logged, the next is once the stream has grown by this share."""
-
-log = logging.getLogger(__name__)
 
 
 class Pipeline(Predictor):
@@ -35,15 +30,10 @@ class Pipeline(Predictor):
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         """Events that wait for labels may be kept in `folder`."""
         super().__init__(settings)
-        learners = self._learners
-        cuts = [logit(options.threshold) for options in self._options.values()]
-        self._tallies = Tallies(settings.scoring, cuts, learners.columns)
-        names = [*BASELINES, *self._options]
-        self._join = Join(settings.join, learners.encoder.layout.numbers, names, folder)
-        self._baselines = new_baselines(learners.multiclass)
-        self._drift, self._next_drift_log = Drift(), 0.0
-        self._kinds = {"labelled": 0, "unlabelled": 0, "late_label": 0}
-        self._rejected = dict.fromkeys(REASONS, 0)
+        self._baselines = Baselines(self._learners.multiclass)
+        self._scores = Scoreboard(settings)
+        first_category = self._learners.encoder.layout.numbers
+        self._join = Join(settings.join, first_category, self._scores.verdict_names, folder)
 
     def process(self, batch: Batch | Prepared, training: bool = False) -> Result:
         """With `training`, as in a later epoch, only learn: count nothing and keep nothing."""
@@ -51,132 +41,114 @@ class Pipeline(Predictor):
         batch = prepared.batch
         with self._turns:
             labels, bad_labels = learners.labels.encode(batch)
-            if learners.follow_classes():
-                self._tallies.widen(learners.columns)
+            learners.follow_classes()
             rejections = sorted(batch.rejections + bad_labels)
             has_id = is_valid(batch.ids) & (not training)
             adds = (labels >= 0) | (has_id & (labels == UNLABELLED))
             examples = self._examples(prepared, labels, adds)
             if training:
-                return self._result(batch, rejections, labels, self._uncounted(prepared, examples))
-            for rejection in rejections:
-                self._rejected[rejection.reason] += 1
+                return self._result(batch, rejections, labels, self._unjoined(prepared, examples))
+            self._scores.begin(batch, labels, rejections)
             steps = self._join.steps(batch, examples, prepared.stated, learners.columns)
-            parts = [part for some in steps for part in self._take(some, labels)]
+            parts = [part for some in steps for part in self._take(some)]
             result = self._result(batch, rejections, labels, parts)
-            self._kinds["late_label"] += len(batch) - len(bad_labels) - len(result.rows)
+            self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
             return result
 
-    def _take(self, steps: Steps, stated: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Predict, count and learn. Yield the rows that were predicted, and their margins."""
-        for place, examples, margins in self._learners.test_then_train(steps.examples):
-            part = steps.part(place.start, place.stop)
-            guesses = np.empty((GUESSERS, len(part.rows), self._learners.columns))
-            guess(self._baselines, examples, guesses)
-            verdicts = dict(zip(BASELINES, guesses, strict=True)) | margins
-            self._join.settle(part, verdicts)
-            stacked = np.stack([*verdicts.values()])
-            self._watch(self._tallies.count(stacked, examples.labels, part.times))
-            predicted = (part.rows >= 0) & (examples.labels != REJECTED)
-            rows = part.rows[predicted]
-            labelled = int(np.count_nonzero(stated[rows] >= 0))
-            self._kinds["labelled"] += labelled
-            self._kinds["unlabelled"] += len(rows) - labelled
-            yield rows, stacked[GUESSERS:, predicted]
-            self._turns.let_others_in()
+    def _take(self, steps: Steps) -> Iterator[Answered]:
+        """The order of the stages, for steps that the join has put in order."""
+        for start, end in self._scores.stretches(steps.examples.labels):
+            stretch = steps.part(start, end)
+            # 1. Each model predicts an event, and then learns from it if it has a label.
+            for place, examples, margins in self._learners.test_then_train(stretch.examples):
+                part, labels = stretch.part(place.start, place.stop), examples.labels
+                # 2. The baselines guess, and the thresholds decide.
+                verdicts = self._baselines.test_then_train(examples) | margins
+                verdicts |= self._scores.decide(margins, part.rows, labels)
+                # 3. An event that waits keeps these verdicts. One that waited gets its own back.
+                self._join.settle(part, verdicts)
+                # 4. The verdicts are held against the labels.
+                clock = Readings(part.times, part.doubted)
+                answers = self._scores.count(verdicts, part.rows, labels, clock)
+                yield Answered.of(part.rows, labels, answers)
+                self._turns.let_others_in()
 
-    def predict(self, batch: Batch | Prepared, served_only: bool = False) -> Result:
-        """Score events without learning or counting: with every model, or only the first."""
+    def advance(self, now: float) -> None:
+        """Let time pass without input, so that waiting events expire."""
+        with self._turns:
+            for steps in self._join.tick(now):
+                list(self._take(steps))
+
+    def now(self, idle_seconds: float = 0.0) -> float:
+        """The stream's time, when `idle_seconds` have passed since its last event."""
+        with self._turns:
+            return self._join.now(idle_seconds)
+
+    def predict(
+        self, batch: Batch | Prepared, served_only: bool = False, held_out: HeldOut | None = None
+    ) -> Result:
+        """Score events with every model, or only the first. Nothing changes but `held_out`."""
         prepared = self.prepare(batch)
         batch = prepared.batch
         with self._turns:
-            labels = self._learners.labels.encode_known(batch)
-            parts = self._uncounted(prepared, self._unlabelled(prepared), served_only)
-            return self._result(batch, batch.rejections, labels, parts)
+            labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
+            if held_out is None:
+                parts = self._unjoined(prepared, examples, served_only)
+                return self._result(batch, batch.rejections, labels, parts)
+            with held_out.counting(self.settings, self._scores, self._classes()) as scores:
+                scores.begin(batch, labels, batch.rejections)
+                parts = self._unjoined(prepared, examples, served_only, scores)
+                return self._result(batch, batch.rejections, labels, parts)
 
-    def _uncounted(
-        self, prepared: Prepared, examples: Examples, served_only: bool = False
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _unjoined(
+        self,
+        prepared: Prepared,
+        examples: Examples,
+        served_only: bool = False,
+        scores: Scoreboard | None = None,
+    ) -> Iterator[Answered]:
         """Run the models on all but the late labels, which have nothing to join here."""
         batch = prepared.batch
         is_late = ~prepared.stated & is_valid(batch.ids) & is_valid(batch.labels)
         examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
-        rows, parts = np.arange(len(batch)), []
         for place, part, margins in self._learners.test_then_train(examples, served_only):
-            predicted = part.labels != REJECTED
-            parts.append((rows[place][predicted], np.stack([*margins.values()])[:, predicted]))
-        return parts
+            rows = np.arange(place.start, place.stop)
+            if scores:
+                answers = scores.count_held_out(margins, rows, part.labels == REJECTED)
+            else:
+                cuts = {name: self._scores.models[name].threshold.cut for name in margins}
+                answers = {name: answers_of(margins[name], cut) for name, cut in cuts.items()}
+            yield Answered.of(rows, part.labels, answers)
 
     def _result(
         self,
         batch: Batch,
         rejections: list[Rejection],
         labels: np.ndarray,
-        parts: list[tuple[np.ndarray, np.ndarray]],
+        answered: Iterable[Answered],
     ) -> Result:
-        nothing = np.empty(0, np.int64), np.empty((len(self._options), 0, self._learners.columns))
-        rows = np.concatenate([rows for rows, _ in parts or [nothing]])
-        margins = np.concatenate([margins for _, margins in parts or [nothing]], axis=1)
-        margins = np.ascontiguousarray(margins)
-        return Result(
-            batch, rejections, rows, labels[rows], margins, self._options, self._classes()
-        )
+        parts = list(answered)
+        rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
+        return Result(batch, rejections, rows, labels[rows], parts, self._options, self._classes())
 
-    def _watch(self, errors: np.ndarray) -> None:
-        labelled = self._tallies.labelled
-        if self._drift.watch(errors) and labelled > self._next_drift_log:
-            log.info("drift: errors have risen, at about %s labelled events", f"{labelled:,}")
-            self._next_drift_log = labelled * (1 + DRIFT_LOG_SPACING)
+    def snapshot(self, idle_seconds: float = 0.0, this_run: bool = False) -> Snapshot:
+        """`idle_seconds` have passed since the last event, which empties a time window.
 
-    def now(self, idle_seconds: float = 0.0) -> float:
-        """The stream's time when `idle_seconds` have passed since the last event."""
+        With `this_run`, the counts and `lifetime` scores leave out what was restored.
+        """
         with self._turns:
-            return self._join.now(idle_seconds)
-
-    def advance(self, now: float) -> None:
-        """Let time pass without input, so that waiting events expire."""
-        with self._turns:
-            for steps in self._join.tick(now):
-                list(self._take(steps, np.empty(0, np.int32)))
-
-    def snapshot(self, idle_seconds: float = 0.0) -> Snapshot:
-        """`idle_seconds` have passed since the last event, which empties a time window."""
-        with self._turns:
-            classes, kinds, rejected = self._classes(), dict(self._kinds), dict(self._rejected)
-            lifetime, window = (
-                self._tallies.lifetime(),
-                self._window(idle_seconds),
-            )
+            moment = Moment(self._classes(), self._join.now(idle_seconds), this_run)
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
-            labelled, drifts = self._tallies.labelled, self._drift.count
-            join = self._join.status()
-            waiting = join.events, join.labels, join.outcomes
-        models = {
-            name: ModelSnapshot(
-                lifetime=scores_of(lifetime[index], classes, name in rates),
-                window=scores_of(window[index], classes, name in rates),
-                learning_rate=rates.get(name),
-                threshold=self._options[name].threshold if name in rates else 0.5,
-            )
-            for index, name in enumerate((*BASELINES, *rates))
-        }
-        baselines = {name: models.pop(name) for name in BASELINES}
-        events, names = (
-            kinds["labelled"] + kinds["unlabelled"],
-            ["0", "1"] if classes is None else classes,
-        )
-        return Snapshot(
-            events, labelled, kinds, rejected, *waiting, drifts, names, models, baselines
-        )
+            return self._scores.snapshot(moment, rates, self._join.status())
 
-    def _window(self, idle_seconds: float) -> np.ndarray:
-        return self._tallies.window(self._join.now(idle_seconds))
-
-    def curves(self, idle_seconds: float = 0.0) -> Curves | None:
-        """For the served model of a binary task."""
+    def curves(self, idle_seconds: float = 0.0, scope: str = "recent") -> Curves | None:
+        """For the served model of a binary task, over `recent` labels, `window` or `lifetime`."""
+        if self._learners.multiclass:
+            return None
         with self._turns:
-            window = self._window(idle_seconds)
-        return None if self._learners.multiclass else curves_of(window[GUESSERS])
+            served = next(iter(self._scores.models.values()))
+            histograms = served.histograms(scope, self._join.now(idle_seconds))
+        return curves_of(histograms)
 
     @property
     def labels_seen(self) -> list[str]:
@@ -206,26 +178,20 @@ class Pipeline(Predictor):
             state = {
                 "settings": self.settings.flat() | {"model": names},
                 "learners": self._learners.freeze(names),
+                "thresholds": self._scores.freeze_thresholds(names),
             }
             if serving:
                 return state
             return state | {
-                "tallies": self._tallies.freeze(),
                 "join": self._join.freeze(),
-                "drift": self._drift.freeze(),
-                "baselines": self._baselines.copy(),
-                "kinds": dict(self._kinds),
-                "rejected": dict(self._rejected),
+                "baselines": self._baselines.freeze(),
+                "scores": self._scores.freeze(),
             }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._learners.restore(state["learners"])
-        if self._learners.multiclass:
-            self._tallies.widen(self._learners.columns)
-        if "tallies" in state:
-            self._tallies.restore(state["tallies"])
+        if "scores" in state:
             self._join.restore(state["join"])
-            self._drift.restore(state["drift"])
-            self._baselines[:] = state["baselines"]
-            self._kinds |= state["kinds"]
-            self._rejected |= state["rejected"]
+            self._baselines.restore(state["baselines"])
+            self._scores.restore(state["scores"], self._join.status())
+        self._scores.restore_thresholds(state.get("thresholds", {}))

@@ -1,18 +1,32 @@
 """What the pipeline made of one batch."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from streamlin.events.batch import Batch, Rejection
-from streamlin.learn.decisions import activate, decisions, logit
+from streamlin.events.examples import REJECTED
+from streamlin.learn.decisions import Answers, activate, logistic
 from streamlin.native.arrow import number_array, strings_of
-from streamlin.scoring.ratios import scores_of
-from streamlin.scoring.snapshot import Scores
-from streamlin.scoring.tallies import GUESSERS, Tallies
 from streamlin.settings.models import ModelOptions
-from streamlin.settings.scoring import ScoringOptions
+
+
+class Answered(NamedTuple):
+    """Some rows of a batch, and what each model said of them."""
+
+    rows: np.ndarray
+    answers: dict[str, Answers]
+
+    @classmethod
+    def of(cls, rows: np.ndarray, labels: np.ndarray, answers: dict[str, Answers]) -> "Answered":
+        """From steps, less those of rejected rows and of events that waited."""
+        predicted = (rows >= 0) & (labels != REJECTED)
+        if predicted.all():
+            return cls(rows, answers)
+        steps = np.flatnonzero(predicted)
+        return cls(rows[steps], {name: one.select(steps) for name, one in answers.items()})
 
 
 @dataclass
@@ -23,28 +37,29 @@ class Result:
     """The rows of the batch that got a prediction. A late label gets none."""
     labels: np.ndarray
     """The class that each of those rows states, or a negative number."""
-    margins: np.ndarray
-    """By model, row and column."""
+    parts: list[Answered]
     models: dict[str, ModelOptions]
     classes: list[str] | None
     """None in a binary task."""
 
     @property
     def labelled(self) -> int:
-        return int((self.labels >= 0).sum())
+        return int(np.count_nonzero(self.labels >= 0))
 
     def mistakes(self) -> dict[str, int]:
         """Each model's mistakes on the rows that state their label."""
-        wrong = {name: self._decisions(name) != self.labels for name in self.models}
-        return {name: int(rows[self.labels >= 0].sum()) for name, rows in wrong.items()}
+        is_labelled = self.labels >= 0
+        wrong = {name: self._column(name, "classes") != self.labels for name in self.models}
+        return {name: int(np.count_nonzero(rows & is_labelled)) for name, rows in wrong.items()}
 
     def table(self, model: str | None = None) -> pa.Table:
         """The predictions of a model, by default the served one. What is unknown is null."""
         name = model or next(iter(self.models))
-        margins, predictions = self._margins(name), self._decisions(name)
-        scores = probabilities = activate(margins.copy()).max(axis=1)
-        if self.models[name].activation != "logistic":
-            scores = activate(margins.copy(), self.models[name].activation).max(axis=1)
+        predictions = self._column(name, "classes").astype(np.int32)
+        margins, activation = self._column(name, "margins"), self.models[name].activation
+        is_binary = self.classes is None
+        probabilities = logistic(margins) if is_binary else self._column(name, "probabilities")
+        scores = probabilities if activation == "logistic" else activate(margins, activation)
         known = predictions >= 0
         ids = self.batch.ids
         columns = {
@@ -56,11 +71,9 @@ class Result:
         }
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
-    def _margins(self, name: str) -> np.ndarray:
-        return self.margins[list(self.models).index(name)]
-
-    def _decisions(self, name: str) -> np.ndarray:
-        return decisions(self._margins(name), self.models[name].threshold)
+    def _column(self, model: str, name: str) -> np.ndarray:
+        parts = [getattr(part.answers[model], name) for part in self.parts]
+        return np.concatenate(parts) if parts else np.empty(0)
 
     def _stated_labels(self) -> pa.Array:
         named = self._named(self.labels)
@@ -75,27 +88,3 @@ class Result:
         if self.classes is None:
             return number_array(codes.astype(np.int8), codes >= 0)
         return strings_of(self.classes).take(number_array(codes, codes >= 0))
-
-
-class HeldOut:
-    """Scores over the results of `Pipeline.predict`, which itself counts nothing."""
-
-    def __init__(self) -> None:
-        self._tallies: Tallies | None = None
-        self._last: Result | None = None
-
-    def add(self, result: Result) -> None:
-        _, rows, columns = result.margins.shape
-        cuts = [logit(options.threshold) for options in result.models.values()]
-        self._tallies, self._last = (
-            self._tallies or Tallies(ScoringOptions(), cuts, columns),
-            result,
-        )
-        verdicts = np.concatenate([np.zeros((GUESSERS, rows, columns)), result.margins])
-        self._tallies.count(verdicts, result.labels, np.empty(rows))
-
-    def scores(self) -> dict[str, Scores]:
-        if not self._tallies or not self._last:
-            return {}
-        tallies = zip(self._last.models, self._tallies.lifetime()[GUESSERS:], strict=True)
-        return {name: scores_of(tally, self._last.classes, True) for name, tally in tallies}

@@ -1,1 +1,1 @@
-"""Counts, rolling windows, ratios and drift detection."""
+"""All that is counted: scores, windows, thresholds, segments, drift and the watch on fields."""

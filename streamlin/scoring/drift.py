@@ -1,65 +1,112 @@
-"""river's ADWIN, watching the served model's errors."""
+"""Watches the served model's errors with ADWIN (Bifet and Gavaldà, 2007).
 
-import functools
-import runpy
-from pathlib import Path
+ADWIN keeps a series as sums over buckets that double in size with age. It finds a change when the
+means before and after the edge of some bucket differ by more than chance allows.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 
+from streamlin.native.compile import inline, kernel
+
 BLOCK = 16
-"""ADWIN gets the errors of this many events as one sum. A call an event would halve the speed."""
-LONGEST_HISTORY, KEPT_HISTORY = 16384, 1024
+"""The series holds the errors of this many events as one value."""
+CHECK_EVERY, CONFIDENCE, BUCKETS_OF_A_SIZE = 4, 0.002, 5
+MOST_BUCKETS = 64 * BUCKETS_OF_A_SIZE
+SIZE, SUM = range(2)
+EVENTS, ERRORS, BUCKETS, WIDTH, TOTAL, SQUARES, RISES = range(7)
+"""The first two are of the unfinished block; the rest, but RISES, since the last change."""
 
 
-@functools.cache
-def _adwin_class() -> Any:
-    """Importing river.drift loads scipy.stats for other detectors, which takes a second."""
-    import river
+@inline
+def _append(buckets: np.ndarray, count: int, value: int) -> int:
+    """Add a bucket. Where too many are of one size, merge the oldest two. Return the count."""
+    buckets[count, SIZE], buckets[count, SUM] = 1, value
+    newest, count = count, count + 1
+    while newest >= BUCKETS_OF_A_SIZE:
+        oldest = newest - BUCKETS_OF_A_SIZE
+        if buckets[oldest, SIZE] != buckets[newest, SIZE]:
+            break
+        buckets[oldest, SIZE] *= 2
+        buckets[oldest, SUM] += buckets[oldest + 1, SUM]
+        newest, count = oldest, count - 1
+        for at in range(oldest + 1, count):
+            buckets[at, SIZE], buckets[at, SUM] = buckets[at + 1, SIZE], buckets[at + 1, SUM]
+    return count
 
-    return runpy.run_path(str(Path(river.__file__).with_name("drift") / "adwin.py"))["ADWIN"]
+
+@inline
+def _change(buckets: np.ndarray, marks: np.ndarray) -> float:
+    """How far the mean has risen at the oldest edge where it has changed, or else 0."""
+    width, total = float(marks[WIDTH]), float(marks[TOTAL])
+    doubt = math.log(2 * math.log(width) / CONFIDENCE)
+    spread = 2 * doubt * (marks[SQUARES] / width - (total / width) ** 2)
+    size = errors = 0.0
+    for at in range(marks[BUCKETS] - 1):
+        size, errors = size + buckets[at, SIZE], errors + buckets[at, SUM]
+        # The paper's test, multiplied through by the sizes of both sides to spare its divisions.
+        rise = total * size - errors * width
+        excess = abs(rise) - 2 / 3 * doubt * width
+        if excess > 0 and excess * excess > spread * width * size * (width - size):
+            return rise
+    return 0.0
+
+
+@kernel
+def _watch(
+    classes: np.ndarray,
+    labels: np.ndarray,
+    outcomes: np.ndarray,
+    buckets: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    events, errors = marks[EVENTS], marks[ERRORS]
+    for step in range(len(labels)):
+        if outcomes[step].cell < 0:
+            continue
+        events, errors = events + 1, errors + (classes[step] != labels[step])
+        if events < BLOCK:
+            continue
+        marks[BUCKETS] = _append(buckets, marks[BUCKETS], errors)
+        marks[WIDTH] += 1
+        marks[TOTAL] += errors
+        marks[SQUARES] += errors * errors
+        events = errors = 0
+        is_due = marks[WIDTH] > CHECK_EVERY and marks[WIDTH] % CHECK_EVERY == 0
+        rise = _change(buckets, marks) if is_due else 0.0
+        if rise:
+            marks[RISES] += rise > 0
+            marks[BUCKETS] = marks[WIDTH] = marks[TOTAL] = marks[SQUARES] = 0
+    marks[EVENTS], marks[ERRORS] = events, errors
 
 
 class Drift:
-    """The detector's state is the blocks that it has seen, so a checkpoint needs no pickle."""
+    def __init__(self, count: int = 0) -> None:
+        self._buckets, self._marks = np.zeros((MOST_BUCKETS, 2)), np.zeros(RISES + 1, np.int64)
+        self._marks[RISES] = count
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._unfinished = np.empty(0, bool)
-        self._history: list[int] = []
-        self._detector: Any = None
+    @property
+    def count(self) -> int:
+        """The rises in the error rate that were found. A fall is just learning."""
+        return int(self._marks[RISES])
 
-    def watch(self, errors: np.ndarray) -> int:
-        """Return how many rises in the error rate were found. A fall is just learning."""
-        errors, before = np.concatenate([self._unfinished, errors]), self.count
-        whole = len(errors) - len(errors) % BLOCK
-        self._unfinished = errors[whole:]
-        if not whole:
-            return 0
-        detector, history = self._detector or self._rebuilt(), self._history
-        for block in errors[:whole].reshape(-1, BLOCK).sum(axis=1).tolist():
-            history.append(block)
-            detector.update(block)
-            if detector.drift_detected:
-                recent = history[-int(detector.width) :]
-                self.count += sum(recent) / len(recent) > sum(history) / len(history)
-                history.clear()
-                detector = self._rebuilt()
-            elif len(history) == LONGEST_HISTORY:
-                del history[:-KEPT_HISTORY]
-                detector = self._rebuilt()
-        return self.count - before
+    def watch(self, classes: np.ndarray, labels: np.ndarray, outcomes: np.ndarray) -> bool:
+        """Hold predictions against labels. Return whether a rise was found."""
+        before = self._marks[RISES]
+        _watch(classes, labels, outcomes, self._buckets, self._marks)
+        return bool(self._marks[RISES] > before)
 
-    def _rebuilt(self) -> Any:
-        self._detector = _adwin_class()(clock=4, min_window_length=1, grace_period=4)
-        for block in self._history:
-            self._detector.update(block)
-        return self._detector
+    def forget(self) -> None:
+        """Start on the errors of another model."""
+        self._marks[:RISES] = 0
 
     def freeze(self) -> dict[str, Any]:
-        history = np.array(self._history, np.uint8)
-        return {"count": self.count, "unfinished": self._unfinished, "history": history}
+        return {
+            "buckets": self._buckets[: self._marks[BUCKETS]].copy(),
+            "marks": self._marks.copy(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.count, self._unfinished = state["count"], state["unfinished"]
-        self._history, self._detector = state["history"].tolist(), None
+        self._buckets[: len(state["buckets"])], self._marks[:] = state["buckets"], state["marks"]

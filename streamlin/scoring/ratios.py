@@ -1,33 +1,53 @@
-"""From a tally to precision, recall and the rest. What has no denominator is None."""
+"""From counts to precision, recall and the rest. What has no denominator is None."""
 
 from collections.abc import Iterable
 from statistics import fmean
 
 import numpy as np
 
-from streamlin.scoring.snapshot import ClassScores, Curves, Scores
-from streamlin.scoring.tallies import BINS, CONFUSION, HISTOGRAM, LOSS, bin_margins, confusion_of
+from streamlin.scoring import recent
+from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS
+from streamlin.scoring.snapshot import (
+    ClassScores,
+    Curves,
+    Estimates,
+    Outlook,
+    Scores,
+    ThresholdScores,
+)
+from streamlin.scoring.tallies import Counts
+from streamlin.scoring.thresholds import THRESHOLDS, choose, flagged
+from streamlin.settings.scoring import ThresholdRule
 
-CURVE_STEP = 4
+CLEAR_GAIN = 0.03
+Z = 1.96
+USEFUL = (THRESHOLDS > 1e-5) & (THRESHOLDS < 1 - 1e-5)
+"""The thresholds that are worth showing, and that can be typed."""
+RULES = [
+    ThresholdRule.of("best-f1"),
+    *(ThresholdRule(kind, goal) for kind in ("recall", "precision") for goal in (0.5, 0.8, 0.9)),
+]
+BIN_STEPS = (BIN_PROBABILITIES * recent.HISTOGRAM_STEPS).astype(int).clip(0, 19)
 
 
-def scores_of(tally: np.ndarray, classes: list[str] | None, has_margins: bool) -> Scores:
-    """`classes` is None in a binary task."""
-    size = 2 if classes is None else len(classes)
-    counts = confusion_of(tally)[:size, : size + 1].astype(np.int64)
-    confusion, labelled = counts[:, 1:], int(counts.sum())
-    hits, actual, predicted = confusion.diagonal(), counts.sum(axis=1), confusion.sum(axis=0)
+def scores_of(
+    counts: Counts,
+    classes: list[str] | None,
+    has_loss: bool = True,
+    hints: bool = False,
+    has_confusion: bool = True,
+) -> Scores:
+    """`classes` is None in a binary task. With `hints`, look for a better threshold."""
+    table = counts.cells.sum(axis=2)
+    confusion, labelled = table[:, 1:], int(table.sum())
+    hits, actual, predicted = confusion.diagonal(), table.sum(axis=1), confusion.sum(axis=0)
     cells = [hits, predicted - hits, labelled - actual - predicted + hits, actual - hits]
     each = [_class_scores(*row) for row in np.transpose(cells).tolist()]
+    scored = each[1:] if classes is None else [one for one in each if one.f1 is not None]
+    precision, recall, f1 = _averages(scored, classes is not None)
     accuracy = _ratio(int(hits.sum()), labelled)
-    if classes is None:
-        scored = each[1:]
-        precision, recall = scored[0].precision, scored[0].recall
-    else:
-        # As in scikit-learn: every class that occurs or is predicted counts, at worst as 0.
-        scored = [one for one in each if one.f1 is not None]
-        precision = _mean(one.precision or 0.0 for one in scored)
-        recall = _mean(one.recall or 0.0 for one in scored)
+    histograms = counts.cells.sum(axis=1) if counts.cells.shape[2] == BINS else None
+    intervals = _intervals(each[1]) if classes is None else {}
     return Scores(
         tp=sum(one.tp for one in scored),
         fp=sum(one.fp for one in scored),
@@ -35,36 +55,102 @@ def scores_of(tally: np.ndarray, classes: list[str] | None, has_margins: bool) -
         fn=sum(one.fn for one in scored),
         precision=precision,
         recall=recall,
-        f1=_mean(one.f1 for one in scored),
+        f1=f1,
         labelled=labelled,
+        positives=int(actual[1]) if classes is None else None,
         accuracy=accuracy,
         error_rate=None if accuracy is None else 1 - accuracy,
         false_positive_rate=_mean(_ratio(one.fp, one.fp + one.tn) for one in scored),
-        log_loss=_ratio(float(tally[LOSS]), labelled) if has_margins else None,
-        roc_auc=_area(*_histograms(tally)),
+        log_loss=_ratio(float(counts.loss), labelled) if has_loss else None,
+        roc_auc=None if histograms is None else _roc_auc(*histograms.astype(float)),
+        average_precision=None if histograms is None else _average_precision(*histograms),
+        intervals=intervals,
+        better_threshold=_better(histograms, f1, intervals) if hints else None,
         classes={} if classes is None else dict(zip(classes, each, strict=True)),
-        confusion=confusion.tolist(),
+        confusion=confusion.tolist() if has_confusion else [],
     )
 
 
-def curves_of(tally: np.ndarray) -> Curves:
-    negatives, positives = _histograms(tally)
-    edges = np.arange(CURVE_STEP, BINS, CURVE_STEP)
-    thresholds = _logistic(bin_margins(edges))
-    useful = (thresholds > 1e-4) & (thresholds < 1 - 1e-4)
-    false, true = (side[::-1].cumsum()[::-1][edges[useful]].tolist() for side in _histograms(tally))
-    centres, both = _logistic(bin_margins(np.arange(BINS) + 0.5)), negatives + positives
-    tenths = np.minimum(centres * 10, 9).astype(int)
-    counts, expected, found = (np.bincount(tenths, by) for by in (both, both * centres, positives))
+def outlook_of(sums: np.ndarray, classes: list[str] | None, is_calibrated: bool) -> Outlook:
+    """An event with a probability of p is expected to be p of a positive, and the rest negative."""
+    if classes is None:
+        histograms = sums.reshape(2, BINS)
+        predicted, positives = histograms.sum(axis=1), histograms @ BIN_PROBABILITIES
+        hits, probability = np.array([predicted[0] - positives[0], positives[1]]), positives.sum()
+        actual = np.array([predicted.sum() - probability, probability])
+        histogram = np.bincount(BIN_STEPS, histograms.sum(axis=0))
+    else:
+        starts = recent.PREDICTED, recent.EXPECTED_HITS, recent.EXPECTED
+        predicted, hits, actual = (sums[start:][: len(classes)] for start in starts)
+        histogram = sums[recent.HISTOGRAM : recent.PROBABILITY]
+        probability = sums[recent.PROBABILITY]
+    events, estimated = int(predicted.sum()), Estimates()
+    if is_calibrated and events:
+        cells = np.transpose([hits, predicted - hits, np.zeros(len(hits)), actual - hits])
+        # A class counts as it would if it were measured: once it is predicted, or likely to occur.
+        counted = cells[1:] if classes is None else cells[predicted + actual >= 0.5]
+        each = [_class_scores(*row) for row in counted.tolist()]
+        estimated = Estimates(*_averages(each, classes is not None), float(hits.sum()) / events)
+    return Outlook(
+        events=events,
+        predicted_positive=_ratio(float(predicted[1]), events) if classes is None else None,
+        mean_probability=_ratio(float(probability), events),
+        histogram=histogram.astype(int).tolist(),
+        estimated=estimated,
+    )
+
+
+def curves_of(histograms: np.ndarray) -> Curves:
+    both, positives = histograms.sum(axis=0), histograms[1]
+    points = _at_cuts(histograms, np.flatnonzero(USEFUL).tolist())
+    tenths = BIN_STEPS * 10 // recent.HISTOGRAM_STEPS
+    weights = both, both * BIN_PROBABILITIES, positives
+    counts, expected, found = (np.bincount(tenths, by) for by in weights)
     held = counts > 0
+    choices = {rule: _chosen(histograms, rule) for rule in RULES}
     return Curves(
-        thresholds=thresholds[useful].tolist(),
-        precision=[_ratio(tp, tp + fp) for tp, fp in zip(true, false, strict=True)],
-        recall=[_ratio(tp, float(positives.sum())) for tp in true],
+        labelled=int(both.sum()),
+        positives=int(positives.sum()),
+        thresholds=[point.threshold for point in points],
+        precision=[point.precision for point in points],
+        recall=[point.recall for point in points],
+        f1=[point.f1 for point in points],
+        choices={
+            str(rule.name): point
+            for rule, point in choices.items()
+            if point and (rule.kind != "precision" or (point.precision or 0) >= rule.value)
+        },
         predicted=(expected[held] / counts[held]).tolist(),
         observed=(found[held] / counts[held]).tolist(),
         counts=counts[held].astype(int).tolist(),
     )
+
+
+def _at_cuts(histograms: np.ndarray, indexes: list[int]) -> list[ThresholdScores]:
+    events, positives = max(int(histograms.sum()), 1), int(histograms[1].sum())
+    points = []
+    for index, (fp, tp) in zip(indexes, flagged(histograms).T[indexes].tolist(), strict=True):
+        one = _class_scores(tp, fp, 0, positives - tp)
+        ratios = one.precision, one.recall, one.f1, (tp + fp) / events
+        points.append(ThresholdScores(float(THRESHOLDS[index]), *ratios))
+    return points
+
+
+def _chosen(histograms: np.ndarray, rule: ThresholdRule) -> ThresholdScores | None:
+    index = choose(histograms, rule)
+    return _at_cuts(histograms, [index])[0] if index is not None and USEFUL[index] else None
+
+
+def _better(
+    histograms: np.ndarray | None, f1: float | None, intervals: dict[str, tuple[float, float]]
+) -> ThresholdScores | None:
+    """It must beat the present F1 beyond chance, and beat calling every event positive."""
+    if histograms is None or f1 is None or not (best := _chosen(histograms, RULES[0])):
+        return None
+    positives = histograms[1].sum()
+    of_all_positive = 2 * positives / (positives + histograms.sum())
+    bar = max(max(f1, of_all_positive) + CLEAR_GAIN, intervals["f1"][1])
+    return best if (best.f1 or 0) > bar else None
 
 
 def _class_scores(tp: int, fp: int, tn: int, fn: int) -> ClassScores:
@@ -72,18 +158,46 @@ def _class_scores(tp: int, fp: int, tn: int, fn: int) -> ClassScores:
     return ClassScores(tp, fp, tn, fn, *ratios)
 
 
-def _histograms(tally: np.ndarray) -> np.ndarray:
-    return tally[HISTOGRAM:CONFUSION].reshape(2, BINS)
+def _averages(
+    each: list[ClassScores], multiclass: bool
+) -> tuple[float | None, float | None, float | None]:
+    """As in scikit-learn, a class that occurs or is predicted counts, at worst as 0."""
+    if not multiclass:
+        return each[0].precision, each[0].recall, each[0].f1
+    precision = _mean(one.precision or 0.0 for one in each)
+    return precision, _mean(one.recall or 0.0 for one in each), _mean(one.f1 for one in each)
 
 
-def _area(negatives: np.ndarray, positives: np.ndarray) -> float | None:
+def _intervals(one: ClassScores) -> dict[str, tuple[float, float]]:
+    """F1 is 2 s / (1 + s), where s is the share of true positives in all but the true negatives."""
+    misses = {"precision": one.fp, "recall": one.fn, "f1": one.fp + one.fn}
+    intervals = {}
+    for name, missed in misses.items():
+        if one.tp + missed:
+            low, high = _wilson(one.tp, one.tp + missed)
+            low, high = low if one.tp else 0.0, high if missed else 1.0
+            is_f1 = name == "f1"
+            intervals[name] = (2 * low / (1 + low), 2 * high / (1 + high)) if is_f1 else (low, high)
+    return intervals
+
+
+def _wilson(hits: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    centre = (hits + Z * Z / 2) / (trials + Z * Z)
+    reach = Z * (hits * (trials - hits) / trials + Z * Z / 4) ** 0.5 / (trials + Z * Z)
+    return centre - reach, centre + reach
+
+
+def _roc_auc(negatives: np.ndarray, positives: np.ndarray) -> float | None:
     """The chance that a positive outranks a negative. Within a bin it is a half."""
     outranked = float(positives @ (negatives.cumsum() - negatives / 2))
     return _ratio(outranked, float(negatives.sum() * positives.sum()))
 
 
-def _logistic(margins: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(margins / 2)) / 2
+def _average_precision(negatives: np.ndarray, positives: np.ndarray) -> float | None:
+    """The mean, over the positives, of the precision from their bin upward."""
+    true, both = positives[::-1].cumsum(), (positives + negatives)[::-1].cumsum()
+    return _ratio(float(positives[::-1] @ (true / np.maximum(both, 1))), int(true[-1]))
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -1,7 +1,7 @@
-"""Counts what each model got right, over its life and over a rolling window.
+"""Counts outcomes, over a state's life and over a rolling window.
 
-A tally is one array: the summed log loss, a histogram of margins for each label, and the confusion
-matrix. Tallies add up, so a window is a running sum, or the sum of its slices of time.
+The window is a queue of outcomes. Each is counted when it comes and again when it leaves, so the
+window's counts are the difference. A time window has one entry for each cell and slice of time.
 """
 
 import math
@@ -9,161 +9,196 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.learn.decisions import SMALLEST_PROBABILITY, decide, probability_of
-from streamlin.native.compile import inline, kernel
-from streamlin.settings.models import BASELINES
+from streamlin.events.clock import Readings
+from streamlin.native.compile import kernel
+from streamlin.scoring.outcomes import LOSS_GRAIN, OUTCOME
 from streamlin.settings.scoring import ScoringOptions
 
-BINS, BIN_SPREAD = 512, 4.0
-LOSS, HISTOGRAM, CONFUSION = 0, 1, 1 + 2 * BINS
-LOSS_GRAIN = float(1 << 24)
-"""Losses are rounded to multiples of 1 / this, so that a window takes them back exactly."""
+DEFAULT_EVENTS, DEFAULT_OF_EACH_LABEL, DEFAULT_LIMIT = 1000, 50, 1_000_000
 TIME_SLICES = 100
-OUTCOME = np.dtype([("loss", "<u4"), ("bin", "<i2"), ("label", "<i2"), ("prediction", "<i2")])
-GUESSERS = len(BASELINES)
+IN_DOUBT = 0.5
+"""Added to a slice's number while the clock doubts a gap. Its next sure time then replaces it."""
+SLICE_ENTRY = np.dtype([("cell", "<i8"), ("count", "<i8"), ("loss", "<f8"), ("slice", "<f8")])
+CAME, LEFT = 0, 1
+LIFETIME, WINDOW = 0, 1
+START, END, POSITIVES = range(3)
+
+
+class Span(NamedTuple):
+    """What a window holds."""
+
+    events: int
+    of_each_label: int
+    """It holds more than `events` until it has so many positives and negatives."""
+    limit: int
+    """The most entries in its queue."""
+    slice_seconds: float
+    """0 unless it is a time window."""
+
+    @classmethod
+    def of(cls, options: ScoringOptions, multiclass: bool) -> "Span":
+        if options.window_seconds:
+            return cls(0, 0, DEFAULT_LIMIT, options.window_seconds / TIME_SLICES)
+        if options.window is not None:
+            return cls(int(options.window), 0, int(options.window), 0.0)
+        return cls(DEFAULT_EVENTS, 0 if multiclass else DEFAULT_OF_EACH_LABEL, DEFAULT_LIMIT, 0.0)
+
+    def within(self, limit: int) -> "Span":
+        return self._replace(events=min(self.events, limit), limit=min(self.limit, limit))
 
 
 class Counts(NamedTuple):
-    cuts: np.ndarray
-    """For each baseline and model, the margin above which it predicts positive."""
-    lifetime: np.ndarray
-    slices: np.ndarray
-    """The window's tallies by slice of time. A window that counts events has one slice."""
-    slice_numbers: np.ndarray
-    slice_seconds: float
-    ring: np.ndarray
-    """The outcomes in a window that counts events."""
-    totals: np.ndarray
-    """The labelled events ever, and since the window was set."""
-
-
-def bin_margins(places: np.ndarray) -> np.ndarray:
-    """The margins at these places of the histogram, where bin i covers (i, i + 1]."""
-    squashed = places / (BINS / 2) - 1
-    return BIN_SPREAD * squashed / (1 - np.abs(squashed))
-
-
-@inline
-def _add(tally: np.ndarray, outcome: Any, sides: int, amount: float) -> None:
-    """Column 0 of the confusion matrix is for no prediction at all."""
-    tally[CONFUSION + outcome.label * (sides + 1) + outcome.prediction + 1] += amount
-    tally[LOSS] += outcome.loss * (amount / LOSS_GRAIN)
-    if outcome.bin >= 0:
-        tally[HISTOGRAM + outcome.label * BINS + outcome.bin] += amount
-
-
-@inline
-def _judge(outcome: Any, margins: np.ndarray, cut: float) -> None:
-    outcome.prediction = decide(margins, cut)
-    probability = max(probability_of(margins, outcome.label), SMALLEST_PROBABILITY)
-    outcome.loss = 0.5 - math.log(probability) * LOSS_GRAIN
-    if len(margins) == 1:
-        place = (1 + margins[0] / (abs(margins[0]) + BIN_SPREAD)) * (BINS / 2)
-        outcome.bin = min(max(math.ceil(place) - 1, 0), BINS - 1)
+    cells: np.ndarray
+    """By label, prediction and bin."""
+    loss: float
 
 
 @kernel
-def _count(
-    counts: Counts, verdicts: np.ndarray, labels: np.ndarray, times: np.ndarray, errors: np.ndarray
-) -> int:
-    sides, scored = max(verdicts.shape[2], 2), 0
-    place, part = counts.totals[1] % len(counts.ring), 0
-    for step, label in enumerate(labels):
-        if label < 0:
+def _add_by_count(
+    outcomes: np.ndarray,
+    span: tuple[int, int, int],
+    counts: np.ndarray,
+    losses: np.ndarray,
+    queue: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    events, of_each_label, limit = span
+    start, end, positives = marks[START], marks[END], marks[POSITIVES]
+    lifetime_loss, window_loss, first_positive = losses[LIFETIME], 0, counts.shape[1] // 2
+    for outcome in outcomes:
+        cell, loss = outcome.cell, outcome.loss
+        if cell < 0:
             continue
-        if counts.slice_seconds:
-            number = np.floor(times[step] / counts.slice_seconds)
-            part = int(number % TIME_SLICES)
-            if counts.slice_numbers[part] != number:
-                counts.slice_numbers[part] = number
-                for model in range(len(verdicts)):
-                    counts.slices[part, model, :] = 0
-        is_full = not counts.slice_seconds and counts.totals[1] + scored >= len(counts.ring)
-        for model in range(len(verdicts)):
-            outcome, window = counts.ring[place, model], counts.slices[part, model]
-            if is_full:
-                _add(window, outcome, sides, -1.0)
-            outcome.label, outcome.loss, outcome.bin = label, 0, -1
-            if model < GUESSERS:
-                outcome.prediction = verdicts[model, step, 0]
-            else:
-                _judge(outcome, verdicts[model, step], counts.cuts[model])
-            _add(window, outcome, sides, 1.0)
-            _add(counts.lifetime[model], outcome, sides, 1.0)
-        errors[scored] = counts.ring[place, GUESSERS].prediction != label
-        scored, place = scored + 1, place + 1 if place + 1 < len(counts.ring) else 0
-    counts.totals[0] += scored
-    counts.totals[1] += scored
-    return scored
+        queue[np.uint64(end)] = outcome
+        counts[CAME, np.uint32(cell)] += 1
+        end, positives = end + 1, positives + (cell >= first_positive)
+        lifetime_loss, window_loss = lifetime_loss + loss, window_loss + loss
+        while end - start > events:
+            oldest = queue[np.uint64(start)]
+            staying = positives - (oldest.cell >= first_positive)
+            if min(staying, end - start - 1 - staying) < of_each_label and end - start <= limit:
+                break
+            counts[LEFT, np.uint32(oldest.cell)] += 1
+            start, positives, window_loss = start + 1, staying, window_loss - oldest.loss
+    marks[START], marks[END], marks[POSITIVES] = start, end, positives
+    losses[LIFETIME], losses[WINDOW] = lifetime_loss, losses[WINDOW] + window_loss
 
 
-class Tallies:
-    """For the baselines, then the models."""
+@kernel
+def _add_by_time(
+    outcomes: np.ndarray,
+    clock: Readings,
+    span: Span,
+    counts: np.ndarray,
+    losses: np.ndarray,
+    queue: np.ndarray,
+    marks: np.ndarray,
+    newest: np.ndarray,
+) -> None:
+    """`newest` is where each cell's newest entry lies in the queue, if it has one."""
+    start, end = marks[START], marks[END]
+    for step, outcome in enumerate(outcomes):
+        number, at = np.floor(clock.times[step] / span.slice_seconds), end - 1
+        if clock.doubted[step] and clock.times[step]:
+            number += IN_DOUBT
+        elif not clock.doubted[step]:
+            while at >= start and queue[at].slice > np.floor(queue[at].slice):
+                queue[at].slice, at = number, at - 1
+        if outcome.cell < 0:
+            continue
+        while start < end and (
+            queue[start].slice <= number - TIME_SLICES or end - start > span.limit
+        ):
+            counts[LEFT, queue[start].cell] += queue[start].count
+            losses[WINDOW] -= queue[start].loss
+            start += 1
+        at = newest[outcome.cell]
+        if not (start <= at < end and queue[at].cell == outcome.cell and queue[at].slice == number):
+            newest[outcome.cell] = at = end
+            entry, end = queue[at], end + 1
+            entry.cell, entry.count, entry.loss, entry.slice = outcome.cell, 0, 0.0, number
+        queue[at].count += 1
+        queue[at].loss += outcome.loss
+        counts[CAME, outcome.cell] += 1
+        losses[LIFETIME] += outcome.loss
+        losses[WINDOW] += outcome.loss
+    marks[START], marks[END] = start, end
 
-    def __init__(self, options: ScoringOptions, cuts: list[float], columns: int) -> None:
-        self._window_seconds = seconds = options.window_seconds
-        self._window = [seconds, 0 if seconds else int(options.window)]
-        models, parts = GUESSERS + len(cuts), TIME_SLICES if seconds else 1
-        sides = max(columns, 2)
-        size = CONFUSION + sides * (sides + 1)
-        self._counts = Counts(
-            cuts=np.array([0.0] * GUESSERS + cuts),
-            lifetime=np.zeros((models, size)),
-            slices=np.zeros((parts, models, size)),
-            slice_numbers=np.full(parts, -math.inf),
-            slice_seconds=seconds / TIME_SLICES,
-            ring=np.zeros((1 if seconds else int(options.window), models), OUTCOME),
-            totals=np.zeros(2, np.int64),
-        )
 
-    @property
-    def labelled(self) -> int:
-        return int(self._counts.totals[0])
+class Tally:
+    def __init__(self, shape: tuple[int, int, int], span: Span) -> None:
+        self._shape, self._span = shape, span
+        self._counts = np.zeros((2, math.prod(shape)), np.int64)
+        self._losses = np.zeros(2)
+        self._queue = np.empty(0, SLICE_ENTRY if span.slice_seconds else OUTCOME)
+        self._marks = np.zeros(3, np.int64)
+        self._newest = np.zeros(math.prod(shape) if span.slice_seconds else 0, np.int64)
+        self._before_run: tuple[np.ndarray, np.ndarray, float] | None = None
 
-    def count(self, verdicts: np.ndarray, labels: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Score the steps that have a label. Return whether the first model erred on each."""
-        errors = np.empty(len(labels), bool)
-        return errors[: _count(self._counts, verdicts, labels, times, errors)]
+    def add(self, outcomes: np.ndarray, clock: Readings) -> None:
+        if self._marks[END] + len(outcomes) > len(self._queue):
+            self._hold(self._held(), len(outcomes))
+        state = self._counts, self._losses, self._queue, self._marks
+        if self._span.slice_seconds:
+            _add_by_time(outcomes, clock, self._span, *state, self._newest)
+        else:
+            _add_by_count(outcomes, self._span[:3], *state)
 
-    def lifetime(self) -> np.ndarray:
-        return self._counts.lifetime.copy()
+    def _held(self) -> np.ndarray:
+        return self._queue[self._marks[START] : self._marks[END]]
 
-    def window(self, now: float) -> np.ndarray:
-        counts = self._counts
-        if not self._window_seconds:
-            return counts.slices[0].copy()
-        live = counts.slice_numbers > np.floor(now / counts.slice_seconds) - TIME_SLICES
-        return counts.slices.sum(axis=0, where=live[:, None, None])
+    def _hold(self, entries: np.ndarray, room: int) -> None:
+        """Start the queue with these entries, and leave enough room for that to be rare."""
+        size = len(entries) * 3 // 2 + 2 * room
+        if len(self._queue) < size:
+            self._queue = np.empty(size, entries.dtype)
+        # As bytes, since numpy copies records a field at a time.
+        self._queue[: len(entries)].view(np.uint8)[:] = entries.view(np.uint8)
+        self._marks[START], self._marks[END] = 0, len(entries)
+        if self._span.slice_seconds:
+            self._newest[self._held()["cell"]] = np.arange(len(entries))
 
-    def widen(self, columns: int) -> None:
-        counts = self._counts
-        self._counts = counts._replace(
-            lifetime=_widened(counts.lifetime, columns), slices=_widened(counts.slices, columns)
-        )
+    def lifetime(self, classes: int, this_run: bool = False) -> Counts:
+        counts, loss = self._counts[CAME], self._losses[LIFETIME]
+        if this_run and self._before_run:
+            cells, earlier, earlier_loss = self._before_run
+            counts, loss = counts.copy(), loss - earlier_loss
+            counts[cells] -= earlier
+        return self._shaped(counts, loss, classes)
+
+    def window(self, classes: int, now: float) -> Counts:
+        counts, loss = self._counts[CAME] - self._counts[LEFT], self._losses[WINDOW]
+        if self._span.slice_seconds:
+            entries, newest = self._held(), np.floor(now / self._span.slice_seconds)
+            gone = entries[entries["slice"] <= newest - TIME_SLICES]
+            np.subtract.at(counts, gone["cell"], gone["count"])
+            loss -= gone["loss"].sum()
+        return self._shaped(counts, loss, classes)
+
+    def _shaped(self, counts: np.ndarray, loss: float, classes: int) -> Counts:
+        return Counts(counts.reshape(self._shape)[:classes, : classes + 1], loss / LOSS_GRAIN)
 
     def freeze(self) -> dict[str, Any]:
-        counts = self._counts
-        names = ("lifetime", "slices", "slice_numbers", "totals")
-        state = {name: getattr(counts, name).copy() for name in names}
-        return state | {"ring": counts.ring[: counts.totals[1]].copy(), "window": self._window}
+        cells = np.flatnonzero(self._counts[CAME])
+        return {
+            "cells": cells,
+            "counts": self._counts[CAME, cells],
+            "loss": float(self._losses[LIFETIME]),
+            "slice_seconds": self._span.slice_seconds,
+            "queue": self._held().view(np.uint8).copy().view(self._queue.dtype),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """A window of another length than the saved one starts empty."""
-        counts = self._counts
-        counts.lifetime[:], counts.totals[0] = state["lifetime"], state["totals"][0]
-        if state["window"] == self._window:
-            for name in ("slices", "slice_numbers", "totals", "ring"):
-                getattr(counts, name)[: len(state[name])] = state[name]
-
-
-def confusion_of(tallies: np.ndarray) -> np.ndarray:
-    sides = math.isqrt(tallies.shape[-1] - CONFUSION)
-    return tallies[..., CONFUSION:].reshape(*tallies.shape[:-1], sides, sides + 1)
-
-
-def _widened(tallies: np.ndarray, sides: int) -> np.ndarray:
-    wide = np.zeros((*tallies.shape[:-1], CONFUSION + sides * (sides + 1)))
-    wide[..., :CONFUSION] = tallies[..., :CONFUSION]
-    confusion = confusion_of(tallies)
-    confusion_of(wide)[tuple(map(slice, confusion.shape))] = confusion
-    return wide
+        """A window keeps what it held, unless it was or is a time window of another length."""
+        self._before_run = cells, counts, loss = state["cells"], state["counts"], state["loss"]
+        fits = state["slice_seconds"] == self._span.slice_seconds
+        entries = state["queue"] if fits else self._queue[:0]
+        if not self._span.slice_seconds:
+            span = self._span
+            entries = entries[-(span.limit if span.of_each_label else span.events) :]
+        self._hold(entries, 0)
+        self._counts[:, cells] = counts
+        held = entries["count"] if self._span.slice_seconds else 1
+        np.subtract.at(self._counts[LEFT], entries["cell"], held)
+        self._losses[:] = loss, entries["loss"].sum()
+        self._marks[POSITIVES] = np.count_nonzero(entries["cell"] >= self._counts.shape[1] // 2)

@@ -6,6 +6,7 @@ import msgspec
 
 from streamlin.errors import UserError
 from streamlin.settings.base import Names, Options, option
+from streamlin.settings.scoring import ThresholdRule
 
 Loss = Literal["logistic", "perceptron", "hinge", "least-squares", "least-absolute"]
 Schedule = Literal["adaptive", "inverse-sqrt", "inverse", "exponential", "constant"]
@@ -39,9 +40,17 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
         option("The weight of a class, given as LABEL=WEIGHT."),
     ] = {}
     activation: Annotated[Activation, option("Turns the margin into the score.")] = "logistic"
-    threshold: Annotated[float, option("Predict positive above this probability.", gt=0, lt=1)] = (
-        0.5
-    )
+    threshold: Annotated[
+        float | str,
+        option(
+            "Predict positive above this probability, or follow the stream: "
+            "best-f1, precision:0.9 or recall:0.8."
+        ),
+    ] = 0.5
+
+    def __post_init__(self) -> None:
+        rule = ThresholdRule.of(self.threshold)
+        msgspec.structs.force_setattr(self, "threshold", rule.name or rule.value)
 
 
 class ModelOptions(LearnerOptions, frozen=True, kw_only=True):

@@ -35,7 +35,8 @@ class Settings(msgspec.Struct, frozen=True):
     def of(cls, given: Given) -> "Settings":
         settings = cls(*(build(group, given) for group in GROUPS))  # type: ignore[arg-type]
         for name in settings.run.model:
-            settings.model(name)
+            if settings.model(name).threshold != 0.5 and settings.events.multiclass:
+                raise UserError("--threshold needs a binary task, not --multiclass")
         if settings.join.expire_negative and settings.events.multiclass:
             raise UserError("--expire-negative needs a binary task, not --multiclass")
         return settings

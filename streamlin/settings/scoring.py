@@ -1,26 +1,63 @@
-"""How the models are scored."""
+"""How the models are scored, and how a threshold is chosen."""
 
-from typing import Annotated
+import re
+from typing import Annotated, NamedTuple
 
 from streamlin.errors import UserError
-from streamlin.settings.base import Options, option, seconds
+from streamlin.settings.base import Names, Options, option, seconds
 
 MAX_WINDOW_EVENTS = 10_000_000
+MAX_SEGMENT_FIELDS = 8
 
 
 class ScoringOptions(Options, frozen=True, kw_only=True):
     """Which events the rolling scores cover."""
 
     window: Annotated[
-        int | str, option("Labelled events in the rolling window, or a duration such as 5m.")
-    ] = 1000
+        int | str | None,
+        option(
+            "Labelled events in the rolling window, or a duration such as 5m. "
+            "Default: 1000, and as many more as hold 50 of each label."
+        ),
+    ] = None
+    segment: Annotated[Names, option("Also score the served model by this field's values.")] = ()
 
     def __post_init__(self) -> None:
-        if not self.window_seconds and not 1 <= int(self.window) <= MAX_WINDOW_EVENTS:
+        counts_events = self.window is not None and not self.window_seconds
+        if counts_events and not 1 <= int(self.window or 0) <= MAX_WINDOW_EVENTS:
             raise UserError(f"--window: give 1 to {MAX_WINDOW_EVENTS:,} events, or a duration")
+        if len(self.segment) > MAX_SEGMENT_FIELDS:
+            raise UserError(f"--segment: name at most {MAX_SEGMENT_FIELDS} fields")
 
     @property
     def window_seconds(self) -> float:
         """The length of a time window; 0 for a window that counts events."""
-        text = str(self.window)
+        text = str(0 if self.window is None else self.window)
         return 0.0 if text.lstrip("-").isdecimal() else seconds(text, "window")
+
+
+class ThresholdRule(NamedTuple):
+    kind: str
+    """`fixed`, or one that follows the stream: `best-f1`, `precision` or `recall`."""
+    value: float
+    """The fixed threshold, or the goal."""
+
+    @classmethod
+    def of(cls, threshold: float | str) -> "ThresholdRule":
+        text = str(threshold).lower().replace(" ", "")
+        if text == "best-f1":
+            return cls(text, 1.0)
+        match = re.fullmatch(r"(?:(precision|recall):)?(\d*\.?\d+(?:e-\d+)?)", text)
+        if not match or not 0 < float(match[2]) < 1:
+            raise UserError(
+                f"--threshold: {threshold!r} is not a number between 0 and 1, best-f1, "
+                f"or a goal between 0 and 1 such as precision:0.9 or recall:0.8"
+            )
+        return cls(match[1] or "fixed", float(match[2]))
+
+    @property
+    def name(self) -> str | None:
+        """As users write it, if it follows the stream."""
+        if self.kind == "fixed":
+            return None
+        return self.kind if self.kind == "best-f1" else f"{self.kind}:{self.value}"

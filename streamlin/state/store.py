@@ -68,7 +68,7 @@ class Store:
         try:
             return checkpoint.restored(state, given, self._waiting), state["sources"]
         except UserError:
-            if "kinds" not in state or any(state["kinds"].values()):
+            if "scores" not in state or any(state["scores"]["totals"].values()):
                 raise
             # No event was ever accepted, so a mistaken setting can simply be put right.
             return Pipeline(Settings.of(given), self._waiting), state["sources"]

@@ -17,7 +17,7 @@ def simulated(folder, name, scenario="noisy", events=3000):
 
 
 def results(*arguments, **options):
-    return summary("replay", *arguments, **options) | {"seconds": 0}
+    return summary("replay", *arguments, **options) | {"seconds": 0, "this_run": None}
 
 
 def invoke(*arguments):

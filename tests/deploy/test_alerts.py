@@ -39,6 +39,14 @@ REJECTED = 'rejected_total{reason="invalid_json"}'
 AGE = "model_age_seconds"
 EVENTS = 'events_total{kind="labelled"}'
 LAST_EVENT, LAST_CHECKPOINT = (f"last_{name}_timestamp_seconds" for name in ("event", "checkpoint"))
+FLAGGED = 'predicted_positive_total{model="logistic"}'
+ESTIMATE = 'estimated_f1{model="logistic"}'
+SEGMENT = 'segment_f1{field="country",value="fr"}'
+SEGMENT_MISSES = 'segment_window_outcomes{field="country",value="fr",outcome="fn"}'
+JOINED, EVICTED, ORPHANS, TOO_LATE = (
+    f'joins_total{{result="{result}"}}'
+    for result in ("joined", "evicted", "orphan_label", "label_after_expiry")
+)
 
 HEALTHY = {
     "up": steady(1),
@@ -57,6 +65,21 @@ HEALTHY = {
     REJECTED: rising(1),
     LAG: steady(20),
     "window_events": steady(1000),
+    'f1{model="logistic"}': steady(0.9),
+    'f1{model="perceptron"}': steady(0.9),
+    SEGMENT: steady(0.8),
+    SEGMENT_MISSES: steady(100),
+    'better_threshold{model="logistic"}': steady("NaN"),
+    'better_threshold{model="perceptron"}': steady(0.1),
+    'probability_count{model="logistic"}': rising(1000),
+    FLAGGED: rising(9),
+    ESTIMATE: ["NaN", *steady(0.9)[1:]],
+    'field_problems{problem="missing"}': steady(0),
+    "labels_one_sided": steady(0),
+    JOINED: rising(100),
+    EVICTED: rising(0),
+    ORPHANS: rising(1),
+    TOO_LATE: rising(1),
     "packed_events_total": rising(0),
     "predictions_sent_total": rising(0),
     "start_timestamp_seconds": steady(0),
@@ -66,7 +89,11 @@ HEALTHY = {
 QUIET_STREAM = {LAST_EVENT: rising(60, 0), LAST_CHECKPOINT: rising(60, 0)}
 NO_OUTCOMES = {name: None for name in HEALTHY if name.startswith("outcomes")}
 NEVER = steady("NaN")
-PACK = {'info{role="run"}': None, 'info{role="pack"}': steady(1), EVENTS: None}
+PACK_ALONE = {'info{role="run"}': None, 'info{role="pack"}': steady(1), EVENTS: None}
+PACK = PACK_ALONE | {'info{role="run",instance="b"}': steady(1)}
+NOTHING = dict.fromkeys(HEALTHY)
+GONE = [*steady(1)[:FAULT_MINUTE], "stale"]
+OTHER_JOB = {'up{job="streamlin-2"}': steady(1), 'info{job="streamlin-2",role="run"}': steady(1)}
 
 CASES = {
     "healthy": (None, {}),
@@ -80,6 +107,30 @@ CASES = {
     "the window is empty": ("NoLabels", {"window_events": steady(1000, 0)}),
     "no answer": ("Down", {"up": steady(1, 0)}),
     "not ready": ("Down", {"ready": steady(1, 0)}),
+    "no target ever": ("Down", NOTHING),
+    "the only target goes": ("Down", NOTHING | {"up": GONE, 'info{role="run"}': GONE}),
+    "the learner stops answering": (
+        "Down",
+        NOTHING | {"up": steady(1, 0), 'info{role="run"}': GONE},
+    ),
+    "a packer without a learner": ("Down", PACK_ALONE | {"packed_events_total": rising(1000)}),
+    "one of two learners goes": ("Down", NOTHING | OTHER_JOB | {'info{role="run"}': GONE}),
+    "a poor threshold": ("ThresholdPoor", {'better_threshold{model="logistic"}': steady(0.05)}),
+    "a segment fails": ("SegmentFailing", {SEGMENT: steady(0.8, 0.4)}),
+    "a small segment fails": (None, {SEGMENT: steady(0.8, 0.4), SEGMENT_MISSES: steady(10)}),
+    "a field goes": ("FieldChanged", {'field_problems{problem="missing"}': steady(0, 1)}),
+    "far more are flagged": ("PredictionsShifted", {FLAGGED: [0] * 40 + rising(9, 139)[:-40]}),
+    "none are flagged": ("PredictionsShifted", {FLAGGED: rising(9, 0)}),
+    "the few flagged stop": (None, {FLAGGED: rising(1, 0)}),
+    "fewer events, as many flagged in proportion": (
+        None,
+        {FLAGGED: rising(90, 9), 'probability_count{model="logistic"}': rising(10_000, 1000)},
+    ),
+    "the estimate falls": ("EstimatedF1Falling", {ESTIMATE: ["NaN", *steady(0.9, 0.3)[1:]]}),
+    "one-sided labels": ("LabelsOneSided", {"labels_one_sided": steady(0, 1)}),
+    "evictions": ("EvictingEvents", {EVICTED: rising(0, 1)}),
+    "orphans": ("OrphanLabels", {ORPHANS: rising(1, 20)}),
+    "labels after expiry": ("LabelsTooLate", {TOO_LATE: rising(1, 20)}),
     "the stream stops": ("StreamStale", QUIET_STREAM),
     "the stream never starts": ("StreamStale", {LAST_EVENT: NEVER, LAST_CHECKPOINT: NEVER}),
     "an idle packer": (None, PACK | QUIET_STREAM | {REJECTED: rising(0)}),
@@ -100,12 +151,11 @@ CASES = {
 
 
 def series(name, values, instance="a"):
-    metric, _, labels = name.removesuffix("}").partition("{")
+    metric, _, stated = name.removesuffix("}").partition("{")
+    labels = {"job": "streamlin", "instance": instance} | dict(re.findall(r'(\w+)="(.*?)"', stated))
+    listed = ",".join(f'{label}="{value}"' for label, value in labels.items())
     prefix = "" if metric == "up" else "streamlin_"
-    return {
-        "series": f'{prefix}{metric}{{job="streamlin",instance="{instance}",{labels}}}',
-        "values": " ".join(map(str, values)),
-    }
+    return {"series": f"{prefix}{metric}{{{listed}}}", "values": " ".join(map(str, values))}
 
 
 def check(folder, inputs, expression, samples):

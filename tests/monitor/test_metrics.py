@@ -126,7 +126,7 @@ def test_the_manual_lists_exactly_the_exported_metrics(watched):
     with server("serve") as replica:
         text = watched.request("/metrics").text + replica.request("/metrics").text
     manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
-    listed = re.findall(r"(?m)^\| (.*?) \| (?:gauge|counter) \|", manual)
+    listed = re.findall(r"(?m)^\| (.*?) \| (?:gauge|counter|histogram) \|", manual)
     assert set(re.findall(r"`(\w+)`", " ".join(listed))) == set(
         re.findall(r"# TYPE streamlin_(\w+)", text)
     )

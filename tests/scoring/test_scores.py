@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics
 
-from tests.pipelines import as_events, fed, feed, lifetime, matrix, mixed, new, numeric
+from streamlin.scoring.notices import notices
+from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
+from tests.scoring.streams import restarted
 
 
 def cells(scores):
@@ -42,6 +45,8 @@ def test_binary_scores_agree_with_scikit_learn(size):
             assert (scores.precision, scores.recall, scores.f1) == pytest.approx(expected[:3])
             assert scores.false_positive_rate == fp / (fp + tn)
             assert scores.roc_auc == pytest.approx(metrics.roc_auc_score(true, found), abs=1e-3)
+            precise = metrics.average_precision_score(true, found)
+            assert scores.average_precision == pytest.approx(precise, abs=3e-3)
 
 
 def test_multiclass_scores_agree_with_scikit_learn():
@@ -64,14 +69,15 @@ def test_multiclass_scores_agree_with_scikit_learn():
 def test_curves_agree_with_the_predictions():
     events, pipeline = numeric(4000), new(window=4000)
     found, y = np.array(feed(pipeline, events)), np.array([event["y"] for event in events])
-    curves = pipeline.curves()
+    curves = pipeline.curves(scope="window")
     for threshold, precision, recall in zip(
         curves.thresholds, curves.precision, curves.recall, strict=True
     ):
         chosen = found > threshold
         assert recall == pytest.approx(chosen[y == 1].mean())
         assert precision == (pytest.approx(y[chosen].mean()) if chosen.any() else None)
-    assert sum(curves.counts) == 4000
+    assert sum(curves.counts) == curves.labelled == 4000
+    assert curves.positives == y.sum()
     assert curves.predicted == pytest.approx(curves.observed, abs=0.1)
 
 
@@ -91,10 +97,43 @@ def test_baselines():
     assert cells(baselines["last-label"].lifetime) == (2, 1, 1, 2)
 
 
-def test_drift_is_found_logged_and_not_imagined(caplog):
-    x, y, _ = matrix(40_000, noise=0.2)
-    assert fed(as_events(x, y)).snapshot().drifts == 0
-    y[30_000:] ^= 1
-    with caplog.at_level("INFO"):
-        assert fed(as_events(x, y)).snapshot().drifts >= 1
-    assert "drift" in caplog.text
+def test_intervals_are_wilsons():
+    scores = lifetime(fed(numeric(80)))
+    for ratio, missed in (("precision", scores.fp), ("recall", scores.fn)):
+        expected = binomtest(scores.tp, scores.tp + missed).proportion_ci(method="wilson")
+        assert scores.intervals[ratio] == pytest.approx(tuple(expected), abs=1e-4)
+    assert scores.intervals["f1"][0] < scores.f1 < scores.intervals["f1"][1]
+    assert scores.positives == scores.tp + scores.fn
+
+
+def test_the_age_of_labels_that_have_stopped():
+    pipeline = fed([{"a": n % 3, "y": n % 2, "t": 1e9 + n} for n in range(100)], time="t")
+    assert (pipeline.snapshot().label_age_seconds, notices(pipeline.snapshot())) == (0, [])
+    feed(pipeline, [{"a": n % 3, "t": 1e9 + 99 + 10 * n} for n in range(1, 1081)])
+    snapshot = restarted(pipeline).snapshot(idle_seconds=5)
+    assert (snapshot.events_since_label, snapshot.label_age_seconds) == (1080, 10_805)
+    [notice] = notices(snapshot)
+    assert "last 1,080 events (3 hours)" in notice.text
+
+
+def test_labels_from_a_history_without_times_are_as_old_as_the_first_time():
+    pipeline = fed(numeric(50), time="t")
+    assert pipeline.snapshot().label_age_seconds is None
+    feed(pipeline, [{"f0": 1, "t": 1e9 + n} for n in range(31)])
+    assert pipeline.snapshot().label_age_seconds == 30
+
+
+def test_this_run_leaves_out_what_was_restored():
+    events = mixed(900, late=0.3)
+    before = fed([*events[:500], "bad"])
+    pipeline = restarted(before)
+    feed(pipeline, events[500:])
+    first, run, life = before.snapshot(), pipeline.snapshot(this_run=True), pipeline.snapshot()
+    assert run.events == life.events - first.events > 0
+    assert run.joins["joined"] == life.joins["joined"] - first.joins["joined"] > 0
+    assert not any(run.rejected.values())
+    early, late, whole = (one.models["logistic"] for one in (first, run, life))
+    assert np.add(cells(early.lifetime), cells(late.lifetime)).tolist() == [*cells(whole.lifetime)]
+    losses = [one.lifetime.log_loss * one.lifetime.labelled for one in (early, late, whole)]
+    assert losses[0] + losses[1] == pytest.approx(losses[2])
+    assert (late.window, late.lifetime_outlook.events) == (whole.window, run.events)

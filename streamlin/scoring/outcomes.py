@@ -1,0 +1,107 @@
+"""Holds a verdict against its label. The result is an outcome: a cell of a tally, and a loss.
+
+A tally has a cell for each label, each prediction (after one for none at all) and each bin. Only
+the models of a binary task have several bins, which make a histogram of their margins.
+"""
+
+import math
+
+import numpy as np
+
+from streamlin.events.limits import MAX_CLASSES
+from streamlin.learn.decisions import SMALLEST_PROBABILITY, logistic
+from streamlin.native.compile import kernel
+
+BINS, BIN_SPREAD = 512, 4.0
+BINARY_MODEL, BINARY_GUESS = (2, 3, BINS), (2, 3, 1)
+MULTICLASS = (MAX_CLASSES, MAX_CLASSES + 1, 1)
+"""The shapes of tallies. Memory is only taken for the cells that are used."""
+
+OUTCOME = np.dtype([("cell", "<i4"), ("loss", "<u4")])
+UNSCORED = -1
+"""The cell of a step without a label, or without a verdict."""
+LOSS_GRAIN = float(1 << 24)
+"""Losses are whole multiples of 1 / this, so that a window takes them back exactly."""
+LARGEST_LOSS = -math.log(SMALLEST_PROBABILITY)
+
+
+def bin_margins(places: np.ndarray) -> np.ndarray:
+    """The margins at these places of the histogram, where bin i covers (i, i + 1]."""
+    squashed = places / (BINS / 2) - 1
+    return BIN_SPREAD * squashed / (1 - np.abs(squashed))
+
+
+BIN_CENTRES = bin_margins(np.arange(BINS) + 0.5)
+BIN_PROBABILITIES = logistic(BIN_CENTRES)
+
+
+def _loss_series() -> np.ndarray:
+    """Each bin's centre, and the Taylor series there of a negative's loss, log(1 + exp(margin)).
+
+    Four terms give it to 1e-8, in a fraction of the time that exp and log take.
+    """
+    p, q = BIN_PROBABILITIES, logistic(-BIN_CENTRES)
+    terms = np.logaddexp(0, BIN_CENTRES), p, p * q / 2, p * q * (q - p) / 6
+    return np.stack([BIN_CENTRES, *terms], axis=1)
+
+
+LOSS_SERIES = _loss_series()
+
+
+@kernel
+def judge_margins(
+    margins: np.ndarray,
+    decisions: np.ndarray,
+    cut: float,
+    labels: np.ndarray,
+    arrives: np.ndarray,
+    outcomes: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """For a binary model. `cut` decides an event that waited without its decision.
+
+    Also give each step's place in two pairs of histograms, or UNSCORED: places[0] by label, and
+    places[1] by decision, for the events that arrive now.
+    """
+    for step in range(len(labels)):
+        margin, label, decision = margins[step], labels[step], decisions[step]
+        if math.isnan(margin):
+            outcomes[step].cell = places[0, step] = places[1, step] = UNSCORED
+            continue
+        if math.isnan(decision):
+            decisions[step] = decision = 1.0 if margin > cut else 0.0
+        margin = min(max(margin, -1e6), 1e6)
+        from_top = (1 - margin / (abs(margin) + BIN_SPREAD)) * (BINS / 2)
+        place, side = BINS - 1 - np.int32(from_top), np.int32(decision)
+        places[1, step] = side * BINS + place if arrives[step] else UNSCORED
+        if label < 0:
+            outcomes[step].cell = places[0, step] = UNSCORED
+            continue
+        series = LOSS_SERIES[np.uint32(place)]
+        offset = margin - series[0]
+        loss = series[1] + offset * (series[2] + offset * (series[3] + offset * series[4]))
+        outcomes[step].loss = np.int32(min(loss - label * margin, LARGEST_LOSS) * LOSS_GRAIN + 0.5)
+        outcomes[step].cell = (3 * label + 1 + side) * BINS + place
+        places[0, step] = label * BINS + place
+
+
+@kernel
+def judge_classes(
+    classes: np.ndarray, labels: np.ndarray, sides: int, outcomes: np.ndarray
+) -> None:
+    """For a verdict that names one of so many classes."""
+    for step, label in enumerate(labels):
+        outcomes[step].cell, outcomes[step].loss = UNSCORED, 0
+        if label >= 0 and not math.isnan(classes[step]):
+            outcomes[step].cell = label * (sides + 1) + 1 + np.int32(classes[step])
+
+
+@kernel
+def add_losses(probabilities: np.ndarray, labels: np.ndarray, outcomes: np.ndarray) -> None:
+    """For a multiclass model, after `judge_classes`."""
+    for step, label in enumerate(labels):
+        if label < 0 or math.isnan(probabilities[step, 0]):
+            outcomes[step].cell = UNSCORED
+            continue
+        probability = max(probabilities[step, label], SMALLEST_PROBABILITY)
+        outcomes[step].loss = 0.5 - math.log(probability) * LOSS_GRAIN

@@ -1,0 +1,106 @@
+"""Sums over the latest events, kept in ten slices of which the oldest gives way to a new one.
+
+Unlike a window they keep nothing for each event, and so cannot end on an exact count of events.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamlin.events.limits import MAX_CLASSES
+from streamlin.native.compile import inline, kernel
+from streamlin.scoring.outcomes import BINS
+
+SLICES, WIDTH = 10, 2 * BINS
+RETIRED = SLICES
+"""The row that sums every slice that has given way."""
+OF_EACH_LABEL, MOST_EVENTS = 27, 100_000
+"""A slice of a binary task goes on until it holds so many of each label, or so many events."""
+HEAD, EVENTS, POSITIVES = range(3)
+
+HISTOGRAM_STEPS = 20
+PREDICTED, EXPECTED_HITS, EXPECTED, HISTOGRAM = (MAX_CLASSES * part for part in range(4))
+PROBABILITY = HISTOGRAM + HISTOGRAM_STEPS
+"""Where the sums of a multiclass task start. The first three have one for each class."""
+
+
+@inline
+def _turn(sums: np.ndarray, head: int) -> int:
+    head = (head + 1) % SLICES
+    oldest, retired = sums[head], sums[RETIRED]
+    for place in range(WIDTH):
+        retired[place] += oldest[place]
+        oldest[place] = 0
+    return head
+
+
+@kernel
+def _add_places(
+    places: np.ndarray, chances: np.ndarray, least: int, sums: np.ndarray, marks: np.ndarray
+) -> None:
+    head, events, positives = int(marks[HEAD]), int(marks[EVENTS]), marks[POSITIVES]
+    for place in places:
+        if place < 0:
+            continue
+        if events >= least and (
+            min(positives, events - positives) >= OF_EACH_LABEL or events >= MOST_EVENTS
+        ):
+            head, events, positives = _turn(sums, head), 0, 0.0
+        sums[np.uint32(head), np.uint32(place)] += 1
+        events, positives = events + 1, positives + chances[np.uint32(place)]
+    marks[HEAD], marks[EVENTS], marks[POSITIVES] = head, events, positives
+
+
+@kernel
+def _add_classes(
+    classes: np.ndarray,
+    probabilities: np.ndarray,
+    arrives: np.ndarray,
+    least: int,
+    sums: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    for step in range(len(classes)):
+        if not (arrives[step] and classes[step] >= 0 and probabilities[step, 0] >= 0):
+            continue
+        if marks[EVENTS] >= least:
+            marks[HEAD], marks[EVENTS] = _turn(sums, int(marks[HEAD])), 0
+        marks[EVENTS] += 1
+        row, chosen = sums[int(marks[HEAD])], int(classes[step])
+        probability = probabilities[step, chosen]
+        row[PREDICTED + chosen] += 1
+        row[EXPECTED_HITS + chosen] += probability
+        row[HISTOGRAM + min(int(probability * HISTOGRAM_STEPS), HISTOGRAM_STEPS - 1)] += 1
+        row[PROBABILITY] += probability
+        for column, share in enumerate(probabilities[step]):
+            row[EXPECTED + column] += share
+
+
+class Recent:
+    def __init__(self, events: int) -> None:
+        """Once there have been so many `events`, the slices always cover at least as many."""
+        self._least = -(-events // (SLICES - 1))
+        self._sums, self._marks = np.zeros((SLICES + 1, WIDTH)), np.zeros(3)
+        self._before_run = np.zeros(WIDTH)
+
+    def add_places(self, places: np.ndarray, chances: np.ndarray) -> None:
+        """Count in a pair of histograms. An event at place i is positive with chances[i]."""
+        _add_places(places, chances, self._least, self._sums, self._marks)
+
+    def add_classes(
+        self, classes: np.ndarray, probabilities: np.ndarray, arrives: np.ndarray
+    ) -> None:
+        _add_classes(classes, probabilities, arrives, self._least, self._sums, self._marks)
+
+    def latest(self) -> np.ndarray:
+        return self._sums[:SLICES].sum(axis=0)
+
+    def lifetime(self, this_run: bool = False) -> np.ndarray:
+        return self._sums.sum(axis=0) - (self._before_run if this_run else 0)
+
+    def freeze(self) -> dict[str, Any]:
+        return {"sums": self._sums.copy(), "marks": self._marks.copy()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._sums[:], self._marks[:] = state["sums"], state["marks"]
+        self._before_run = self.lifetime()

@@ -1,0 +1,231 @@
+"""Counts events, rejections and every model's outcomes. Each model's counts go by its name."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamlin.events.batch import REASONS, Batch, Rejection
+from streamlin.events.clock import Readings
+from streamlin.events.examples import REJECTED, UNLABELLED, Verdicts
+from streamlin.events.join.status import JoinStatus
+from streamlin.events.roles import field_text
+from streamlin.learn.decisions import Answers
+from streamlin.native.compile import kernel
+from streamlin.scoring.drift import Drift
+from streamlin.scoring.scorers import BaselineScorer, ModelScorer, Moment, Truth
+from streamlin.scoring.segments import Segments
+from streamlin.scoring.snapshot import Snapshot
+from streamlin.scoring.tallies import Span
+from streamlin.settings.models import BASELINES
+from streamlin.settings.pipeline import Settings
+
+DRIFT_LOG_SPACING = 0.02
+"""After a drift is logged, the next is once the stream has grown by this share."""
+DECISION, SEGMENT = "{} decision", "segment {}"
+"""The names of the verdicts that wait with an event, beside the margins and guesses."""
+TOTALS = ("labelled", "unlabelled", "late_label", "scored", "since_label")
+WITH_LABEL, WITHOUT_LABEL, LATE_LABEL, SCORED, SINCE_LABEL = range(5)
+NO_JOIN = JoinStatus(0, 0, {}, 0, False, [], 0.0, 0.0, 0)
+
+log = logging.getLogger(__name__)
+
+
+@kernel
+def _count_steps(
+    rows: np.ndarray, stated: np.ndarray, truth: Truth, totals: np.ndarray, label_time: float
+) -> float:
+    """Fill in `truth.arrives`, and return the time of the last label.
+
+    Labels from before the stream had a time are as old as its first time, or older.
+    """
+    events = labelled = scored = 0
+    since_label = totals[SINCE_LABEL]
+    for step, label in enumerate(truth.labels):
+        truth.arrives[step] = arrives = rows[step] >= 0 and label != REJECTED
+        if arrives:
+            events, labelled = events + 1, labelled + (stated[np.uint64(rows[step])] >= 0)
+        scored, since_label = scored + (label >= 0), 0 if label >= 0 else since_label + arrives
+        if label >= 0 or (arrives and not label_time):
+            label_time = truth.clock.times[step]
+    totals[WITH_LABEL] += labelled
+    totals[WITHOUT_LABEL] += events - labelled
+    totals[SCORED] += scored
+    totals[SINCE_LABEL] = since_label
+    return label_time
+
+
+class Scoreboard:
+    def __init__(self, settings: Settings, learns: bool = True) -> None:
+        """Only models that learn have baselines, and drift."""
+        self._multiclass = multiclass = settings.events.multiclass
+        span = Span.of(settings.scoring, multiclass)
+        self.models = {
+            name: ModelScorer(settings.model(name), span, multiclass) for name in settings.run.model
+        }
+        self._served = settings.run.model[0]
+        self._baselines = {name: BaselineScorer(span, multiclass) for name in BASELINES if learns}
+        self._segments = {
+            field: Segments(self.models[self._served].shape, span, keeps_case=False)
+            for field in settings.scoring.segment
+        }
+        self._former_segments: dict[str, Any] = {}
+        """Waiting events may still carry the codes of a field that is no longer a --segment."""
+        self._following = [one for one in self.models.values() if one.threshold.follows]
+        self._learns, self._drift, self._next_drift_log = learns, Drift(), 0.0
+        self._totals, self._label_time = np.zeros(len(TOTALS), np.int64), 0.0
+        self._rejected = dict.fromkeys(REASONS, 0)
+        self._stated = np.empty(0, np.int32)
+        self._before_run: Counter[str] = Counter()
+
+    @property
+    def verdict_names(self) -> list[str]:
+        """All that is said of an event when it arrives."""
+        decisions = [] if self._multiclass else map(DECISION.format, self.models)
+        return [*self._baselines, *self.models, *decisions, *map(SEGMENT.format, self._segments)]
+
+    def begin(self, batch: Batch, labels: np.ndarray, rejections: Iterable[Rejection]) -> None:
+        """Take up a batch, with the class that each row states. Its steps follow."""
+        self._stated = labels
+        for rejection in rejections:
+            self._rejected[rejection.reason] += 1
+        for field, segments in self._segments.items():
+            segments.read(field_text(batch, field))
+
+    def count_late_labels(self, count: int) -> None:
+        self._totals[LATE_LABEL] += count
+
+    def stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
+        """Cut steps into stretches in which no threshold moves. Count each before the next."""
+        if not self._following:
+            yield 0, len(labels)
+            return
+        taken, start, done = np.flatnonzero(labels != REJECTED), 0, 0
+        while done < len(taken):
+            size = min(len(taken) - done, *(one.threshold.holds_for for one in self._following))
+            end, done = int(taken[done + size - 1]) + 1, done + size
+            yield start, end
+            start = end
+            for scorer in self._following:
+                scorer.pass_steps(size)
+
+    def decide(self, margins: Verdicts, rows: np.ndarray, labels: np.ndarray) -> Verdicts:
+        """What must be fixed as an event arrives: the decision on it, and its segments."""
+        verdicts = {
+            SEGMENT.format(field): segments.codes(rows, (rows >= 0) & (labels != REJECTED))
+            for field, segments in self._segments.items()
+        }
+        for name in () if self._multiclass else margins:
+            is_positive = margins[name] > self.models[name].threshold.cut
+            verdicts[DECISION.format(name)] = is_positive.astype(float)
+        return verdicts
+
+    def count(
+        self, verdicts: Verdicts, rows: np.ndarray, labels: np.ndarray, clock: Readings
+    ) -> dict[str, Answers]:
+        """Score some steps, and return each model's answers. `rows` is -1 where an event waited."""
+        truth, answers = Truth(labels, np.empty(len(labels), bool), clock), {}
+        self._label_time = _count_steps(rows, self._stated, truth, self._totals, self._label_time)
+        for name, baseline in self._baselines.items():
+            baseline.count(verdicts[name], truth)
+        for name, scorer in self.models.items():
+            if name in verdicts:
+                decisions = verdicts.get(DECISION.format(name))
+                answers[name], outcomes = scorer.count(verdicts[name], decisions, truth)
+            if name == self._served:
+                for field, segments in self._segments.items():
+                    segments.count(verdicts[SEGMENT.format(field)], outcomes, clock.times)
+                if self._learns and self._drift.watch(answers[name].classes, labels, outcomes):
+                    self._log_drift()
+        return answers
+
+    def count_held_out(
+        self, margins: Verdicts, rows: np.ndarray, skipped: np.ndarray
+    ) -> dict[str, Answers]:
+        """Score rows on the labels that they state, where nothing is joined and no time passes."""
+        labels = np.where(skipped, REJECTED, self._stated[rows].clip(UNLABELLED))
+        clock = Readings(np.zeros(len(rows)), np.zeros(len(rows), bool))
+        return self.count(margins | self.decide(margins, rows, labels), rows, labels, clock)
+
+    def _log_drift(self) -> None:
+        if (labelled := int(self._totals[SCORED])) > self._next_drift_log:
+            log.info("drift: errors have risen, at about %s labelled events", f"{labelled:,}")
+            self._next_drift_log = labelled * (1 + DRIFT_LOG_SPACING)
+
+    def _named_totals(self) -> dict[str, int]:
+        return dict(zip(TOTALS, self._totals.tolist(), strict=True))
+
+    def _counts(self, join: JoinStatus) -> Counter[str]:
+        drifts = {"drifts": self._drift.count}
+        return Counter(self._named_totals() | self._rejected | join.outcomes | drifts)
+
+    def snapshot(
+        self, moment: Moment, learning_rates: Mapping[str, float | None], join: JoinStatus = NO_JOIN
+    ) -> Snapshot:
+        counts = self._counts(join) - (self._before_run if moment.this_run else Counter())
+        has_age = self._totals[SCORED] and self._label_time
+        return Snapshot(
+            events=counts["labelled"] + counts["unlabelled"],
+            labelled=counts["scored"],
+            kinds={kind: counts[kind] for kind in TOTALS[:SCORED]},
+            rejected={reason: counts[reason] for reason in self._rejected},
+            pending=join.events,
+            early_labels=join.labels,
+            joins={outcome: counts[outcome] for outcome in join.outcomes},
+            join=join,
+            drifts=counts["drifts"],
+            multiclass=self._multiclass,
+            classes=["0", "1"] if moment.classes is None else moment.classes,
+            models={
+                name: scorer.snapshot(moment, learning_rates.get(name))
+                for name, scorer in self.models.items()
+            },
+            baselines={name: scorer.snapshot(moment) for name, scorer in self._baselines.items()},
+            segments={field: one.snapshot(moment) for field, one in self._segments.items()},
+            fields=[],
+            events_since_label=int(self._totals[SINCE_LABEL]),
+            label_age_seconds=max(moment.now - self._label_time, 0.0) if has_age else None,
+        )
+
+    def freeze(self) -> dict[str, Any]:
+        segments = {field: one.freeze() for field, one in self._segments.items()}
+        return {
+            "totals": self._named_totals(),
+            "label_time": self._label_time,
+            "rejected": dict(self._rejected),
+            "baselines": {name: one.tally.freeze() for name, one in self._baselines.items()},
+            "models": {name: scorer.freeze() for name, scorer in self.models.items()},
+            "served": self._served,
+            "drift": self._drift.freeze(),
+            "segments": self._former_segments | segments,
+        }
+
+    def restore(self, state: dict[str, Any], join: JoinStatus = NO_JOIN) -> None:
+        """A new model's counts start now. So do drift and segments if another model is served."""
+        self._totals[:] = [state["totals"][name] for name in TOTALS]
+        self._label_time = state["label_time"]
+        self._rejected |= state["rejected"]
+        for name, baseline in self._baselines.items():
+            baseline.tally.restore(state["baselines"][name])
+        for name in self.models.keys() & state["models"].keys():
+            self.models[name].restore(state["models"][name])
+        self._drift.restore(state["drift"])
+        if has_new_server := state["served"] != self._served:
+            self._drift.forget()
+        for field, saved in state["segments"].items():
+            self._former_segments[field] = codes_only = saved | {"tallies": []}
+            if field in self._segments:
+                self._segments[field].restore(codes_only if has_new_server else saved)
+        self._before_run = self._counts(join)
+
+    def freeze_thresholds(self, names: Iterable[str]) -> dict[str, Any]:
+        """Apart from the counts, because a replica needs them too."""
+        return {name: self.models[name].threshold.freeze() for name in names}
+
+    def restore_thresholds(self, state: dict[str, Any]) -> None:
+        """After `restore`, if there are counts."""
+        for name, scorer in self.models.items():
+            if not scorer.threshold.restore(state.get(name)):
+                scorer.follow()

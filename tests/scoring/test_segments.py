@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from streamlin.scoring.segments import MAX_VALUES
+from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
+from tests.scoring.streams import restarted
+
+
+def by_country(count=3000):
+    """The label is noise in `fr`."""
+    random = np.random.default_rng(0)
+    countries = random.choice(["de", "fr", "it"], count).tolist()
+    return [
+        event | {"country": country} | ({"y": int(random.integers(2))} if country == "fr" else {})
+        for event, country in zip(numeric(count, noise=0.3), countries, strict=True)
+    ]
+
+
+def segments(pipeline, field="country"):
+    return pipeline.snapshot().segments[field]
+
+
+def sizes(pipeline, field):
+    return {value: one.lifetime.labelled for value, one in segments(pipeline, field).items()}
+
+
+def test_each_value_has_its_own_scores_and_window_worst_first():
+    events, pipeline = by_country(), new(segment=["country"], window=200)
+    found = np.array(feed(pipeline, events, size=170))
+    labels, countries = (np.array([event[name] for event in events]) for name in ("y", "country"))
+    assert next(iter(segments(pipeline))) == "fr"
+    for country, one in segments(pipeline).items():
+        own = np.flatnonzero(countries == country)
+        for scores, rows in ((one.lifetime, own), (one.window, own[-200:])):
+            pair = labels[rows], found[rows]
+            assert scores.confusion == metrics.confusion_matrix(pair[0], pair[1] > 0.5).tolist()
+            assert scores.log_loss == pytest.approx(metrics.log_loss(*pair))
+
+
+def test_a_segment_waits_with_its_event_through_a_restart():
+    events = by_country(300)
+    pipeline = fed([e | {"id": n, "y": None} for n, e in enumerate(events)], segment=["country"])
+    pipeline = restarted(restarted(pipeline, segment=[]), segment=["country"])
+    feed(pipeline, [{"id": n, "y": event["y"]} for n, event in enumerate(events)])
+    assert sizes(pipeline, "country") == sizes(fed(events, segment=["country"]), "country")
+
+
+def test_values_are_capped_and_spelled_as_they_first_came():
+    values = ["Paris", "PARIS", None, 7, 7.0, "other", *(f"v{n}" for n in range(200)), "paris"]
+    found = sizes(fed([{"a": 1, "y": 1, "city": v} for v in values], segment=["city"]), "city")
+    assert len(found) == MAX_VALUES + 2 and sum(found.values()) == len(values)
+    assert [found[value] for value in ("Paris", "(missing)", "7")] == [3, 1, 2]
+    assert found["other"] == 1 + 200 - (MAX_VALUES - 2)
+
+
+@pytest.mark.parametrize("given", [{}, {"multiclass": True, "ignore": ["shop"]}])
+def test_segments_add_up_whatever_the_batch_size(given):
+    events = mixed(700, classes=14 if given else 2, late=0.4)
+    one, many = (fed(events, size, segment=["shop", "size"], **given) for size in (3, 1000))
+    assert one.snapshot() == many.snapshot() == restarted(one).snapshot()
+    for field in ("shop", "size"):
+        total = sum(np.array(each.lifetime.confusion) for each in segments(one, field).values())
+        assert total.tolist() == lifetime(one).confusion
