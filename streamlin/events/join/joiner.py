@@ -13,9 +13,10 @@ from streamlin.events.clock import Clock
 from streamlin.events.examples import REJECTED, UNLABELLED, Examples, Verdicts
 from streamlin.events.join import kept_features
 from streamlin.events.join.ledger import keys_of
-from streamlin.events.join.matching import Arrivals, Moves
+from streamlin.events.join.matching import Arrivals
 from streamlin.events.join.pending import Pending, emptied
 from streamlin.events.join.status import ONE_SIDED, JoinStatus
+from streamlin.events.join.waiting import Moves
 from streamlin.native.arrow import is_valid
 from streamlin.settings.join import JoinOptions
 
@@ -47,8 +48,7 @@ class Join:
     ) -> None:
         """`names` are those of the verdicts that `settle` will get. Files go in `folder`."""
         self._pending, self._clock = Pending(options, len(names), folder), Clock()
-        self._first_category, self._keeps_labelled = first_category, options.expire_negative
-        self._was_one_sided = False
+        self._first_category, self._was_one_sided = first_category, False
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -65,7 +65,7 @@ class Join:
                 self._pending.pass_by(labels)
             yield Steps(examples, np.arange(len(batch)), *readings, np.empty(0, np.int64))
             return
-        may_wait = waits | (has_id & stated & self._keeps_labelled)
+        may_wait = waits | (has_id & stated & (labels == 1))
         source = examples.sparse()
         offsets, words = kept_features.encoded(source, may_wait, self._first_category)
         facts = labels, examples.weights, stated, offsets, readings, columns == 1

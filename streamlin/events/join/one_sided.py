@@ -25,6 +25,7 @@ BALANCE = np.dtype(
     [
         ("unanswered", "<i8"),  # Up by one for an event, and down by two for a label.
         ("lead", "<i8"),  # Up by one for a positive, and down by many for a negative.
+        ("whole", "<i8"),  # The part of the lead that events with their own label make up.
         ("labels", "<i8"),
         ("positives", "<i8"),
         ("usual_share", "<f8"),  # Of positives, when the lead was last 0; or 0 with no negative.
@@ -43,9 +44,16 @@ def weigh_label(balance: Any, label: int, is_oldest: bool, expired: int) -> None
     balance.labels, balance.positives = balance.labels + 1, balance.positives + label
     balance.lead += int(has_skipped) if label else -POSITIVES_PER_NEGATIVE
     if balance.lead <= 0 or balance.unanswered <= SLACK_EVENTS:
-        balance.lead = balance.is_one_sided = 0
+        balance.lead = balance.whole = balance.is_one_sided = 0
         if balance.positives < balance.labels:
             balance.usual_share = (balance.positives + 1) / (balance.labels + 2)
     else:
         share = balance.usual_share
         balance.is_one_sided |= share == 0 or -math.log(share) * balance.lead > SURPRISE
+
+
+@inline
+def clear_whole_events(balance: Any) -> None:
+    """Events that state their own label have turned out to be of both classes."""
+    balance.lead, balance.whole = max(balance.lead - balance.whole, 0), 0
+    balance.is_one_sided &= balance.lead > 0

@@ -146,7 +146,10 @@ class Pages:
         except OSError as error:
             raise UserError(f"cannot read waiting events: {error}") from None
         if self._file_name(index) != path.name:
-            raise UserError(f"{path} is cut off or damaged: restore the state from a backup")
+            raise UserError(
+                f"{path} is cut off or damaged: restore the state from a backup, "
+                f"or empty {self._folder} to go on without the waiting events"
+            )
 
     def _map(self, index: int, path: Path) -> None:
         # Unlike Python's mappings, Arrow's do not keep their files open.

@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.events.join import matching
 from streamlin.events.join.kept_verdicts import KeptVerdicts
 from streamlin.events.join.ledger import CURSORS, NOTE_WORDS, NUMBER_MASK, Ledger, index_notes
-from streamlin.events.join.matching import Arrivals, Limits, Moves, Waiting
+from streamlin.events.join.matching import Arrivals, match
 from streamlin.events.join.one_sided import BALANCE
 from streamlin.events.join.pages import Pages, without_files
 from streamlin.events.join.status import DELAY_BOUNDS, OUTCOMES, JoinStatus
+from streamlin.events.join.waiting import (
+    COUNTS,
+    EVICTED,
+    ORPHAN_LABEL,
+    Limits,
+    Moves,
+    Waiting,
+    stored_bytes,
+)
 from streamlin.settings.base import seconds
 from streamlin.settings.join import JoinOptions
 
@@ -43,7 +51,7 @@ class Pending:
         }
         self._arrays: dict[str, np.ndarray] = {
             "cursors": np.zeros(1, CURSORS),
-            "counts": np.zeros(1, matching.COUNTS),
+            "counts": np.zeros(1, COUNTS),
             "balance": np.zeros(1, BALANCE),
             "outcomes": np.zeros(len(OUTCOMES), np.int64),
             "delays": np.zeros(len(DELAY_BOUNDS) + 1, np.int64),
@@ -71,9 +79,7 @@ class Pending:
         while row >= 0:
             self.notes.reserve(MOVES * NOTE_WORDS)
             moves = Moves.empty(MOVES)
-            row = matching.match(
-                Waiting(self._limits, self._indexed(), *arrays), arrivals, row, moves
-            )
+            row = match(Waiting(self._limits, self._indexed(), *arrays), arrivals, row, moves)
             self.notes.end = int(self.cursors["end"]) * NOTE_WORDS
             if count := moves.size[0]:
                 yield Moves._make(array[:count] for array in moves)
@@ -113,7 +119,7 @@ class Pending:
             delay_counts=arrays["delays"].tolist(),
             delay_seconds=float(counts["delay_seconds"]),
             age_seconds=limits.age_seconds,
-            disk_bytes=int(matching.stored_bytes.py_func(counts, limits.verdicts, notes)),
+            disk_bytes=int(stored_bytes.py_func(counts, limits.verdicts, notes)),
         )
 
     def freeze(self) -> dict[str, Any]:
@@ -135,8 +141,8 @@ class Pending:
 def emptied(state: dict[str, Any]) -> dict[str, Any]:
     """A frozen store with all its events evicted, which needs no files."""
     cursors, counts, outcomes = (state[name].copy() for name in ("cursors", "counts", "outcomes"))
-    outcomes[matching.EVICTED] += counts["waiting"][0] + counts["held"][0]
-    outcomes[matching.ORPHAN_LABEL] += counts["early"][0]
+    outcomes[EVICTED] += counts["waiting"][0] + counts["held"][0]
+    outcomes[ORPHAN_LABEL] += counts["early"][0]
     cursors[["start", "kept", "expired"]], cursors["ids"] = int(cursors["end"][0]), 0
     counts[["waiting", "held", "lapsed", "early"]] = 0
     counts["first_word"], counts["first_event"] = counts["end_word"], counts["end_event"]

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from streamlin.events.join.status import ONE_SIDED
 from tests.events.join.streams import DAY, apart, joins, payments, status
-from tests.pipelines import fed, feed, lifetime, new, predicted
+from tests.pipelines import fed, feed, learned, lifetime, new, predicted
 
 GIVEN = {"time": "t", "ignore": ["t"]}
 HISTORY, LIVE = payments(20), payments(24, first_day=20)
@@ -92,6 +92,18 @@ def test_two_sided_labels_are_all_learned(rows, caplog):
     pipeline = fed(rows, size=50, **GIVEN)
     assert pipeline.snapshot().labelled == sum(row["y"] is not None for row in rows)
     assert ONE_SIDED not in caplog.text
+
+
+def test_updates_of_events_from_before_the_start_are_held_too():
+    rows = [row | {"note": "disputed"} if row["y"] else row for row in one_sided(LIVE)]
+    pipeline = fed(rows[10_000:], **GIVEN)
+    assert status(pipeline).one_sided and pipeline.snapshot().labelled <= 1
+
+
+def test_whole_events_of_both_classes_are_learned_beside_many_without_labels():
+    whole = [HISTORY[0] | {"y": 1}, *HISTORY[1:500]]
+    pipeline = fed([event | {"y": None} for event in LIVE[:500]] + whole, **GIVEN)
+    assert (status(pipeline).held, learned(pipeline)) == (0, learned(fed(whole, **GIVEN)))
 
 
 def test_positives_that_state_their_label_wait_with_the_rest():

@@ -3,12 +3,13 @@
 import math
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from streamlin.events.join import pending
-from streamlin.events.join.status import DELAY_BOUNDS
+from streamlin.events.join.status import DELAY_BOUNDS, OUTCOMES
 from tests.events.join.streams import DAY, joins, status
 from tests.pipelines import fed, feed, learned, lifetime, mixed, new, numeric, weights
 
@@ -226,3 +227,8 @@ def test_the_join_follows_its_rules_through_batches_and_restores(
     assert weights(pipeline) == pytest.approx(weights(fed(naive.taught, **given)))
     assert (learned(pipeline), pipeline.snapshot()) == (learned(unbroken), unbroken.snapshot())
     assert status(pipeline) == status(unbroken)
+
+
+def test_every_outcome_is_described():
+    page = (Path(__file__).parents[3] / "docs/late-labels.md").read_text("utf-8")
+    assert [name for name in OUTCOMES if f"`{name}`" not in page] == []
