@@ -6,7 +6,7 @@ DAY = 86400
 
 
 def status(pipeline):
-    return pipeline._join.status()
+    return pipeline.snapshot().join
 
 
 def joins(pipeline):

@@ -1,11 +1,22 @@
 """Late labels on a real broker."""
 
+import json
 import random
+import shlex
+import shutil
 import time
 
 import pytest
 
-from tests.services import counts, events, labels, learned, unlabelled
+from streamlin.connectors.files.rows import json_records
+from streamlin.simulators.catalog import stream
+from streamlin.state.store import load
+from tests import commands
+from tests.events.join.streams import joins
+from tests.service.kafka.test_faults import kill_in_a_checkpoint
+from tests.service.kafka.test_pack import pack
+from tests.services import counts, events, labels, learned, unlabelled, weights
+from tests.test_docs import blocks
 
 
 def test_labels_are_joined_by_id_and_the_repeat_and_orphan_counted(kafka):
@@ -69,3 +80,46 @@ def test_a_timestamp_from_the_future_expires_nothing(any_kafka):
     times = [now_ms, now_ms + 3_000_000, now_ms] + [now_ms] * 3
     any_kafka.broker.send(topic, unlabelled(rows) + labels(rows), times)
     assert any_kafka.finish(topic=topic, pending_age="10m")["joins"]["joined"] == 3
+
+
+def chargebacks(count):
+    return [
+        json.loads(row) for block in stream("chargebacks", 0, count) for row in json_records(block)
+    ]
+
+
+def topic_pair(kafka, rows):
+    """Topics of events and of labels, whose timestamps give the order of the rows."""
+    topics, start_ms = {}, int(time.time() * 1000) - len(rows)
+    for flag, field in (("topic", "x"), ("labels_topic", "y")):
+        topics[flag] = kafka.broker.topic()
+        own = {start_ms + n: row for n, row in enumerate(rows) if field in row}
+        kafka.broker.send(topics[flag], list(own.values()), list(own))
+    return topics
+
+
+def test_the_manual_s_files_give_what_topics_and_packers_do_through_kills(any_kafka, tmp_path):
+    kafka, (history, service) = any_kafka, blocks("docs/late-labels.md", "sh")
+    for line in history.splitlines():
+        assert commands.run(*shlex.split(line)[1:], cwd=tmp_path).returncode == 0
+    files, rows = load(tmp_path / "fraud")[0], chargebacks(100_000)
+    assert joins(files)["joined"] == len(rows) - 100_000 > 500
+    topics, given = topic_pair(kafka, rows), {"time": "time", "expire_negative": True}
+
+    packed = kafka.finish(topic=pack(kafka, **topics, time="time"), **given)
+    shutil.rmtree(kafka.state)
+    with kafka.start(**topics, **given, checkpoint_seconds=0.01) as run:
+        commands.wait_until((kafka.state / "waiting").exists)
+        kill_in_a_checkpoint(run.process, kafka.state)
+    direct = kafka.finish(**topics, **given)
+    assert packed["joins"] == direct["joins"] == files.snapshot().join.outcomes
+    assert counts(packed) == counts(direct) == counts(files)
+    assert weights(kafka.pipeline()) == weights(files)
+
+    last = next(row for row in reversed(rows) if "x" in row)
+    topics = topic_pair(kafka, [{"id": last["id"], "y": 1}])
+    names = {"localhost:9092": kafka.broker.address, "payments": topics["topic"]}
+    names["chargebacks"] = topics["labels_topic"]
+    arguments = [names.get(word, word) for word in shlex.split(service)[1:]]
+    live = commands.summary(*arguments, "--until-end", "--port", "0", cwd=tmp_path)
+    assert live["joins"]["joined"] == direct["joins"]["joined"] + 1
