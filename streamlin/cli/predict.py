@@ -1,6 +1,5 @@
 """`streamlin predict`."""
 
-import contextlib
 import time
 
 import click
@@ -24,29 +23,14 @@ def command(files: tuple[str, ...], given: Given) -> None:
     Predictions go to standard output as CSV. With --predictions or --json a summary does, which
     has scores if the events have labels. The model's saved settings apply.
     """
-    reading, as_json = build(FileOptions, given), build(OutputOptions, given).json
+    as_json = build(OutputOptions, given).json
     output = build(PredictionOptions, given).predictions or (None if as_json else "-")
 
-    from streamlin.connectors.files.inputs import Input
-    from streamlin.connectors.files.predictions import predictions_file
-    from streamlin.connectors.files.write import check_outputs
-    from streamlin.service.files.feed import Feed
-    from streamlin.service.files.predict import score_files
-    from streamlin.service.misread import MisreadCheck
-    from streamlin.state.store import load
+    from streamlin.service.files.predict import FileScorer
 
-    pipeline, _ = load(build(SavedOptions, given).state, given)
-    feed = Feed([Input(path, reading, pipeline.settings) for path in files])
-    check_outputs(
-        {"--predictions": output}, files, {**given, "state": build(SavedOptions, given).state}
-    )
-    max_rejected = build(MisreadOptions, given).max_rejected
-    check = MisreadCheck(pipeline.settings.flat(), max_rejected, is_live=False, given=given)
+    scorer = FileScorer(files, output, given)
     start = time.perf_counter()
-    with (
-        predictions_file(output) if output else contextlib.nullcontext() as file,
-        progress_bar(feed, hidden=output == "-") as show,
-    ):
-        scored = score_files(pipeline, feed, check, file, show)
+    with progress_bar(scorer.feed, hidden=output == "-") as show:
+        scored = scorer.run(show)
     if output != "-":
         print_predicted(scored, time.perf_counter() - start, as_json)

@@ -260,7 +260,16 @@ class MisreadCheck:
         if not names or self._has_learned(learner):
             return
         snapshot = learner.snapshot()
-        if self.is_saved and (snapshot.pending or snapshot.early_labels):
+        join, is_kept = snapshot.join, self.is_saved and (snapshot.pending or snapshot.early_labels)
+        if self.settings["expire_negative"] and (join.held or join.events):
+            young = f"no event has reached --pending-age {self.settings['pending_age']}"
+            young += "" if self.settings["time"] else ": give --time"
+            if not (join.held or is_kept):
+                raise UserError(f"nothing was learned, as {young}")
+            log.warning("nothing is learned yet, as %s", young)
+        elif join.held:
+            log.warning("nothing is learned yet: %d late labels are held", join.held)
+        elif is_kept:
             log.warning(
                 "nothing is learned yet: %d events wait for a label in %r (see --label)",
                 *(snapshot.pending, self.settings["label"]),

@@ -10,6 +10,8 @@ from streamlin.connectors.files.write import write_events
 from streamlin.simulators.catalog import stream
 from tests.commands import summary
 
+OF_ONE_RUN = {"seconds": 0, "this_run": None}
+
 
 def simulated(folder, name, scenario="noisy", events=3000):
     write_events(stream(scenario, 1, events), str(folder / name))
@@ -17,7 +19,7 @@ def simulated(folder, name, scenario="noisy", events=3000):
 
 
 def results(*arguments, **options):
-    return summary("replay", *arguments, **options) | {"seconds": 0, "this_run": None}
+    return summary("replay", *arguments, **options) | OF_ONE_RUN
 
 
 def invoke(*arguments):
@@ -28,7 +30,7 @@ def invoke(*arguments):
 
 
 def replayed(*arguments):
-    return json.loads(invoke("replay", *arguments, "--json")) | {"seconds": 0}
+    return json.loads(invoke("replay", *arguments, "--json")) | OF_ONE_RUN
 
 
 def weights(state):

@@ -95,3 +95,10 @@ def test_a_file_of_labels_that_lacks_a_field_is_named(tmp_path, label, message):
     files = written(tmp_path / "a.csv", history(50)[0]), written(tmp_path / "b.csv", [label])
     with pytest.raises(UserError, match=message):
         replayed(files[0], "--labels", files[1], *OPTIONS)
+
+
+def test_events_too_young_to_be_learned_as_negatives_are_pointed_out(tmp_path, caplog):
+    events, labels = history(50)
+    positives = written(tmp_path / "b.csv", [label for label in labels if label["y"]])
+    replayed(written(tmp_path / "a.csv", events), "--labels", positives, "--expire-negative")
+    assert "no event has reached --pending-age 7d: give --time" in caplog.text

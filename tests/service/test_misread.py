@@ -120,7 +120,7 @@ def test_beside_a_labelled_input_they_are_pointed_out(is_live, caplog):
 
 
 @pytest.mark.parametrize(
-    "option", ["ignore", "categorical", "text", "cross", "weight", "time", "id"]
+    "option", ["ignore", "categorical", "text", "cross", "weight", "time", "id", "segment"]
 )
 def test_a_named_field_that_never_occurs_is_pointed_out_once(option, caplog):
     value = {"cross": ["a:typo"], "weight": "typo", "time": "typo", "id": "typo"}

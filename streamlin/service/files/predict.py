@@ -1,40 +1,56 @@
 """Scores files with a saved model, which learns nothing."""
 
 import contextlib
-from collections.abc import Callable
-from typing import IO
+from collections.abc import Callable, Sequence
 
-from streamlin.connectors.files.predictions import write_predictions
+from streamlin.connectors.files.predictions import predictions_file, write_predictions
+from streamlin.connectors.files.write import check_outputs
 from streamlin.errors import UserError
-from streamlin.pipeline import HeldOut, Pipeline
+from streamlin.pipeline import HeldOut
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.service.files.feed import Feed, batch_events
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited
 from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
+from streamlin.settings.base import Given, build
+from streamlin.settings.events import MisreadOptions
+from streamlin.settings.files import SavedOptions
+from streamlin.state.store import load
 
 
-def score_files(
-    pipeline: Pipeline,
-    feed: Feed,
-    check: MisreadCheck,
-    predictions: IO[bytes] | None,
-    show: Callable[[int, int], None],
-) -> Snapshot:
-    held_out, rejections = HeldOut(), RejectionLog()
-    chunks = limited(feed.chunks(), batch_events(pipeline.settings))
-    decoded = (chunk.decode(pipeline.decoder) for chunk in chunks)
-    predicted = (pipeline.predict(batch, held_out=held_out) for batch in decoded)
-    with contextlib.closing(ahead(predicted)) as results:
-        for result in results:
-            check.see(result.batch, result.rejections, feed)
-            check.see_scores(result, feed)
-            rejections.note(result.rejections, feed.place)
-            if predictions:
-                write_predictions(predictions, result)
-            show(len(result.batch), 1)
-    check.allows_commit(has_read_all=True)
-    if (scored := held_out.snapshot()) is None or not scored.events:
-        raise UserError(f"there are no events to score in {feed.names}")
-    return scored
+class FileScorer:
+    def __init__(self, files: Sequence[str], output: str | None, given: Given) -> None:
+        """The predictions go to `output`, if there is one."""
+        folder, max_rejected = (
+            build(SavedOptions, given).state,
+            build(MisreadOptions, given).max_rejected,
+        )
+        check_outputs({"--predictions": output}, files, {**given, "state": folder})
+        self._pipeline, self._output = load(folder, given)[0], output
+        settings = self._pipeline.settings
+        self.feed = Feed.of(files, (), given, settings)
+        self._check = MisreadCheck(settings.flat(), max_rejected, is_live=False, given=given)
+
+    def run(self, show: Callable[[int, int], None]) -> Snapshot:
+        """`show` is called with each batch's number of records, and of its pass."""
+        pipeline, feed, check = self._pipeline, self.feed, self._check
+        held_out, rejections = HeldOut(), RejectionLog()
+        chunks = limited(feed.chunks(), batch_events(pipeline.settings))
+        decoded = (chunk.decode(pipeline.decoder) for chunk in chunks)
+        predicted = (pipeline.predict(batch, held_out=held_out) for batch in decoded)
+        with (
+            predictions_file(self._output) if self._output else contextlib.nullcontext() as file,
+            contextlib.closing(ahead(predicted)) as results,
+        ):
+            for result in results:
+                check.see(result.batch, result.rejections, feed)
+                check.see_scores(result, feed)
+                rejections.note(result.rejections, feed.place)
+                if file:
+                    write_predictions(file, result)
+                show(len(result.batch), 1)
+        check.allows_commit(has_read_all=True)
+        if (scored := held_out.snapshot()) is None or not scored.events:
+            raise UserError(f"there are no events to score in {feed.names}")
+        return scored
