@@ -116,7 +116,8 @@ class Kafka:
 
     def arguments(self, command, flags):
         flags = {"brokers": self.broker.address, "client": self.client, "port": 0} | flags
-        arguments = [command, *(["--state", self.state] if command == "run" else [])]
+        flags = {"state": self.state} | flags if command == "run" else flags
+        arguments = [command]
         for name, value in flags.items():
             for item in value if isinstance(value, list) else [value]:
                 arguments += [f"--{name.replace('_', '-')}", *([] if item is True else [item])]

@@ -127,6 +127,8 @@ def test_the_scale_out_shape_serves_and_fills_every_panel(machine):
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             assert all(label in labels for labels, _ in prometheus.wait_for(filled(series)))
         for panel in files.DASHBOARD["panels"]:
+            if panel.get("description", "").endswith(("Needs --segment.", "Needs late labels.")):
+                continue
             for target in panel.get("targets", []):
                 series = commands.wait_until(lambda t=target: numbers(prometheus, t["expr"]))
                 for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
