@@ -18,7 +18,8 @@ LEEWAY_SECONDS, FIRST_LEEWAY_SECONDS = 60.0, 86400.0
 """A step this long is always believed: later on, and before the stream has shown its pace."""
 RECENT_STEPS = 8
 MOST_ROWS_BEHIND = 1000
-"""The clock is wrong once as many rows in a row lie far behind it as ever agreed, or this many."""
+"""The clock is wrong once as many rows in a row speak against it as ever agreed, or this many."""
+FAR_BEHIND_SECONDS = 180 * 86400.0
 LARGEST_SECONDS = 1e12
 
 RUN = np.dtype([("rows", "<i8"), ("earliest", "<f8"), ("latest", "<f8")])
@@ -28,6 +29,8 @@ STATE = np.dtype(
         ("believed", "<f8"),  # The latest stated time that the clock has followed.
         ("shift", "<f8"),  # What turns a stated time into the clock's.
         ("former_shift", "<f8"),
+        ("gap_start", "<f8"),  # The stated times around the last jump.
+        ("gap_end", "<f8"),
         ("agreed", "<i8"),
         ("steps", "<i8"),
         ("ahead", RUN),
@@ -106,27 +109,45 @@ def _extend(run: Any, time: float) -> None:
 
 
 @inline
-def _doubt(clock: Any, steps: np.ndarray, time: float) -> None:
-    """Weigh a time that is more than a minute from the clock."""
-    leeway, ahead, behind = _leeway(clock, steps), clock.ahead, clock.behind
-    if time + clock.shift > clock.now + leeway:
-        _extend(ahead, time)
-        if ahead.rows > WILD_ROWS:
-            if 2 * (ahead.earliest - clock.believed) > clock.shift - clock.former_shift:
-                clock.shift = clock.former_shift  # The stream is back from a stretch of old rows.
-            _believe(clock, steps, ahead.earliest)
-            if time <= clock.believed + leeway:
-                _believe(clock, steps, time)
-    elif time < clock.believed - leeway:
-        _extend(behind, time)
-        # Rows in no order spread over more time than they lie behind.
-        is_apart = clock.believed - behind.latest > behind.latest - behind.earliest
-        if is_apart and behind.rows > max(WILD_ROWS, min(clock.agreed, MOST_ROWS_BEHIND)):
-            clock.former_shift, clock.shift = clock.shift, clock.now - behind.earliest
-            clock.believed = behind.latest
+def _weigh_ahead(clock: Any, steps: np.ndarray, time: float, leeway: float) -> None:
+    ahead = clock.ahead
+    _extend(ahead, time)
+    if ahead.rows > WILD_ROWS:
+        if 2 * (ahead.earliest - clock.believed) > clock.shift - clock.former_shift:
+            clock.shift = clock.former_shift  # The stream is back from a stretch of old rows.
+        clock.gap_start, clock.gap_end = clock.believed, ahead.earliest
+        _believe(clock, steps, ahead.earliest)
+        if time <= clock.believed + leeway:
             _believe(clock, steps, time)
-        elif behind.rows > MOST_ROWS_BEHIND:
-            behind.rows = 0
+
+
+@inline
+def _weigh_behind(clock: Any, steps: np.ndarray, time: float) -> None:
+    """Old rows that are read again say nothing against the clock. Rows inside a gap do."""
+    behind, is_young = clock.behind, clock.agreed < MOST_ROWS_BEHIND
+    is_far = clock.believed - time > FAR_BEHIND_SECONDS
+    if not (is_young or is_far or clock.gap_start < time < clock.gap_end):
+        behind.rows = 0
+        return
+    _extend(behind, time)
+    # Rows in no order spread over more time than they lie behind.
+    is_apart = clock.believed - behind.latest > behind.latest - behind.earliest
+    if is_apart and behind.rows > max(WILD_ROWS, min(clock.agreed, MOST_ROWS_BEHIND)):
+        clock.former_shift, clock.shift = clock.shift, clock.now - behind.earliest
+        clock.believed, clock.gap_end = behind.latest, clock.gap_start
+        _believe(clock, steps, time)
+    elif behind.rows > MOST_ROWS_BEHIND:
+        behind.rows = 0
+
+
+@inline
+def _follow(clock: Any, steps: np.ndarray, time: float) -> None:
+    is_near = abs(time - clock.believed) <= LEEWAY_SECONDS
+    leeway = LEEWAY_SECONDS if is_near else _leeway(clock, steps)
+    if not is_near and time + clock.shift > clock.now + leeway:
+        _weigh_ahead(clock, steps, time, leeway)
+    elif time < clock.believed - leeway:
+        _weigh_behind(clock, steps, time)
     else:
         _believe(clock, steps, time)
 
@@ -141,12 +162,8 @@ def _read(
             if not clock.agreed:
                 clock.believed = time
                 clock.shift = clock.former_shift = max(clock.now - time, 0.0)
-            if may_lag[row] and clock.agreed and time <= clock.believed:
-                pass
-            elif abs(time - clock.believed) <= LEEWAY_SECONDS:
-                _believe(clock, steps, time)
-            else:
-                _doubt(clock, steps, time)
+            if not (may_lag[row] and clock.agreed and time <= clock.believed):
+                _follow(clock, steps, time)
         out.times[row], out.doubted[row] = clock.now, clock.ahead.rows > 0 or not clock.agreed
 
 

@@ -53,10 +53,22 @@ def test_a_clock_that_has_jumped_carries_on_at_the_pace_of_the_stream():
     assert found[-1] - found[100] == times[-1] - times[100]
 
 
-def test_a_stretch_of_old_rows_is_not_counted_twice():
+@pytest.mark.parametrize("lag", [DAY, YEAR])
+def test_a_stretch_of_old_rows_is_not_counted_twice(lag):
     times = START + np.arange(9000.0)
-    times[3000:6000] -= 30 * DAY
+    times[3000:6000] -= lag
     assert read(times)[-1] == times[-1]
+
+
+def test_rows_that_are_read_again_add_no_time():
+    times = START + 10 * np.arange(50_000.0) + DAY * (np.arange(50_000) > 30_000)
+    assert read([*times[:40_000], *times[10_000:]])[-1] == times[-1]
+
+
+def test_an_old_clock_recovers_from_many_wild_times():
+    times = START + 10 * np.arange(9000.0)
+    times[3000:3050] += 5 * DAY
+    assert (np.diff(read(times)[5000:]) == 10).all()
 
 
 def test_labels_may_state_old_times():

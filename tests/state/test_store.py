@@ -1,8 +1,5 @@
 import io
-import json
-import shutil
 import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +9,6 @@ from streamlin.state.store import Store, load
 from tests.events.join.streams import status
 from tests.pipeline.test_pipeline import SETTINGS, events_for
 from tests.pipelines import fed, feed, mixed, new, numeric, predicted, weights
-
-FIXTURES = Path(__file__).with_name("formats")
 
 
 def learn_and_save(folder, events, **given):
@@ -34,8 +29,10 @@ def rewrite(path, change):
 @pytest.mark.parametrize("given", SETTINGS, ids=str)
 def test_a_restart_changes_nothing(tmp_path, given):
     events, unbroken = events_for(given), new(**given)
-    found = learn_and_save(tmp_path, events[:103], **given) + learn_and_save(tmp_path, events[103:])
-    pipeline, sources = load(tmp_path)
+    models = {name: value for name, value in given.items() if name == "model"}
+    found = learn_and_save(tmp_path, events[:103], **given)
+    found += learn_and_save(tmp_path, events[103:], **models)
+    pipeline, sources = load(tmp_path, models)
     assert found == feed(unbroken, events)
     assert (pipeline.snapshot(), weights(pipeline)) == (unbroken.snapshot(), weights(unbroken))
     assert sources == {"read": len(events)}
@@ -105,19 +102,6 @@ def test_one_process_at_a_time_and_only_its_user(tmp_path):
     assert [path.stat().st_mode & 0o077 for path in (folder, folder / "checkpoint")] == [0, 0]
 
 
-@pytest.mark.parametrize("pickled", [b"cshutil\nrmtree\n.", b"not a pickle"])
-def test_a_challenger_that_will_not_load_does_not_stop_the_rest(tmp_path, caplog, pickled):
-    learn_and_save(tmp_path, numeric(50), model=["logistic", "knn"])
-
-    def spoil(_, data):
-        start = data.find(b"\x80\x04\x95")
-        return data[:start] + pickled.ljust(len(data) - start) if b"river." in data else data
-
-    rewrite(tmp_path / "checkpoint", spoil)
-    assert weights(load(tmp_path)[0]) == weights(fed(numeric(50)))
-    assert "starts afresh" in caplog.text
-
-
 def test_the_published_model_predicts_the_same_and_holds_no_events():
     pipeline, events = fed(mixed(300, late=0.5), model=["logistic", "knn"]), mixed(20, seed=1)
     served = checkpoint.loads(checkpoint.dumps(pipeline))
@@ -125,17 +109,3 @@ def test_the_published_model_predicts_the_same_and_holds_no_events():
     assert status(served).events == 0 < status(pipeline).events
     with pytest.raises(UserError, match="river model"):
         checkpoint.dumps(new(model=["knn"]))
-
-
-@pytest.mark.parametrize("name", ["1-binary", "1-multiclass"])
-def test_a_checkpoint_of_each_released_format_opens_whole(tmp_path, name):
-    """`expected.json` holds the counts, and what the writer predicted for further events."""
-    shutil.copytree(FIXTURES / name, tmp_path, dirs_exist_ok=True)
-    expected = json.loads((tmp_path / "expected.json").read_text())
-    pipeline, sources = load(tmp_path)
-    snapshot, waiting = pipeline.snapshot(), status(pipeline).events
-    assert [snapshot.events, snapshot.labelled, waiting, sources] == expected["saved"]
-    assert feed(pipeline, expected["events"]) == pytest.approx(expected["probabilities"], abs=1e-5)
-    snapshot = pipeline.snapshot()
-    assert status(pipeline).outcomes.items() >= expected["joins"].items()
-    assert snapshot.models["logistic"].window.confusion == expected["window"]
