@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from streamlin.monitor.metrics import OUTCOMES
+from tests.deploy.files import DASHBOARD
 from tests.monitor.watched import events, learn, pipeline, server, watching
 from tests.prometheus import promtool, scraping
 
@@ -108,6 +109,50 @@ def test_prometheus_reads_the_figures_and_awkward_class_names():
             series = prometheus.query('streamlin_class_recall{model="logistic"}')
     recalls = {labels["class"]: value for labels, value in series}
     assert recalls == {name: window.classes[name].recall for name in AWKWARD_CLASSES}
+
+
+def late_stream(first, count):
+    """Each label comes 100 seconds after its event."""
+    for number, event in enumerate(events(count, seed=first), first):
+        moment = 1e9 + 100 * number
+        yield event | {"id": number, "y": None, "t": moment, "shop": AWKWARD_CLASSES[number % 4]}
+        yield {"id": number, "y": event["y"], "t": moment + 100}
+
+
+def test_histograms_count_from_the_start_of_the_process():
+    with server() as watched:
+        watched.attach(learn(pipeline(time="t"), list(late_stream(0, 300))))
+        batch = watched.pipeline.decoder.objects(list(late_stream(300, 200)))
+        answers = watched.pipeline.process(batch).table()
+        lint(watched)
+        metrics = watched.metrics()
+    flagged = sum(answers["prediction"].to_pylist())
+    assert metrics["probability_count logistic"] == 200
+    assert metrics["predicted_positive_total logistic"] == flagged
+    assert metrics["probability_bucket 0.5 logistic"] == 200 - flagged
+    total = sum(answers["probability"].to_pylist())
+    assert metrics["probability_sum logistic"] == pytest.approx(total, abs=0.5)
+    delays = [metrics[f"label_delay_seconds_{part}"] for part in ("bucket 60.0", "bucket 300.0")]
+    assert (delays, metrics["label_delay_seconds_sum"]) == ([0, 200], 200 * 100)
+
+
+def test_the_panels_of_segments_and_late_labels_fill():
+    panels = [one for one in DASHBOARD["panels"] if "Needs" in one.get("description", "")]
+    with watching(segment=["shop"], time="t") as watched, scraping(watched.port) as prometheus:
+        prometheus.wait_for("up == 1")
+        watched.feed(list(late_stream(0, 400)))
+        lint(watched)
+        found = [
+            prometheus.wait_for(f"({target['expr'].replace('$job', 'streamlin')}) > 0")
+            for panel in panels
+            for target in panel["targets"]
+        ]
+        segments = watched.pipeline.snapshot().segments["shop"]
+    f1, [(_, median)], _, [(_, age)] = found
+    assert {labels["value"]: value for labels, value in f1} == {
+        name: segments[name].window.f1 for name in AWKWARD_CLASSES
+    }
+    assert 60 < median < 300 and age == 7 * 86400
 
 
 def test_a_replica_exports_the_age_of_its_model():

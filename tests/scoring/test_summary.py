@@ -1,0 +1,91 @@
+"""What the commands print. The printers run in this process, but for one pass through them all."""
+
+import json
+
+import pytest
+
+from streamlin.cli.summary import print_summary
+from tests import commands
+from tests.pipelines import fed, feed, mixed, new, numeric, records
+from tests.scoring.streams import pour, rare, restarted
+
+
+@pytest.fixture
+def printed(capsys):
+    def show(pipeline, as_json=False):
+        print_summary(pipeline.snapshot(), 1.0, as_json, pipeline.snapshot(this_run=True))
+        text = capsys.readouterr().out
+        return json.loads(text) if as_json else " ".join(text.split())
+
+    return show
+
+
+def test_rare_positives_come_with_their_number_intervals_and_a_hint(printed):
+    pipeline = new()
+    pour(pipeline, rare(30_000, -8.7))
+    text, model = printed(pipeline), printed(pipeline, as_json=True)["models"]["logistic"]
+    low, high = model["intervals"]["recall"]
+    for expected in (
+        f"ROC AUC {model['roc_auc']:.4f}",
+        f"average precision {model['average_precision']:.4f}",
+        f"95% interval {low:.2f}-{high:.2f}",
+        "of them positive 50",
+        f"an F1 of {model['better_threshold']['f1']:.3f} in place of {model['f1']:.3f}",
+    ):
+        assert expected in text
+    assert 0 < model["window"]["average_precision"] < 1
+    assert list(model["estimated"]) == ["precision", "recall", "f1", "accuracy"]
+
+
+def test_a_resumed_state_shows_this_run_beside_its_life(printed):
+    events = numeric(1200)
+    pipeline = fed(events[:1000])
+    assert "this_run" not in printed(pipeline, as_json=True)
+    pipeline = restarted(pipeline)
+    feed(pipeline, [event | {"y": 1 - event["y"]} for event in events[1000:]])
+    found, text = printed(pipeline, as_json=True), printed(pipeline)
+    run, life = found["this_run"]["models"]["logistic"], found["models"]["logistic"]
+    assert (run["labelled"], life["labelled"]) == (200, 1200)
+    assert run["accuracy"] < life["accuracy"] - 0.1
+    assert text.startswith("This run: 200 events") and "The state's life: 1,200 events" in text
+    assert text.index(f"accuracy {run['accuracy']:.4f}") < text.index("The state's life")
+
+
+def test_one_sided_labels_and_their_delays_are_told(printed):
+    events, pipeline = [], fed(numeric(300), time="t")
+    for number in range(5000):
+        events.append({"id": number, "f0": number % 7, "t": 1e9 + 60 * number})
+        if number >= 100 and number % 50 == 0:
+            events.append({"id": number - 100, "y": 1, "t": 1e9 + 60 * number})
+    feed(pipeline, events)
+    found, text = printed(pipeline, as_json=True), printed(pipeline)
+    assert found["one_sided"] and found["held"] > 0
+    assert found["label_delays"] == [{"up_to_seconds": 3 * 3600, "labels": 98}]
+    assert f"labels held {found['held']}" in text and "--expire-negative" in text
+    assert "Half of the late labels came within 3 hours" in text
+
+
+def test_a_segments_value_stays_text(printed):
+    text = printed(fed([{"a": 1, "y": 1, "shop": "[red]\x1b[2J"}], segment=["shop"]))
+    assert "shop, worst first" in text and r"[red]\x1b[2J 1 1" in text
+
+
+def test_replay_inspect_and_predict(tmp_path):
+    events, state = mixed(1500), ("--state", tmp_path / "state")
+    unlabelled = [event | {"y": None} for event in events]
+    for name, some in (("labelled", events), ("unlabelled", unlabelled)):
+        (tmp_path / f"{name}.jsonl").write_bytes(b"\n".join(records(some)))
+    options = "--threshold", "recall:0.9", "--segment", "shop"
+    replayed = commands.summary("replay", tmp_path / "labelled.jsonl", *options, *state)
+    served = replayed["models"]["logistic"]
+    assert served["recall"] == pytest.approx(0.9, abs=0.03) and replayed["fields"] == []
+    assert sum(one["labelled"] for one in replayed["segments"]["shop"].values()) == 1500
+
+    table = commands.run("inspect", *state).stdout
+    assert all(rule in table for rule in ("best-f1", "recall:0.8", "precision:0.9"))
+
+    predicted = commands.summary("predict", tmp_path / "unlabelled.jsonl", *state)
+    model = predicted["models"]["logistic"]
+    assert (model["threshold"], model["labelled"]) == (served["threshold"], 0)
+    assert sum(model["predictions"]["histogram"]) == predicted["events"] == 1500
+    assert model["estimated"]["recall"] == pytest.approx(0.9, abs=0.05)
