@@ -60,7 +60,7 @@ def command(scenario: str, given: Given) -> None:
     from streamlin.monitor.server import serving
     from streamlin.monitor.status import Status
     from streamlin.pipeline import Pipeline
-    from streamlin.service.files.replay import prepared
+    from streamlin.service.files.pieces import prepared
     from streamlin.service.pace import paced
     from streamlin.service.rejections import RejectionLog
     from streamlin.simulators.catalog import is_multiclass, stream
@@ -81,8 +81,8 @@ def command(scenario: str, given: Given) -> None:
             _live_figures(pipeline, url) as show,
             prepared(pipeline, chunks, stop) as batches,
         ):
-            for _, batch in batches:
-                rejections.note(pipeline.process(batch).rejections, "record {}".format)
+            for piece, batch in batches:
+                rejections.note(pipeline.process(batch).rejections, "record {}".format, piece.quote)
                 status.saw_events()
                 show()
     print_summary(pipeline.snapshot(), time.perf_counter() - start, as_json)

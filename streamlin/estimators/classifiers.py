@@ -12,11 +12,11 @@ import pyarrow as pa
 from river import base
 
 from streamlin.errors import UserError
-from streamlin.estimators.tables import as_rows, count_rows, inputs_of
+from streamlin.estimators.tables import as_rows, batches_of, count_rows
 from streamlin.events.decode.flatten import plain
 from streamlin.events.examples import UNLABELLED
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
-from streamlin.learn.decisions import NO_CLASS, activate, decisions
+from streamlin.learn.decisions import NO_CLASS, activate, decisions, logistic
 from streamlin.learn.learners import Learners
 from streamlin.learn.linear.model import Linear
 from streamlin.learn.single import Single
@@ -24,12 +24,14 @@ from streamlin.settings.base import respelled
 from streamlin.settings.features import FeatureOptions
 from streamlin.settings.models import LearnerOptions
 from streamlin.settings.pipeline import Settings
+from streamlin.state import format1
 from streamlin.state.store import Store, read_state
 
 NAME_LISTS = ("ignore", "categorical", "text", "cross")
 DEFAULTS = {
     "positive": None,
     "multiclass": False,
+    "as_written": False,
     **msgspec.structs.asdict(FeatureOptions()),
     **msgspec.structs.asdict(LearnerOptions()),
     **dict.fromkeys([*NAME_LISTS, "class_weight"]),
@@ -70,6 +72,8 @@ class LinearClassifier(base.Classifier):
                 names = given[name] if isinstance(given[name], list) else [given[name]]
                 given[name] = list(map(str, names))
         self._settings = Settings.of(given | {"model": [loss]})
+        if isinstance(self._settings.learner.threshold, str):
+            raise UserError("threshold: give a number; a rule follows the scores of a command")
         self._lock = threading.Lock()
         self._learners = Learners(self._settings)
         self._single: Single | None = None
@@ -165,16 +169,26 @@ class LinearClassifier(base.Classifier):
         return np.array(pa.array(codes, pa.int32()).take(indices))
 
     def _margins_of_one(self, x: Any, code: int, weight: float) -> np.ndarray:
-        single = self._single = self._single or Single(self._learners.encoder, self._linear)
+        learners = self._learners
+        learners.make_room(code)
+        if self._single is None or self._single.state is not self._linear.state:
+            self._single = Single(learners.encoder, self._linear, learners.columns)
+        single = self._single
         if single.test_then_train({"x": x}, code, weight):
             return single.margins
         return self._margins([x], np.array([code], np.int32), np.array([weight], np.float64))
 
     def _margins(self, rows: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        margins, done = np.empty((len(labels), self._learners.columns)), 0
-        for examples, inputs in inputs_of(self._learners.encoder, rows, labels, weights):
-            self._linear.test_then_train(examples, inputs, margins[done:])
-            done += len(examples.labels)
+        learners = self._learners
+        margins = np.empty((len(labels), learners.columns))
+        for batch in batches_of(rows):
+            for position, _, detail in (prepared := learners.prepare(batch)).batch.rejections:
+                raise UserError(f"row {position}: {detail}")
+            own = slice(batch.positions[0], batch.positions[-1] + 1)
+            prepared.batch.weights = weights[own]
+            examples = learners.examples(prepared, labels[own], labels[own] >= 0)
+            for place, _, found in learners.test_then_train(examples):
+                (margins[own][place],) = found.values()
         return margins
 
     def _scores(self, margins: np.ndarray) -> np.ndarray:
@@ -199,6 +213,8 @@ class LinearClassifier(base.Classifier):
             options = settings.model(name)
             if model in (None, name) and options.loss and cls._LOSS in (None, options.loss):
                 saved = settings.flat() | msgspec.structs.asdict(options)
+                if isinstance(options.threshold, str):
+                    saved["threshold"] = float(logistic(state["thresholds"][name]["cut"]))
                 loss = {} if cls._LOSS else {"loss": options.loss}
                 loaded = cls(**loss, **{option: saved[option] for option in DEFAULTS})
                 own = {options.loss: state["learners"]["models"][name]}
@@ -217,7 +233,12 @@ class LinearClassifier(base.Classifier):
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         type(self).__init__(self, **saved["options"])
-        self._learners.restore(saved["state"]["learners"])
+        state = saved["state"]
+        if "statistics" in state["learners"]["features"]:
+            state = format1.upgraded(state)
+            upgraded = {name: state["settings"][name] for name in format1.learners.SET_BY_UPGRADE}
+            type(self).__init__(self, **saved["options"] | upgraded)
+        self._learners.restore(state["learners"])
         self._labels = dict(saved["labels"])
 
 

@@ -1,6 +1,6 @@
 """A batch of events, in one shape whatever the source."""
 
-import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,12 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
-from streamlin.native.arrow import is_valid, join_text, number_array, string_array
+from streamlin.events.cells import BESIDE_X, IS_TIME, Block, Cells, unmarked
+from streamlin.native.arrow import is_valid, number_array
 
 REASONS = (
     "tombstone",
     "invalid_json",
     "invalid_arrow",
+    "invalid_avro",
+    "invalid_protobuf",
     "not_an_object",
     "schema_registry",
     "too_large",
@@ -24,12 +27,7 @@ REASONS = (
     "bad_weight",
     "bad_time",
 )
-
-INSIDE_X = 1
-"""The first byte of the name of a field that lies inside `x`."""
-NOT_A_FEATURE = -1
-ACCENT_BYTE = 0xCC
-"""This byte or the next starts each combining accent in UTF-8."""
+NO_FEATURE_MARKS = (chr(IS_TIME), chr(BESIDE_X))
 
 
 class Rejection(NamedTuple):
@@ -46,70 +44,14 @@ class BadRecord(UserError):
         self.reason = reason
 
 
-class Cells(NamedTuple):
-    """The values of some events, flattened and not yet interpreted.
-
-    Event i owns the cells starts[i]:starts[i + 1]. Cell c holds the text
-    text[offsets[c]:offsets[c + 1]] or, if that is empty, numbers[c]. NaN is an absent value.
-    """
-
-    starts: np.ndarray
-    fields: np.ndarray
-    """The index of each cell's name, or NOT_A_FEATURE."""
-    numbers: np.ndarray
-    offsets: np.ndarray
-    text: np.ndarray
-    name_offsets: np.ndarray
-    name_text: np.ndarray
-
-    @classmethod
-    def empty(cls, rows: int, cells: int, text_bytes: int, names: int, name_bytes: int) -> "Cells":
-        result = cls(
-            np.empty(rows + 1, np.int64),
-            np.empty(cells, np.int32),
-            np.empty(cells, np.float64),
-            np.empty(cells + 1, np.int32),
-            np.empty(text_bytes, np.uint8),
-            np.empty(names + 1, np.int32),
-            np.empty(name_bytes, np.uint8),
-        )
-        result.starts[0] = result.offsets[0] = result.name_offsets[0] = 0
-        return result
-
-    def names(self) -> list[str]:
-        names = string_array(self.name_offsets, self.name_text).to_pylist()
-        return [(name or "").removeprefix(chr(INSIDE_X)) for name in names]
-
-    def composed(self) -> "Cells":
-        """The same cells with each accent joined to its letter (NFC), as most systems write it."""
-        offsets = self.offsets[: self.starts[-1] + 1]
-        text = self.text[: offsets[-1]]
-        if text.max(initial=0) < ACCENT_BYTE or not (text & 0xFE == ACCENT_BYTE).any():
-            return self
-        strings = string_array(offsets, text).to_pylist()
-        offsets, text = join_text([unicodedata.normalize("NFC", item or "") for item in strings])
-        return self._replace(offsets=offsets, text=text)
-
-    def select(self, rows: np.ndarray) -> "Cells":
-        """The feature cells of the rows whose flag is set."""
-        total = self.starts[-1]
-        keep = np.repeat(rows, np.diff(self.starts)) & (self.fields[:total] != NOT_A_FEATURE)
-        lengths = np.diff(self.offsets[: total + 1])
-        before = np.concatenate([[0], np.cumsum(keep)])
-        return self._replace(
-            starts=before[self.starts[np.append(rows, True)]],
-            fields=self.fields[:total][keep],
-            numbers=self.numbers[:total][keep],
-            offsets=np.concatenate([[0], np.cumsum(lengths[keep])]).astype(np.int32),
-            text=self.text[: self.offsets[total]][np.repeat(keep, lengths)],
-        )
-
-
 @dataclass
 class Batch:
     """Decoded events. Every array has an item for each of them."""
 
     cells: Cells
+    block: Block
+    """An event's features are its cells and its row of the block. Which holds a number makes a
+    difference to speed alone."""
     ids: pa.StringArray
     labels: pa.StringArray
     weights: np.ndarray
@@ -120,6 +62,8 @@ class Batch:
     """Where each event stood in the input."""
     rejections: list[Rejection]
     """The input that gave no event."""
+    role_names: tuple[str, ...] = ()
+    """The fields that the ids, labels and weights were read from."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -127,24 +71,26 @@ class Batch:
     @property
     def names(self) -> list[str]:
         """The fields that hold features."""
-        names = self.cells.names()
-        used = np.unique(self.cells.fields[: self.cells.starts[-1]])
-        return [names[field] for field in used if field != NOT_A_FEATURE]
+        names = (*self.block.names, *self._cell_names())
+        return [*{unmarked(name): 0 for name in names if not name.startswith(NO_FEATURE_MARKS)}]
 
     @property
     def dropped_names(self) -> list[str]:
-        """The fields that hold no feature: those with a role, and those beside `x`."""
-        return sorted({*self.cells.names()} - {*self.names})
+        """The other fields of these events: those with a role, and those beside `x`."""
+        names = (name[1:] for name in self._cell_names() if name.startswith(NO_FEATURE_MARKS))
+        return sorted({*names, *self.role_names})
+
+    @property
+    def is_bare(self) -> np.ndarray:
+        """For each event: whether it has no field but those with a role."""
+        return (np.diff(self.cells.starts) == 0) & np.isnan(self.block.values).all(axis=1)
+
+    def _cell_names(self) -> list[str]:
+        names = self.cells.marked_names()
+        return [names[field] for field in np.flatnonzero(self.cells.used_fields())]
 
     def trimmed(self) -> "Batch":
-        """After `select`: the same events, with only the field names that they use."""
-        used, fields = np.unique(self.cells.fields, return_inverse=True)
-        names = self.cells.names()
-        name_offsets, name_text = join_text([names[field] for field in used])
-        cells = self.cells._replace(
-            fields=fields.astype(np.int32), name_offsets=name_offsets, name_text=name_text
-        )
-        return replace(self, cells=cells)
+        return self
 
     def shifted(self, offset: int) -> "Batch":
         rejections = [r._replace(position=r.position + offset) for r in self.rejections]
@@ -152,11 +98,11 @@ class Batch:
 
     def as_labels(self, rows: np.ndarray) -> "Batch":
         """Read the flagged rows as late labels, whatever else they hold."""
-        fields = self.cells.fields[: self.cells.starts[-1]]
-        fields = np.where(np.repeat(rows, np.diff(self.cells.starts)), NOT_A_FEATURE, fields)
         incomplete = np.flatnonzero(rows & ~(is_valid(self.ids) & is_valid(self.labels)))
         fault = ("bad_label", "a late label needs both an id and a label")
-        labels = replace(self, cells=self.cells._replace(fields=fields))
+        block = Block(self.block.names, np.where(rows[:, None], np.nan, self.block.values))
+        block = Block.none(len(rows)) if rows.all() else block
+        labels = replace(self, cells=self.cells.emptied(rows), block=block)
         return labels.without(dict.fromkeys(incomplete.tolist(), fault))
 
     def without(self, faults: dict[int, tuple[str, str]]) -> "Batch":
@@ -170,13 +116,43 @@ class Batch:
 
     def select(self, keep: np.ndarray) -> "Batch":
         """The events whose flag is set, and no rejections."""
-        rows = number_array(np.flatnonzero(keep))
+        return self._take(np.flatnonzero(keep))
+
+    def _take(self, rows: np.ndarray) -> "Batch":
         return Batch(
-            self.cells.select(keep),
-            self.ids.take(rows),
-            self.labels.take(rows),
-            self.weights[keep],
-            self.times[keep],
-            self.positions[keep],
+            self.cells.take(rows),
+            Block(self.block.names, self.block.values[rows]),
+            self.ids.take(number_array(rows)),
+            self.labels.take(number_array(rows)),
+            self.weights[rows],
+            self.times[rows],
+            self.positions[rows],
             rejections=[],
+            role_names=self.role_names,
         )
+
+    @staticmethod
+    def merged(batches: Sequence["Batch"]) -> "Batch":
+        """The events and rejections of one batch or more, in order of position."""
+        if len(batches) == 1:
+            return batches[0]
+        names = max(batches, key=lambda batch: batch.block.values.size).block.names
+        cells, blocks = [], []
+        for batch in batches:
+            fits = batch.block.names == names
+            cells.append(batch.cells if fits else batch.cells.with_block(batch.block))
+            blocks.append(batch.block.values if fits else np.full((len(batch), len(names)), np.nan))
+        whole = Batch(
+            Cells.concatenated(cells),
+            Block(names, np.concatenate(blocks)),
+            pa.concat_arrays([batch.ids for batch in batches]),
+            pa.concat_arrays([batch.labels for batch in batches]),
+            np.concatenate([batch.weights for batch in batches]),
+            np.concatenate([batch.times for batch in batches]),
+            np.concatenate([batch.positions for batch in batches]),
+            rejections=[],
+            role_names=tuple({name: 0 for batch in batches for name in batch.role_names}),
+        )
+        rejections = sorted(rejection for batch in batches for rejection in batch.rejections)
+        ordered = whole._take(np.argsort(whole.positions, kind="stable"))
+        return replace(ordered, rejections=rejections)

@@ -5,6 +5,9 @@ MAX_DEPTH = 32
 MAX_FIELDS = 100_000
 """Values in one event, after nesting is flattened."""
 MAX_NAME_BYTES = 1024
+MEAN_NAME_BYTES, SPARE_NAME_BYTES = 100, 1 << 16
+"""An event's flattened names may take the first for each value, and the second on top. Each item
+of an array repeats the array's name, so a small record could otherwise spell gigabytes."""
 MAX_TEXT_BYTES = 1 << 20
 """All the text of one event."""
 MAX_ARROW_VALUES = 20_000_000

@@ -1,27 +1,31 @@
-"""Tells an event's label, id, weight and time from its features."""
+"""Tells an event's label, id, weight and time from its features, and reads any field by name."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.batch import INSIDE_X, NOT_A_FEATURE, Batch, Cells
-from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, timestamp_of
+from streamlin.events.batch import Batch
+from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Block, Cells, unmarked
+from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, time_of
 from streamlin.native.arrow import join_text, string_array
 from streamlin.native.compile import as_int, inline, kernel
 from streamlin.native.text import FNV_OFFSET, copy, hash_bytes, hash_name, trim, write_integer
 from streamlin.settings.events import EventOptions
 
 LABEL, ID, WEIGHT, TIME, FEATURE, FEATURE_IN_X = range(6)
-MILLISECONDS_FROM = 1e11
-"""A time this large would lie past the year 5000 in seconds, so it counts milliseconds."""
 
 
-def name_keys(names: list[str]) -> np.ndarray:
+def name_keys(names: Iterable[str]) -> np.ndarray:
     """For each name, its hash in any letter case and its hash as written."""
-    keys = np.empty((len(names), 2), np.uint64)
-    _hash_names(*join_text(names), keys)
+    return _keys_of(*join_text(names))
+
+
+def _keys_of(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
+    keys = np.empty((len(offsets) - 1, 2), np.uint64)
+    _hash_names(offsets, text, keys)
     return keys
 
 
@@ -33,127 +37,173 @@ def _hash_names(offsets: np.ndarray, text: np.ndarray, keys: np.ndarray) -> None
         keys[index, 1] = hash_bytes(FNV_OFFSET, text, start, end)
 
 
-def role_keys(options: EventOptions) -> np.ndarray:
-    names = [options.label, options.id, options.weight, options.time]
-    keys = name_keys([name or "" for name in names])
-    keys[[name is None for name in names]] = 0
-    return keys
-
-
-class _Found(NamedTuple):
-    roles: np.ndarray
-    """For each field: its role, and whether its name matches as written."""
-    cells: np.ndarray
-    """For each role and row: the cell that plays it, or -1."""
+class FoundRoles(NamedTuple):
+    values: np.ndarray
+    """For each role and event: the value that plays it, or -1."""
     has_fields: np.ndarray
+    """For each event: whether it has a field without a role."""
+    beside_x: np.ndarray
+    """For each event: whether it has `x`, and beside it such a field."""
 
 
-def assign_roles(cells: Cells, keys: np.ndarray) -> tuple[Batch, np.ndarray]:
-    """Take the roles' cells out of the features. Also say which rows have other fields left."""
-    rows = len(cells.starts) - 1
-    roles = np.empty((len(cells.name_offsets) - 1, 2), np.int8)
-    found = _Found(roles, np.full((4, rows), -1), np.empty(rows, bool))
-    _find(cells, keys, found)
-    numbers = np.empty((2, rows))
-    _read_numbers(cells, found.cells, numbers)
-    ids, labels = _strings(cells, found.cells[ID]), _strings(cells, found.cells[LABEL])
-    return Batch(cells, ids, labels, numbers[0], numbers[1], np.arange(rows), []), found.has_fields
+class Roles:
+    def __init__(self, options: EventOptions) -> None:
+        names = [options.label, options.id, options.weight, options.time]
+        self.keys = name_keys(name or "" for name in names)
+        self.keys[[name is None for name in names]] = 0
+
+    def of_names(self, offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
+        """For each name: its role, and whether it is spelled exactly as in the options."""
+        keys, roles = _keys_of(offsets, text), np.zeros((len(offsets) - 1, 2), np.int8)
+        is_inside = (np.append(text, 0)[offsets[:-1]] == INSIDE_X) & (np.diff(offsets) > 0)
+        roles[:, 0] = FEATURE + is_inside
+        for role in (TIME, WEIGHT, ID, LABEL):
+            if len(fields := np.flatnonzero((keys[:, 0] == self.keys[role, 0]) & ~is_inside)):
+                roles[fields, 0], roles[fields, 1] = role, keys[fields, 1] == self.keys[role, 1]
+        return roles
+
+    def find(self, cells: Cells, block: Block) -> tuple[Cells, FoundRoles, tuple[str, ...]]:
+        """Take the roles' values out of the cells, in place, and name their fields too.
+
+        No column of the block has a role or lies beside `x`. The time stays, marked, since it
+        gives features of its own.
+        """
+        rows, roles = len(block.values), self.of_names(cells.name_offsets, cells.name_text)
+        has_x = bool(block.names) and block.names[0][:1] == chr(INSIDE_X)
+        has_fields = np.full(rows, bool(block.names))
+        found = FoundRoles(np.full((FEATURE, rows), -1), has_fields, np.empty(rows, bool))
+        _find(cells, roles, has_x, found)
+        cells, roles = cells._replace(items=cells.items[: cells.starts[-1]]), roles[:, 0]
+        names = string_array(cells.name_offsets, cells.name_text)
+        role_names = tuple(names[field].as_py() or "" for field in np.flatnonzero(roles < TIME))
+        if len(times := np.flatnonzero(roles == TIME)):
+            cells = _marked(cells, times, IS_TIME)
+        if found.beside_x.any():
+            cells = _set_aside(cells, (roles != FEATURE_IN_X) & (roles != TIME), found.beside_x)
+        return cells, found, role_names
+
+
+@kernel
+def _find(cells: Cells, roles: np.ndarray, has_x: bool, found: FoundRoles) -> None:
+    start = kept = np.uint64(0)
+    for row in range(len(found.has_fields)):
+        end, inside, others = np.uint64(cells.starts[row + 1]), 0, 0
+        for cell in range(start, end):
+            value = cells.items[cell]
+            field = np.uint32(cells.fields[np.uint32(value)])
+            role = roles[field, 0]
+            inside, others = inside + (role == FEATURE_IN_X), others + (role >= FEATURE)
+            if role < FEATURE and (found.values[role, row] < 0 or roles[field, 1]):
+                # Of two fields that differ in letter case alone, the other is a feature.
+                value, found.values[role, row] = found.values[role, row], value
+                others += value >= 0
+                if role == TIME:
+                    value = found.values[role, row]
+            else:
+                others += role < FEATURE
+            cells.items[kept] = value
+            kept += np.uint64(value >= 0)
+        found.has_fields[row] |= others > 0
+        found.beside_x[row] = (has_x or inside > 0) and others > inside
+        kept = kept if found.has_fields[row] else np.uint64(cells.starts[row])
+        start, cells.starts[row + 1] = end, kept
+
+
+def _marked(cells: Cells, fields: np.ndarray, mark: int) -> Cells:
+    """Put a mark before some names."""
+    shifts = np.searchsorted(fields, np.arange(len(cells.name_offsets))).astype(np.int32)
+    text = np.insert(cells.name_text, cells.name_offsets[fields], mark)
+    return cells._replace(name_offsets=cells.name_offsets + shifts, name_text=text)
+
+
+def _set_aside(cells: Cells, is_beside: np.ndarray, rows: np.ndarray) -> Cells:
+    """Give the values beside `x` marked names. They are no features, but can be segments."""
+    values = cells.items[np.repeat(rows, np.diff(cells.starts))]
+    values = values[is_beside[cells.fields[values]]]
+    names, beside = cells.marked_names(), np.flatnonzero(is_beside)
+    cells.fields[values] = len(names) + np.searchsorted(beside, cells.fields[values])
+    return cells.with_names([*names, *(chr(BESIDE_X) + names[field] for field in beside)])
+
+
+def batch_of(cells: Cells, block: Block, found: FoundRoles, role_names: tuple[str, ...]) -> Batch:
+    rows = len(block.values)
+    numbers = np.full((2, rows), math.nan)
+    if found.values[WEIGHT:].max(initial=-1) >= 0:
+        _read_numbers(cells, found.values, numbers)
+    ids = _strings(cells, found.values[ID])
+    labels = _strings(cells, found.values[LABEL], keeps_missing=True)
+    return Batch(cells, block, ids, labels, numbers[0], numbers[1], np.arange(rows), [], role_names)
 
 
 def field_text(batch: Batch, name: str) -> pa.StringArray:
     """What each event holds in a field, spelled as an id would be; null where it is missing."""
-    cells, wanted = batch.cells, name.removeprefix("x.").lower()
-    fields = [index for index, own in enumerate(cells.names()) if own.lower() == wanted]
-    places = np.flatnonzero(np.isin(cells.fields[: cells.starts[-1]], fields))
-    found = np.full(len(batch), -1)
-    found[np.searchsorted(cells.starts, places, "right") - 1] = places
-    return _strings(cells, found)
+    wanted = {name.lower(), name.removeprefix("x.").lower()}
 
+    def matching(names: Iterable[str]) -> list[int]:
+        return [index for index, own in enumerate(names) if unmarked(own).lower() in wanted]
 
-@kernel
-def _find(cells: Cells, keys: np.ndarray, found: _Found) -> None:
-    roles, fields = found.roles, cells.fields
-    for field in range(len(roles)):
-        start, end = as_int(cells.name_offsets[field]), as_int(cells.name_offsets[field + 1])
-        if start < end and cells.name_text[start] == INSIDE_X:
-            roles[field, 0] = FEATURE_IN_X
-            continue
-        roles[field, 0], key = FEATURE, hash_name(cells.name_text, start, end)
-        for role in range(len(keys) - 1, -1, -1):
-            if key == keys[role, 0]:
-                as_written = hash_bytes(FNV_OFFSET, cells.name_text, start, end) == keys[role, 1]
-                roles[field, 0], roles[field, 1] = role, as_written
-    for row in range(len(found.has_fields)):
-        start, end = cells.starts[row], cells.starts[row + 1]
-        inside = taken = 0
-        for cell in range(start, end):
-            role = roles[np.uint32(fields[np.uint64(cell)]), 0]
-            inside += role == FEATURE_IN_X
-            if role < FEATURE and (found.cells[role, row] < 0 or roles[fields[cell], 1]):
-                found.cells[role, row] = cell
-        if inside:
-            for cell in range(start, end):
-                if roles[fields[cell], 0] != FEATURE_IN_X:
-                    fields[cell] = NOT_A_FEATURE
-        for role in range(FEATURE):
-            if found.cells[role, row] >= 0:
-                fields[found.cells[role, row]] = NOT_A_FEATURE
-                taken += 1
-        found.has_fields[row] = end - start > taken
+    cells = batch.cells.with_block(batch.block.columns(matching(batch.block.names)))
+    is_wanted = np.zeros(len(cells.name_offsets), bool)
+    is_wanted[matching(cells.marked_names())] = True
+    is_present = (np.diff(cells.offsets) > 0) | ~np.isnan(cells.numbers)
+    places = np.flatnonzero((is_wanted[cells.fields] & is_present)[cells.items])
+    values = np.full(len(batch), -1)
+    values[np.searchsorted(cells.starts, places, "right") - 1] = cells.items[places]
+    return _strings(cells, values)
 
 
 @inline
-def _value(cells: Cells, cell: int) -> tuple[float, int, int]:
-    """A cell's number and its trimmed text. Both are blank if the value is missing."""
-    if cell < 0:
+def _value(cells: Cells, value: int, keeps_missing: bool) -> tuple[float, int, int]:
+    """A value's number and its trimmed text. Both are blank if it is missing."""
+    if value < 0:
         return math.nan, 0, 0
-    start, end = trim(cells.text, cells.offsets[cell], cells.offsets[cell + 1])
-    return cells.numbers[cell], start, start if is_missing(cells.text, start, end) else end
+    start, end = trim(cells.text, cells.offsets[value], cells.offsets[value + 1])
+    is_blank = not keeps_missing and is_missing(cells.text, start, end)
+    return cells.numbers[value], start, start if is_blank else end
 
 
 @kernel
-def _read_numbers(cells: Cells, found: np.ndarray, numbers: np.ndarray) -> None:
+def _read_numbers(cells: Cells, values: np.ndarray, numbers: np.ndarray) -> None:
     """Weights and times: NaN if absent, and infinity if present but unreadable."""
     for role in (WEIGHT, TIME):
         for row in range(numbers.shape[1]):
-            cell = found[role, row]
-            number, start, end = _value(cells, cell)
-            if start < end:
+            number, start, end = _value(cells, values[role, row], role == WEIGHT)
+            if role == TIME:
+                seconds, lead = time_of(number, cells.text, start, end)
+                number = seconds - lead
+            elif start < end:
                 number = number_of(cells.text, start, end)
-                if role == TIME and math.isnan(number):
-                    seconds, lead = timestamp_of(cells.text, start, end)
-                    number = seconds - lead
-                number = math.inf if math.isnan(number) else number
-            elif role == WEIGHT and cell >= 0:
-                start, end = trim(cells.text, cells.offsets[cell], cells.offsets[cell + 1])
-                number = math.inf if start < end else number
-            if role == TIME and number >= MILLISECONDS_FROM:
-                number /= 1000
-            numbers[role - WEIGHT, row] = number
+            numbers[role - WEIGHT, row] = math.inf if start < end and math.isnan(number) else number
 
 
-def _strings(cells: Cells, found: np.ndarray) -> pa.StringArray:
+def _strings(cells: Cells, values: np.ndarray, keeps_missing: bool = False) -> pa.StringArray:
     """Labels or ids as text, in which 7, 7.0 and "7.0" all read 7."""
-    offsets = np.zeros(len(found) + 1, np.int32)
-    text = np.empty(cells.offsets[cells.starts[-1]] + 21 * len(found), np.uint8)
-    fractions = np.zeros(len(found), bool)
-    _write_strings(cells, found, offsets, text, fractions)
+    if values.max(initial=-1) < 0:
+        return pa.nulls(len(values), pa.string())
+    sizes = (cells.offsets[values + 1] - cells.offsets[values]).clip(21)
+    offsets, text = np.zeros(len(values) + 1, np.int32), np.empty(sizes.sum(), np.uint8)
+    fractions = np.zeros(len(values), bool)
+    _write_strings(cells, values, keeps_missing, (offsets, text), fractions)
     strings = string_array(offsets, text[: offsets[-1]].copy())
     if fractions.any():
-        values = strings.to_pylist()
+        spelled = strings.to_pylist()
         for row in np.flatnonzero(fractions):
-            values[row] = str(cells.numbers[found[row]])
-        return pa.array(values, pa.string())
+            spelled[row] = str(cells.numbers[values[row]])
+        return pa.array(spelled, pa.string())
     return strings
 
 
 @kernel
 def _write_strings(
-    cells: Cells, found: np.ndarray, offsets: np.ndarray, text: np.ndarray, fractions: np.ndarray
+    cells: Cells,
+    values: np.ndarray,
+    keeps_missing: bool,
+    strings: tuple[np.ndarray, np.ndarray],
+    fractions: np.ndarray,
 ) -> None:
-    at = 0
-    for row in range(len(found)):
-        number, start, end = _value(cells, found[row])
+    (offsets, text), at = strings, 0
+    for row in range(len(values)):
+        number, start, end = _value(cells, values[row], keeps_missing)
         if start < end:
             if end - start > 2 and cells.text[end - 2] == ord(".") and cells.text[end - 1] == 48:
                 end -= 0 if math.isnan(number_of(cells.text, start, end)) else 2

@@ -8,11 +8,13 @@ from numba import types
 from numba.core import cgutils
 
 from streamlin.native.compile import inline, intrinsic, routine
-from streamlin.native.text import write_integer
+from streamlin.native.text import EACH_BYTE, HIGH_BITS, word_at, write_integer
 
 LONGEST_NUMBER = 400
 EXACT_INTEGERS = 1 << 53
 EXACT_POWERS = np.array([float(10**power) for power in range(23)])
+FINER_UNITS_FROM = 1e11
+"""A time this large would lie past the year 5000, so its unit is a thousand times finer."""
 ZERO, NINE, PLUS, MINUS, POINT, COLON = b"09+-.:"
 
 _strtod: Any = types.ExternalFunction(
@@ -24,8 +26,12 @@ def _word(text: str) -> int:
     return int.from_bytes(text.encode(), "big")
 
 
-MISSING = tuple(map(_word, ("?", "na", "n/a", "#n/a", "nan", "null")))
-SPREADSHEET_ERRORS = tuple(map(_word, ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")))
+MISSING_WORDS = (
+    *("?", "na", "n/a", "#n/a", "nan", "null"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+MISSING = tuple(_word(word) for word in MISSING_WORDS if len(word) <= 4)
+SPREADSHEET_ERRORS = tuple(_word(word) for word in MISSING_WORDS if len(word) > 4)
 INFINITE = tuple(map(_word, ("inf", "infinity")))
 TRUE, FALSE, UTC = _word("true"), _word("false"), _word("utc")
 
@@ -163,3 +169,43 @@ def timestamp_of(text: np.ndarray, start: int, end: int) -> tuple[float, float]:
     elif at < end and _short_word(text, at, end) not in (ord("z"), UTC):
         return invalid
     return seconds, lead
+
+
+@routine
+def time_of(number: float, text: np.ndarray, start: int, end: int) -> tuple[float, float]:
+    """Like `timestamp_of`, for a value that may also be Unix time in any unit."""
+    if may_be_timestamp(text, start, end):
+        return timestamp_of(text, start, end)
+    if start < end:
+        number = number_of(text, start, end)
+    unit = 1.0
+    while unit < 1e9 and abs(number) >= FINER_UNITS_FROM * unit:
+        unit *= 1000
+    return number / unit, 0.0
+
+
+@inline
+def may_be_spelled_date(text: np.ndarray, start: int, end: int) -> bool:
+    """A quick test that passes every date that is not in ISO form, and little other text."""
+    if not 6 <= end - start <= 48:
+        return False
+    first, second = word_at(text, start, end), word_at(text, min(start + 8, end), end)
+    # Every separator lies below "0", and only such a byte gains its high bit here.
+    zeros = np.uint64(ZERO * EACH_BYTE)
+    if not ((first - zeros) & ~first | (second - zeros) & ~second) & HIGH_BITS:
+        return False
+    return _has_date_parts(text, start, end)
+
+
+@routine
+def _has_date_parts(text: np.ndarray, start: int, end: int) -> bool:
+    """Two separators, and two runs of digits of which the first is short and comes early."""
+    separators = runs = 0
+    at = start
+    while at < end and (runs or at - start < 24):
+        after = _digits(text, at, end, np.int64(0))[0]
+        if after - at > 4 and runs < 2:
+            return False
+        runs, separators = runs + (after > at), separators + (text[at] < ZERO)
+        at = max(after, at + 1)
+    return runs >= 2 and separators >= 2 and math.isnan(timestamp_of(text, start, end)[0])

@@ -4,22 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.events.batch import Cells
-from streamlin.events.examples import UNKNOWN
-from streamlin.features.fields import FLAGS, POLYNOMIAL, Fields, name_span
-from streamlin.features.tokens import CATEGORY, DIGITS, KIND_BITS, NUMBER, WORD, Tokens
+from streamlin.events.examples import UNKNOWN, Examples
+from streamlin.features.fields import name_span
+from streamlin.features.tokenise import Tokenised
+from streamlin.features.tokens import CATEGORY, KIND_BITS, KIND_MASK, NUMBER, WORD
 from streamlin.native.compile import as_int, inline, kernel, prefetch, routine
-from streamlin.native.text import copy
+from streamlin.native.text import copy, trim
 
 ENTRY_BITS = np.uint64(26)
 ENTRY_MASK = np.uint64((1 << 26) - 1)
 FIELD_BYTES, VALUE_BYTES = 120, 60
 """Longer names are cut, for display only."""
 NAME_BYTES = 2 + FIELD_BYTES + VALUE_BYTES
+SHARED_FIELD_BYTES, SHARED_VALUE_BYTES = 30, 32
+VOTE_MASK, VOTES_TO_NAME = np.uint32(0xFF), 16
 LOOK_AHEAD = 48
-
-COUNT, START, END, FIRST_SLOT, STRIDE = range(5)
-"""A table's extent: its COUNT of keys, and the slots in use. Entry i has STRIDE slots."""
 
 
 class Table(NamedTuple):
@@ -34,47 +33,64 @@ class Table(NamedTuple):
     name_offsets: np.ndarray
     names: np.ndarray
     """For each entry: its kind, the size of its field's name, that name, and its value."""
-    sides: np.ndarray
-    """The cross flags of each entry."""
-    extent: np.ndarray
+    votes: np.ndarray
+    """For each shared entry: some bits of the key that most of its uses had, and its lead."""
+    shared_names: np.ndarray
+    shared_name_sizes: np.ndarray
+    """0 unless a key has the clear majority."""
+    filled: np.ndarray
+    """One item: the keys that have an entry of their own."""
 
     @classmethod
-    def empty(cls, capacity: int, extent: np.ndarray) -> "Table":
-        exact = capacity * 3 // 4
+    def empty(cls, capacity: int, filled: np.ndarray) -> "Table":
+        own = capacity * 3 // 4
         return cls(
             np.zeros(2 << (capacity - 1).bit_length(), np.uint64),
-            np.zeros(exact, np.uint64),
-            np.zeros(exact + 1, np.int64),
-            np.zeros(exact * NAME_BYTES, np.uint8),
-            np.zeros(capacity, np.int64),
-            extent,
+            np.zeros(own, np.uint64),
+            np.zeros(own + 1, np.int64),
+            np.zeros(own * NAME_BYTES, np.uint8),
+            np.zeros(capacity - own, np.uint32),
+            np.zeros((capacity - own, 2 + SHARED_FIELD_BYTES + SHARED_VALUE_BYTES), np.uint8),
+            np.zeros(capacity - own, np.uint8),
+            filled,
         )
 
     @property
-    def capacity(self) -> int:
-        return len(self.sides)
+    def is_full(self) -> bool:
+        return bool(self.filled[0] == len(self.keys))
 
     @property
     def used(self) -> int:
         """Entries from here on have never been handed out."""
-        return self.capacity if self.extent[COUNT] == len(self.keys) else int(self.extent[COUNT])
+        return int(self.filled[0]) + self.is_full * len(self.votes)
+
+    def named(self) -> np.ndarray:
+        """The entries that have a name."""
+        shared = np.flatnonzero(self.shared_name_sizes[: self.used - self.filled[0]])
+        return np.concatenate([np.arange(self.filled[0]), len(self.keys) + shared])
 
     def name(self, entry: int) -> bytes:
+        if (shared := entry - len(self.keys)) >= 0:
+            return self.shared_names[shared, : self.shared_name_sizes[shared]].tobytes()
         return self.names[self.name_offsets[entry] : self.name_offsets[entry + 1]].tobytes()
 
     def freeze(self) -> dict[str, np.ndarray]:
-        """Views, not copies: what has been written never changes."""
-        count = self.extent[COUNT]
+        """The keys and their names are views, not copies: what has been written never changes."""
+        count, shared = self.filled[0], self.used - self.filled[0]
         return {
             "keys": self.keys[:count],
             "name_offsets": self.name_offsets[: count + 1],
             "names": self.names[: self.name_offsets[count]],
-            "sides": self.sides[:count],
+            "votes": self.votes[:shared].copy(),
+            "shared_name_sizes": self.shared_name_sizes[:shared].copy(),
+            "shared_names": self.shared_names[np.flatnonzero(self.shared_name_sizes[:shared])],
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        for name, array in state.items():
-            getattr(self, name)[: len(array)] = array
+        for name in ("keys", "name_offsets", "names", "votes", "shared_name_sizes"):
+            getattr(self, name)[: len(state[name])] = state[name]
+        if len(named := np.flatnonzero(state["shared_name_sizes"])):
+            self.shared_names[named] = state["shared_names"]
         _index_keys(self, len(state["keys"]))
 
 
@@ -88,19 +104,19 @@ def find(table: Table, key: np.uint64, add: bool) -> tuple[Any, bool]:
         if (item ^ key) >> ENTRY_BITS == 0:
             return np.int64(item & ENTRY_MASK) - 1, False
         place = (place + np.uint64(1)) & mask
-    entry = table.extent[COUNT]
+    entry = table.filled[0]
     if entry == len(table.keys):
-        shared = np.uint64(len(table.sides) - entry)
-        return entry + np.int64((key >> np.uint64(32)) * shared >> np.uint64(32)), False
+        return entry + _shared(table, key), False
     if not add:
         return UNKNOWN, False
     table.places[place] = key & ~ENTRY_MASK | np.uint64(entry + 1)
-    table.keys[entry], table.extent[COUNT] = key, entry + 1
-    used = entry + 1 if entry + 1 < len(table.keys) else len(table.sides)
-    table.extent[END] = max(
-        table.extent[END], table.extent[FIRST_SLOT] + used * table.extent[STRIDE]
-    )
+    table.keys[entry], table.filled[0] = key, entry + 1
     return entry, True
+
+
+@inline
+def _shared(table: Table, key: np.uint64) -> int:
+    return as_int((key >> np.uint64(32)) * np.uint64(len(table.votes)) >> np.uint64(32))
 
 
 @kernel
@@ -118,46 +134,84 @@ def write_bits(bits: int, target: np.ndarray, at: int) -> int:
 
 
 @routine
-def _name(table: Table, entry: int, cells: Cells, fields: Fields, tokens: Tokens, at: int) -> None:
-    field, kind = tokens.origins[at] >> KIND_BITS, tokens.origins[at] & (1 << KIND_BITS) - 1
-    start, end = name_span(cells, field)
-    end, place = min(end, start + FIELD_BYTES), table.name_offsets[entry]
-    table.names[place], table.names[place + 1] = kind, end - start
-    place = copy(cells.name_text, start, end, table.names, place + 2)
-    if kind in (CATEGORY, WORD):
-        start, end = as_int(tokens.spans[at, 0]), as_int(tokens.spans[at, 1])
-        place = copy(cells.text, start, min(end, start + VALUE_BYTES), table.names, place)
-    elif kind != NUMBER:
-        place = write_bits(np.float64(tokens.values[at]).view(np.int64), table.names, place)
-    table.name_offsets[entry + 1] = place
-    table.sides[entry] = fields.facts[field, FLAGS] | (POLYNOMIAL if kind < DIGITS else 0)
+def _write_name(
+    source: Tokenised, token: int, target: np.ndarray, at: int, room: tuple[int, int]
+) -> int:
+    tokens = source.tokens
+    field, kind = tokens.origins[token] >> KIND_BITS, tokens.origins[token] & KIND_MASK
+    start, end = name_span(source.cells, field)
+    end = min(end, start + room[0])
+    target[at], target[at + 1] = kind, end - start
+    at = copy(source.cells.name_text, start, end, target, at + 2)
+    if kind == CATEGORY or kind >= WORD:
+        text = source.cells.text if kind == CATEGORY else source.normal.text
+        start, end = trim(text, tokens.spans[token, 0], tokens.spans[token, 1])
+        return copy(text, start, min(end, start + room[1]), target, at)
+    if kind == NUMBER:
+        return at
+    return write_bits(np.float64(tokens.values[token]).view(np.int64), target, at)
+
+
+@routine
+def _note(table: Table, entry: int, source: Tokenised, token: int) -> None:
+    """Name a new entry, or a shared one whose key has just won."""
+    shared = entry - len(table.keys)
+    if shared < 0:
+        room = as_int(FIELD_BYTES), as_int(VALUE_BYTES)
+        end = _write_name(source, token, table.names, table.name_offsets[entry], room)
+        table.name_offsets[entry + 1] = end
+    else:
+        room, target = (as_int(SHARED_FIELD_BYTES), as_int(SHARED_VALUE_BYTES)), table.shared_names
+        table.shared_name_sizes[shared] = _write_name(
+            source, token, target[shared], as_int(0), room
+        )
+
+
+@inline
+def _vote(table: Table, key: np.uint64) -> bool:
+    """Boyer and Moore's majority vote. Return whether the key has now earned the entry's name."""
+    shared, mark = np.uint64(_shared(table, key)), np.uint32(key) & ~VOTE_MASK
+    held = table.votes[shared]
+    lead = held & VOTE_MASK
+    if lead and held ^ mark > VOTE_MASK:
+        table.votes[shared] = held - np.uint32(1)
+        if lead == VOTES_TO_NAME // 2:
+            table.shared_name_sizes[shared] = 0
+        return False
+    table.votes[shared] = mark | min(lead + np.uint32(1), VOTE_MASK)
+    return lead + 1 == VOTES_TO_NAME
+
+
+@inline
+def _entry(table: Table, source: Tokenised, token: int, adds: bool) -> int:
+    key = source.tokens.keys[token]
+    entry, is_new = find(table, key, adds)
+    if is_new or (adds and entry >= len(table.keys) and _vote(table, key)):
+        _note(table, entry, source, as_int(token))
+    return entry
 
 
 @kernel
 def look_up(
-    tables: tuple[Table, Table],
-    source: tuple[Cells, Fields, Tokens],
-    adds: np.ndarray,
-    entries: np.ndarray,
+    tables: tuple[Table, Table], source: Tokenised, adds: np.ndarray, examples: Examples
 ) -> None:
-    """Find each token's entry, adding those of the rows flagged in `adds`.
+    """Write each item's entry and value, adding the keys of the rows flagged in `adds`.
 
     Numbers have the first table, so that a flood of categories cannot crowd them out. The
     entries of categories follow those of numbers.
     """
-    (numbers, categories), (cells, fields, tokens) = tables, source
+    (numbers, categories), tokens = tables, source.tokens
+    first_category = len(numbers.keys) + len(numbers.votes)
     last, mask = tokens.starts[len(adds)] - 1, np.uint64(len(categories.places) - 1)
     for row in range(len(adds)):
-        for token in range(tokens.starts[row], tokens.starts[row + 1]):
-            at, coming = np.uint64(token), np.uint64(min(token + LOOK_AHEAD, last))
+        for item in range(tokens.starts[row], tokens.starts[row + 1]):
+            coming = np.uint32(tokens.items[np.uint64(min(item + LOOK_AHEAD, last))])
             prefetch(categories.places, tokens.keys[coming] & mask)
-            if tokens.origins[at] & (1 << KIND_BITS) - 1 == NUMBER:
-                entry, is_new = find(numbers, tokens.keys[at], adds[row])
-                if is_new:
-                    _name(numbers, entry, cells, fields, tokens, token)
-                entries[at] = entry
+            at, token = np.uint64(item), np.uint32(tokens.items[np.uint64(item)])
+            if tokens.origins[token] & KIND_MASK == NUMBER:
+                examples.entries[at] = _entry(numbers, source, token, adds[row])
+                examples.values[at] = tokens.values[token]
             else:
-                entry, is_new = find(categories, tokens.keys[at], adds[row])
-                if is_new:
-                    _name(categories, entry, cells, fields, tokens, token)
-                entries[at] = entry if entry == UNKNOWN else entry + len(numbers.sides)
+                entry = _entry(categories, source, token, adds[row])
+                examples.entries[at] = entry if entry == UNKNOWN else entry + first_category
+                examples.values[at] = 1.0

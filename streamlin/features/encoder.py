@@ -1,4 +1,4 @@
-"""The features' state, and the way from a batch's cells to the models' inputs."""
+"""The features' state, and the way from a batch to the models' inputs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,104 +6,176 @@ from typing import Any
 import numpy as np
 
 from streamlin.errors import UserError
-from streamlin.events.batch import Cells
-from streamlin.events.examples import Examples
+from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CROSSED
-from streamlin.features.basis import NORMAL_OFFSETS, SPLINE_SLOTS, Inputs, Layout, Space, expand
-from streamlin.features.directory import END, FIRST_SLOT, START, STRIDE, Table, look_up
-from streamlin.features.fields import FLAGS, LEFT_SIDES, POLYNOMIAL, Fields, Rules
-from streamlin.features.scaler import STATISTICS
-from streamlin.features.tokens import DIGITS, KIND_BITS, Tokens, tokenise
+from streamlin.features.directory import Table, look_up
+from streamlin.features.expand import Space, expand, mark_regions
+from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL, Rules
+from streamlin.features.inputs import SPLINE_SLOTS, Inputs, Layout, SlotMoves
+from streamlin.features.mixing import NORMAL_OFFSETS, Event, Mixer
+from streamlin.features.reading import FeatureReader, Reading
+from streamlin.features.scaler import Scaler
+from streamlin.features.tokenise import Tokenised, write_sides
+from streamlin.settings.events import EventOptions
 from streamlin.settings.features import FeatureOptions
 
 BINARY_WEIGHTS, MULTICLASS_WEIGHTS = 1 << 20, 1 << 18
-INPUT_ROWS, INPUT_ROOM = 4096, 1 << 19
-
-Source = tuple[Cells, Fields, Tokens]
+WEIGHTS_OF_ALL_CLASSES = 1 << 22
+"""Unless --max-weights is given, many classes get fewer weights each, to stay within this."""
+INPUT_ROWS, INPUT_ROOM, EVENT_ROOM = 8192, 1 << 17, 1 << 14
 
 
 class Encoder:
-    def __init__(self, options: FeatureOptions, multiclass: bool) -> None:
-        weights = options.max_weights or (MULTICLASS_WEIGHTS if multiclass else BINARY_WEIGHTS)
-        self.layout = layout = _layout(options, weights)
-        is_linear = options.basis == "linear" and not layout.crosses and not layout.projection
-        self.changes_numbers = layout.scale or not is_linear
-        self.rules = Rules.of(options)
-        self.extents = _extents(layout)
-        capacities = layout.numbers, weights, weights if layout.crosses else 0
-        self.numbers, self.categories, self.products = map(Table.empty, capacities, self.extents)
-        self.slots = layout.first_product + self.products.capacity
-        directions = NORMAL_OFFSETS + 4096 if layout.projection or layout.rbf_size else 0
-        self.space = Space(
-            layout,
-            np.zeros((layout.numbers, STATISTICS)),
-            np.zeros(layout.numbers + weights if directions else 0, bool),
-            # numpy promises that this generator's draws never change.
-            np.random.RandomState(0).standard_normal(directions) if directions else np.empty(0),
-            self.numbers.sides,
-            self.categories.sides,
-            self.products,
+    def __init__(self, options: FeatureOptions, events: EventOptions) -> None:
+        self.options = options
+        weights = options.max_weights or (
+            MULTICLASS_WEIGHTS if events.multiclass else BINARY_WEIGHTS
         )
-        self._inputs = Inputs.empty(INPUT_ROWS, INPUT_ROOM)
+        layout, counts = _layout(options, weights, folds=0), np.zeros(3, np.int64)
+        self.crosses = _crosses(options)
+        self.numbers = Table.empty(layout.numbers, counts[0:1])
+        self.categories = Table.empty(weights, counts[1:2])
+        self.products = Table.empty(weights if self.crosses else 0, counts[2:3])
+        self.mixer = self._mixer(layout)
+        self.reader = FeatureReader(Rules.of(options, events.as_written), self.mixer is None)
+        regions, scaler = np.zeros((3, 2), np.int64), Scaler.empty(layout.numbers)
+        self.space = Space(layout, options.scale, scaler, counts, regions, *_work(EVENT_ROOM))
+        self._inputs = self.new_inputs(INPUT_ROWS, INPUT_ROOM)
 
-    def tokenise(self, cells: Cells) -> Source:
-        """Uses no state, so any thread may call it at any time."""
-        cells = cells.composed()
-        tokens, fields = tokenise(cells, self.rules)
-        return cells, fields, tokens
+    def _mixer(self, layout: Layout) -> Mixer | None:
+        options, rbf_size = self.options, layout.first_number - 1
+        if not (options.projection or rbf_size or self.crosses):
+            return None
+        size = max(options.projection, rbf_size)
+        return Mixer(
+            options.projection,
+            rbf_size,
+            float(options.rbf_width),
+            self.crosses,
+            np.zeros(layout.numbers + layout.weights if size else 0, bool),
+            # numpy promises that this generator's draws never change.
+            np.random.RandomState(0).standard_normal(NORMAL_OFFSETS + 4096 if size else 0),
+            self.products,
+            np.empty(size),
+            np.empty(MAX_CROSSED, np.int64),
+        )
 
-    def overcrossed(self, source: Source) -> np.ndarray:
+    @property
+    def layout(self) -> Layout:
+        return self.space.layout
+
+    def new_inputs(self, rows: int, room: int) -> Inputs:
+        return Inputs.empty(rows, room, has_knots=self.layout.slots_per_number > 1)
+
+    def fit_classes(self, columns: int) -> SlotMoves:
+        """Shrink the layout to what each of so many classes may have."""
+        old, before, folds = self.layout, self.regions(), 0
+        if self.options.max_weights is None and not self.options.projection:
+            while (old.weights >> folds) * columns > WEIGHTS_OF_ALL_CLASSES:
+                folds += 1
+        if folds == old.folds:
+            return [(region, region) for region in before]
+        self.space = self.space._replace(layout=_layout(self.options, old.weights, folds))
+        # The slots that are now shared start afresh.
+        own = (old.weights >> folds) * 3 // 4
+        numbers = old.first_number + (old.numbers >> folds) * 3 // 4 * old.slots_per_number
+        moves = []
+        for source, target, most in zip(before, self.regions(), (numbers, own, own), strict=True):
+            size = min(source.stop - source.start, most)
+            moves.append(
+                (slice(source.start, source.start + size), slice(target.start, target.start + size))
+            )
+        return moves
+
+    def overcrossed(self, reading: Reading) -> np.ndarray:
         """The rows with more features to multiply than the limit allows."""
-        _, fields, tokens = source
-        if not self.layout.crosses or self.layout.projection:
+        if not self.crosses or self.options.projection:
             return np.empty(0, np.int64)
-        origins = tokens.origins[: tokens.starts[-1]]
-        sides = fields.facts[origins >> KIND_BITS, FLAGS]
-        sides |= POLYNOMIAL * (origins % (1 << KIND_BITS) < DIGITS)
-        members = np.cumsum(np.append(0, sides & 3 * self.layout.crosses != 0))
-        return np.flatnonzero(np.diff(members[tokens.starts]) > MAX_CROSSED)
+        members = np.cumsum(np.append(0, _sides(reading.source) & 3 * self.crosses != 0))
+        return np.flatnonzero(np.diff(members[reading.source.tokens.starts]) > MAX_CROSSED)
 
     def examples(
-        self, source: Source, labels: np.ndarray, weights: np.ndarray, adds: np.ndarray
+        self, reading: Reading, labels: np.ndarray, weights: np.ndarray, adds: np.ndarray
     ) -> Examples:
-        """Number the tokens. The rows flagged in `adds` put new ones in the directory."""
-        tokens = source[2]
-        entries = np.empty(tokens.starts[-1], np.int32)
-        look_up((self.numbers, self.categories), source, adds, entries)
-        return Examples(tokens.starts, entries, tokens.values, labels, weights)
+        """Number the features. The rows flagged in `adds` put new ones in the directory."""
+        if not reading.block.shape[1]:
+            examples = self._numbered(reading.source, labels, weights, adds)
+            return examples._replace(sides=_sides(reading.source)) if self.crosses else examples
+        entries = self._numbered(reading.header, labels, weights, np.zeros(1, bool)).entries
+        unsettled = np.flatnonzero((entries == UNKNOWN) | (entries >= len(self.numbers.keys)))
+        if len(unsettled) and not np.isnan(reading.block[:, unsettled][adds]).all():
+            # The directory changes on the way, and each event must meet it as it then stands.
+            return self.examples(self.reader.read_sparse(*reading.given), labels, weights, adds)
+        examples = self._numbered(reading.source, labels, weights, adds)
+        return examples._replace(block=reading.block, block_entries=entries)
 
-    def inputs(self, examples: Examples, rows: int) -> Iterator[tuple[Examples, Inputs]]:
-        """Expand at most `rows` examples at a time into a buffer that is reused."""
-        start, total = 0, len(examples.labels)
-        while start < total:
-            if done := expand(self.space, examples.part(start, start + rows), self._inputs):
-                yield examples.part(start, start + done), self._inputs
-                start += done
+    def _numbered(
+        self, source: Tokenised, labels: np.ndarray, weights: np.ndarray, adds: np.ndarray
+    ) -> Examples:
+        starts = source.tokens.starts
+        entries, values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+        examples = Examples(starts, entries, values, labels, weights)
+        look_up((self.numbers, self.categories), source, adds, examples)
+        return examples
+
+    def inputs(self, examples: Examples) -> Iterator[tuple[Examples, Inputs]]:
+        """Expand as many examples at a time as fit a buffer, which is reused."""
+        rest = examples
+        if len(examples.block_entries) > len(self.space.block_slots):
+            self._make_room(len(examples.block_entries))
+        while total := len(rest.labels):
+            if done := expand(self.space, self.mixer, rest, self._inputs):
+                yield rest if done == total else rest.part(0, done), self._inputs
+                rest = rest.part(done, total)
             else:
-                self._inputs = Inputs.empty(INPUT_ROWS, 2 * len(self._inputs.slots))
+                self._make_room(2 * len(self.space.block_slots))
+
+    def _make_room(self, features: int) -> None:
+        self.space = Space(*self.space[:-3], *_work(features))
+        self._inputs = self.new_inputs(INPUT_ROWS, max(INPUT_ROOM, 8 * features))
 
     def regions(self) -> list[slice]:
         """The slots that may have been used."""
-        return [slice(start, end) for start, end in self.extents[:, [START, END]].tolist()]
+        mark_regions(self.space, self.options.projection)
+        return [slice(start, end) for start, end in self.space.regions.tolist()]
 
     def _tables(self) -> dict[str, Table]:
         return {"numbers": self.numbers, "categories": self.categories, "products": self.products}
 
     def freeze(self) -> dict[str, Any]:
+        learned = np.empty(0, bool) if self.mixer is None else self.mixer.learned
         return {
             **{name: table.freeze() for name, table in self._tables().items()},
-            "statistics": self.space.statistics[: self.numbers.used].copy(),
-            "learned": self.space.learned[: self.layout.numbers + self.categories.used].copy(),
+            "scaler": self.space.scaler.freeze(self.numbers.used),
+            "learned": learned[: self.layout.numbers + self.categories.used].copy(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, table in self._tables().items():
             table.restore(state[name])
-        for name in ("statistics", "learned"):
-            getattr(self.space, name)[: len(state[name])] = state[name]
+        self.space.scaler.restore(state["scaler"])
+        if self.mixer is not None:
+            self.mixer.learned[: len(state["learned"])] = state["learned"]
 
 
-def _layout(options: FeatureOptions, weights: int) -> Layout:
+def _work(features: int) -> tuple[Event, np.ndarray, np.ndarray]:
+    # The margin keeps the rows of scales from lying a power of two apart.
+    return Event.empty(features), np.empty((3, features + 136)), np.empty(features, np.uint32)
+
+
+def _sides(source: Tokenised) -> np.ndarray:
+    sides = np.empty(source.tokens.starts[-1], np.int64)
+    write_sides(source, sides)
+    return sides
+
+
+def _crosses(options: FeatureOptions) -> int:
+    """The left sides of the crosses in use."""
+    sides = ((1 << 2 * len(options.cross)) - 1) << 6 | POLYNOMIAL * (options.basis == "poly2")
+    return sides & LEFT_SIDES
+
+
+def _layout(options: FeatureOptions, weights: int, folds: int) -> Layout:
     slots_per_number = SPLINE_SLOTS if options.basis == "spline" else 1
     # A number's statistics outweigh a single weight, so plain bases get fewer numbers than slots.
     numbers = weights // max(slots_per_number, 4)
@@ -111,29 +183,17 @@ def _layout(options: FeatureOptions, weights: int) -> Layout:
         raise UserError(f"--projection: --max-weights leaves room for only {numbers} numbers")
     if options.projection > MAX_CROSSED and options.basis == "poly2":
         raise UserError(f"--projection: --basis poly2 takes at most {MAX_CROSSED} numbers")
-    rbf_size = options.rbf_size if options.basis == "rbf" else 0
-    crosses = ((1 << 2 * len(options.cross)) - 1) << 6 | POLYNOMIAL * (options.basis == "poly2")
-    first_category = 1 + rbf_size + numbers * slots_per_number
+    first_number = 1 + (options.rbf_size if options.basis == "rbf" else 0)
+    first_category = first_number + (numbers >> folds) * slots_per_number
+    first_product = first_category + (weights >> folds)
+    slots = first_product + (weights >> folds if _crosses(options) else 0)
     return Layout(
-        first_number=1 + rbf_size,
-        slots_per_number=slots_per_number,
-        numbers=numbers,
-        first_category=first_category,
-        first_product=first_category + weights,
-        scale=options.scale,
-        projection=options.projection,
-        rbf_size=rbf_size,
-        rbf_width=float(options.rbf_width),
-        crosses=crosses & LEFT_SIDES,
+        first_number,
+        slots_per_number,
+        first_category,
+        first_product,
+        slots,
+        numbers,
+        weights,
+        folds,
     )
-
-
-def _extents(layout: Layout) -> np.ndarray:
-    """With a projection, its numbers have the weights, and the events' own features have none."""
-    extents = np.zeros((3, STRIDE + 1), np.int64)
-    firsts = layout.first_number, layout.first_category, layout.first_product
-    extents[:, FIRST_SLOT] = extents[:, END] = firsts
-    extents[1:, START] = firsts[1:]
-    extents[0, END] += layout.projection * layout.slots_per_number
-    extents[:, STRIDE] = (0, 0, 1) if layout.projection else (layout.slots_per_number, 1, 1)
-    return extents

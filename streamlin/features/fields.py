@@ -4,105 +4,114 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.events.batch import INSIDE_X, NOT_A_FEATURE, Cells
+from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Cells
 from streamlin.events.roles import name_keys
-from streamlin.native.compile import as_int, inline, routine
+from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import FNV_OFFSET, hash_bytes, hash_name
 from streamlin.settings.features import FeatureOptions
 
-IGNORED, CATEGORICAL, TEXT = 1, 2, 4
+IGNORED, CATEGORICAL, TEXT, TIME, KEEP_CASE, AS_WRITTEN = (1 << bit for bit in range(6))
+"""A field's flags."""
 POLYNOMIAL = 3 << 4
-"""From bit 4 up, each pair of flags marks the two sides of a cross. The first pair is poly2's."""
+"""From bit 4 up, each pair of a field's sides is the two sides of a cross. The first is poly2's."""
 LEFT_SIDES = 0x1555555555555550
 
-FOLDED, EXACT, FLAGS = range(3)
+FOLDED, EXACT, FLAGS, SIDES = range(4)
 
 
 class Rules(NamedTuple):
-    """Flags for the fields with these name hashes, and for the fields nested in them."""
+    """Flags and sides for the fields with these name hashes, and for the fields nested in them."""
 
     keys: np.ndarray
     flags: np.ndarray
+    sides: np.ndarray
+    everywhere: int
+    """The flags of every field."""
 
     @classmethod
-    def of(cls, options: FeatureOptions) -> "Rules":
+    def of(cls, options: FeatureOptions, as_written: bool) -> "Rules":
         named = {IGNORED: options.ignore, CATEGORICAL: options.categorical, TEXT: options.text}
-        sides = [side for cross in options.cross for side in cross.split(":")]
-        named |= {1 << (6 + place): (side,) for place, side in enumerate(sides)}
-        rules = [
-            (spelling, flag)
-            for flag, names in named.items()
-            for name in names
-            for spelling in (name, name.removeprefix("x."))
-        ]
-        keys = name_keys([name for name, _ in rules])[:, 0].copy()
-        return cls(keys, np.array([flag for _, flag in rules], np.int64))
+        crossed = [side for cross in options.cross for side in cross.split(":")]
+        rules = [(name, flag, 0) for flag, names in named.items() for name in names]
+        rules += [(name, 0, 1 << (6 + place)) for place, name in enumerate(crossed)]
+        rules += [(name.removeprefix("x."), flag, side) for name, flag, side in rules]
+        return cls(
+            name_keys(name for name, _, _ in rules)[:, 0].copy(),
+            np.array([flag for _, flag, _ in rules], np.int64),
+            np.array([side for _, _, side in rules], np.int64),
+            KEEP_CASE * options.keep_case | AS_WRITTEN * as_written,
+        )
 
 
 class Fields(NamedTuple):
     facts: np.ndarray
-    """For each name: its hash in FOLDED case, its EXACT hash, and its FLAGS."""
+    """For each name: its hash in FOLDED case, its EXACT hash, its FLAGS and its SIDES."""
     order: np.ndarray
-    """The current event's feature cells, sorted by name hash."""
+    """The current event's cells, sorted by name hash."""
     shape: np.ndarray
     """The fields of the event that `order` was made for."""
     sizes: np.ndarray
-    """How many items `facts`, `order` and `shape` hold."""
+    """How many names have their `facts`, and how many cells `order` and `shape` hold."""
     has_repeats: np.ndarray
     """Whether a name occurs twice in `order`, as an array of categories makes it."""
 
     @classmethod
     def empty(cls, names: int, widest_event: int) -> "Fields":
         order, shape = np.empty((2, widest_event), np.int32)
-        facts = np.empty((names, 3), np.int64)
-        return cls(facts, order, shape, np.zeros(3, np.int64), np.zeros(1, bool))
+        facts = np.empty((names, 4), np.int64)
+        return cls(facts, order, shape, np.zeros(2, np.int64), np.zeros(1, bool))
 
 
 @inline
 def name_span(cells: Cells, field: int) -> tuple[int, int]:
     start, end = as_int(cells.name_offsets[field]), as_int(cells.name_offsets[field + 1])
-    return start + (start < end and cells.name_text[start] == INSIDE_X), end
+    return start + (start < end and INSIDE_X <= cells.name_text[start] <= BESIDE_X), end
 
 
-@routine
-def describe_fields(cells: Cells, rules: Rules, fields: Fields) -> None:
+@kernel
+def describe_fields(cells: Cells, names: int, rules: Rules, fields: Fields) -> None:
     """Fill in the facts of the names that have none yet."""
     text = cells.name_text
-    for field in range(fields.sizes[0], len(fields.facts)):
+    for field in range(fields.sizes[0], names):
         start, end = name_span(cells, field)
-        facts = fields.facts[field]
-        facts[FOLDED] = hash_name(text, start, end)
-        facts[EXACT], facts[FLAGS] = hash_bytes(~FNV_OFFSET, text, start, end), 0
+        mark = text[start - 1] if start > cells.name_offsets[field] else 0
+        flags, sides = rules.everywhere | TIME * (mark == IS_TIME), 0
+        if mark == BESIDE_X or (flags & TIME and flags & AS_WRITTEN):
+            flags |= IGNORED
         for cut in range(start, end + 1 if len(rules.keys) else start):
             if cut == end or text[cut] == ord("."):
                 key = hash_name(text, start, cut)
                 for rule in range(len(rules.keys)):
-                    facts[FLAGS] |= rules.flags[rule] if rules.keys[rule] == key else 0
-    fields.sizes[0] = len(fields.facts)
+                    if rules.keys[rule] == key:
+                        flags, sides = flags | rules.flags[rule], sides | rules.sides[rule]
+        facts = fields.facts[field]
+        facts[FOLDED] = hash_name(text, start, end)
+        facts[EXACT] = hash_bytes(~FNV_OFFSET, text, start, end)
+        facts[FLAGS], facts[SIDES] = flags, sides
+    fields.sizes[0] = names
 
 
 @inline
-def order_cells(cells: Cells, row: int, fields: Fields) -> int:
-    """Put the row's feature cells in fields.order, and return how many there are.
+def order_cells(cells: Cells, row: int, fields: Fields) -> None:
+    """Put the places of the row's cells in fields.order.
 
     A fixed order makes sums round the same way whatever the order of keys or columns.
     """
-    names = cells.fields[cells.starts[row] : cells.starts[row + 1]]
-    differs = len(names) != fields.sizes[2]
-    for place in range(np.uint64(len(names))):
-        differs |= names[place] != fields.shape[place]
+    first, count = np.uint64(cells.starts[row]), cells.starts[row + 1] - cells.starts[row]
+    differs = count != fields.sizes[1]
+    for place in range(np.uint64(count)):
+        field = cells.fields[np.uint32(cells.items[first + place])]
+        differs |= field != fields.shape[place]
+        fields.shape[place] = field
     if differs:
-        _sort(names, fields)
-    return fields.sizes[1]
+        _sort(fields, count)
 
 
 @routine
-def _sort(names: np.ndarray, fields: Fields) -> None:
-    order, facts, count = fields.order, fields.facts, 0
-    for place in range(len(names)):
-        fields.shape[place] = names[place]
-        if names[place] != NOT_A_FEATURE:
-            order[count], count = place, count + 1
+def _sort(fields: Fields, count: int) -> None:
+    order, facts, names = fields.order, fields.facts, fields.shape
+    for place in range(count):
+        order[place] = place
     gap = count
     while gap > 1:  # Shell sort, which needs no memory.
         gap = max(gap * 5 // 11, 1)
@@ -115,6 +124,6 @@ def _sort(names: np.ndarray, fields: Fields) -> None:
                     break
                 order[place], place = other, place - gap
             order[place] = cell
-    fields.sizes[1], fields.sizes[2], fields.has_repeats[0] = count, len(names), False
+    fields.sizes[1], fields.has_repeats[0] = count, False
     for place in range(1, count):
         fields.has_repeats[0] |= names[order[place]] == names[order[place - 1]]

@@ -1,39 +1,61 @@
 """From entries and slots back to names that people can read."""
 
-import math
 import struct
+import unicodedata
 
 import numpy as np
 
-from streamlin.features.basis import Inputs, add_knots, linear_term
-from streamlin.features.directory import COUNT
+from streamlin.features.directory import (
+    FIELD_BYTES,
+    SHARED_FIELD_BYTES,
+    SHARED_VALUE_BYTES,
+    VALUE_BYTES,
+    Table,
+)
 from streamlin.features.encoder import Encoder
-from streamlin.features.scaler import VARIANCE
-from streamlin.features.tokens import CATEGORY, CODE, DIGITS, HOUR, NUMBER, WEEKDAY, WORD
-from streamlin.native.compile import kernel
+from streamlin.features.tokens import CATEGORY, CODE, DIGITS, HOUR, NUMBER, PIECE, WEEKDAY, WORD
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+FORMS = {
+    NUMBER: "{}{}",
+    CATEGORY: "{}={}",
+    CODE: "{}={}",
+    HOUR: "{} (hour)={}",
+    WEEKDAY: "{} (weekday)={}",
+    DIGITS: "{}:({} digits)",
+    WORD: "{}:{}",
+    PIECE: "{}:*{}*",
+}
 
 
-def entry_name(encoder: Encoder, entry: int) -> str:
-    """`amount` for a number, `country=DE` for a category and `note:free` for a word."""
+def entry_name(
+    encoder: Encoder, entry: int, with_votes: bool = True, with_number: bool = True
+) -> str:
+    """`amount` for a number, `country=DE` for a category and `note:free` for a word.
+
+    A shared entry is named after the feature that most of its uses had, if there is one. A name
+    that was cut ends in the entry's number, which tells it from others that start the same.
+    """
     is_number = entry < encoder.layout.numbers
     table = encoder.numbers if is_number else encoder.categories
     entry -= 0 if is_number else encoder.layout.numbers
-    if entry >= table.extent[COUNT]:
+    is_shared, name = entry >= len(table.keys), table.name(entry)
+    if is_shared and not (name and with_votes):
         return f"(shared {'number' if is_number else 'category'} {entry})"
-    name = table.name(entry)
-    kind, field, value = name[0], name[2 : 2 + name[1]].decode(errors="ignore"), name[2 + name[1] :]
-    if kind == NUMBER:
-        return field
-    if kind in (CATEGORY, WORD):
-        text = value.decode(errors="ignore")
-        return f"{field}={text}" if kind == CATEGORY else f"{field}:{text.lower()}"
+    kind, field, value = name[0], name[2 : 2 + name[1]], name[2 + name[1] :]
+    most = (SHARED_FIELD_BYTES, SHARED_VALUE_BYTES) if is_shared else (FIELD_BYTES, VALUE_BYTES)
+    is_cut = with_number and (len(field) == most[0] or len(value) == most[1])
+    shown = FORMS[kind].format(field.decode(errors="ignore"), _shown(kind, value))
+    return f"{shown}… #{entry}" if is_cut else shown
+
+
+def _shown(kind: int, value: bytes) -> str:
+    if kind in (NUMBER, CATEGORY):
+        return unicodedata.normalize("NFC", value.decode(errors="ignore"))
+    if kind in (WORD, PIECE):
+        return value.decode(errors="ignore").lower()
     (number,) = struct.unpack("<d", value)
-    if kind == WEEKDAY:
-        return f"{field} (weekday)={WEEKDAYS[int(number)]}"
-    form = {CODE: "{}={}", HOUR: "{} (hour)={}", DIGITS: "{}:({} digits)"}[kind]
-    return form.format(field, repr(number).removesuffix(".0"))
+    return WEEKDAYS[int(number)] if kind == WEEKDAY else repr(number).removesuffix(".0")
 
 
 def feature_slots(encoder: Encoder, slots: np.ndarray) -> np.ndarray:
@@ -49,60 +71,42 @@ def slot_name(encoder: Encoder, slot: int) -> str:
     layout = encoder.layout
 
     def factor(entry: int) -> str:
-        return f"(projection {entry})" if layout.projection else entry_name(encoder, entry)
+        return f"(projection {entry})" if encoder.options.projection else entry_name(encoder, entry)
 
     if slot < layout.first_number:
-        return "(rbf features)"
+        return "(rbf features)" if slot else "(bias)"
     if slot < layout.first_category:
-        return factor((slot - layout.first_number) // layout.slots_per_number)
+        entry = (slot - layout.first_number) // layout.slots_per_number
+        return "(shared number)" if _is_folded(encoder, encoder.numbers, entry) else factor(entry)
     if slot < layout.first_product:
-        return factor(layout.numbers + slot - layout.first_category)
-    if slot - layout.first_product >= encoder.products.extent[COUNT]:
+        entry = slot - layout.first_category
+        is_folded = _is_folded(encoder, encoder.categories, entry)
+        return "(shared category)" if is_folded else factor(layout.numbers + entry)
+    entry = slot - layout.first_product
+    if entry >= encoder.products.filled[0] or _is_folded(encoder, encoder.products, entry):
         return "(shared product)"
-    pair = struct.unpack("<II", encoder.products.name(slot - layout.first_product))
-    return " * ".join(sorted(map(factor, pair)))
+    return " * ".join(sorted(map(factor, struct.unpack("<II", encoder.products.name(entry)))))
+
+
+def _is_folded(encoder: Encoder, table: Table, entry: int | np.ndarray) -> np.ndarray:
+    """Whether an entry shares its slots because there are many classes."""
+    folds = encoder.layout.folds
+    return np.logical_and(folds, entry >= len(table.keys) >> folds)
 
 
 def named_slots(encoder: Encoder) -> np.ndarray:
-    """The first slot of every feature that has a weight of its own."""
-    layout = encoder.layout
-    numbers = layout.projection or encoder.numbers.extent[COUNT]
-    categories = 0 if layout.projection else encoder.categories.extent[COUNT]
+    """The first slot of every feature that has a name."""
+    layout, projection = encoder.layout, encoder.options.projection
+
+    def named(table: Table) -> np.ndarray:
+        entries = table.named()
+        return entries[~_is_folded(encoder, table, entries)]
+
+    numbers = np.arange(projection) if projection else named(encoder.numbers)
     return np.concatenate(
         [
-            layout.first_number + layout.slots_per_number * np.arange(numbers),
-            layout.first_category + np.arange(categories),
-            layout.first_product + np.arange(encoder.products.extent[COUNT]),
+            layout.first_number + layout.slots_per_number * numbers,
+            layout.first_category + named(encoder.categories)[: 0 if projection else None],
+            layout.first_product + named(encoder.products),
         ]
     )
-
-
-def probes(encoder: Encoder, slots: np.ndarray) -> Inputs:
-    """A row for each feature, whose margin, less the bias, is the feature's weight.
-
-    A spline has many weights, so it gives its mean slope within a deviation of the mean; or, for
-    a number that has never varied, what its presence adds.
-    """
-    layout, reaches = encoder.layout, np.full(len(slots), math.nan)
-    if layout.slots_per_number > 1:
-        splines = slots < layout.first_category
-        entries = (slots[splines] - layout.first_number) // layout.slots_per_number
-        varies = encoder.space.statistics[entries, VARIANCE] > 0
-        reaches[splines] = varies | bool(layout.projection or not layout.scale)
-    inputs = Inputs.empty(len(slots), 5 * len(slots))
-    _fill_probes(slots, reaches, inputs)
-    return inputs
-
-
-@kernel
-def _fill_probes(slots: np.ndarray, reaches: np.ndarray, inputs: Inputs) -> None:
-    at = 0
-    for row, slot in enumerate(slots):
-        reach = reaches[row]
-        inputs.slots[at], inputs.values[at] = slot, 1.0 if math.isnan(reach) else linear_term(reach)
-        at += 1
-        for side in range(-1, -1 if math.isnan(reach) else 2, 2):
-            at = add_knots(inputs, at, slot, side * reach)
-            for knot in (at - 2, at - 1):
-                inputs.values[knot] *= side / 2 if reach else 0.5
-        inputs.starts[row + 1] = at

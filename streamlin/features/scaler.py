@@ -1,81 +1,250 @@
-"""A running mean and deviation for each number, which outliers cannot spoil.
+"""A running mean and deviation for each number, which outliers and sentinels cannot spoil.
 
-The lowest and the highest value seen wait outside the statistics until a wilder one displaces
-them. That guards the first values, when there is no deviation yet to clip them with.
+Each number keeps a random sample of its values. The distinct ones among them set a fence, and
+what lies outside it never enters the mean or the deviation. A sentinel such as -9999 is one
+distinct value however common it is, so it cannot move the fence.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.native.compile import clip, inline, routine
+from streamlin.native.compile import as_int, clip, inline, routine
+from streamlin.native.text import mix
 
-MEAN, SCALE, LIMIT, LOWEST, HIGHEST, SUM, SQUARES, ROOM, COUNT, VARIANCE = range(10)
-"""SUM and SQUARES gather distances from the MEAN until a block of values has no ROOM left."""
-STATISTICS = 10
-
-RESULT_DEVIATIONS = 6.0
-INPUT_DEVIATIONS = 8.0
+SAMPLE = 64
+RECORD = np.dtype(
+    [
+        (name, "<f8")
+        for name in (
+            *("centre", "factor"),  # A value is (value - centre) * factor deviations off,
+            "limit",  # but no further than this.
+            *("origin", "origin_factor"),  # The same for the linear term.
+            *("floor", "ceiling"),  # Values from these outwards are sentinels.
+            "stride",  # One value in so many is observed. 0 before the first.
+            *("low", "high", "reach"),  # The fence lies `reach` beyond the bulk of the sample.
+            *("count", "mean", "variance"),
+            *("sum", "squares", "gathered", "room"),  # Distances that wait to be merged.
+            *("seen", "changes"),  # The sample's source, and its news since the fence was set.
+            *("far_value", "far_repeats", "far_run"),
+            *("gap", "merged_at"),  # Events for each value, and the event of the last merge.
+        )
+    ]
+)
+RESULT_DEVIATIONS, INPUT_DEVIATIONS = 6.0, 8.0
 MEMORY = 30_000.0
 """Values older than about this many fade, so that the scale follows a drifting number."""
-HELD = 2
+LONGEST_STRIDE, LONGEST_BLOCK, VALUES_PER_STRIDE = 16.0, 16.0, 256.0
+REACH, FULL_BULK = 8.0, 16.0
+"""The fence's reach, in widths of the bulk. A smaller bulk tells less, and reaches further."""
+SENTINEL_REPEATS, MOVE_RUN = 3, 4
+"""So many far values in a row are a sentinel if alike, and otherwise a move of the number."""
+SLACK, SLACK_FROM = 0.2, 1000.0
+"""Once a number has this many values, its scale stays put while it is right within this share.
+Each move of the scale shifts the knots under what they have learned."""
+LARGEST_WORD_WEIGHT = 10.0
+NOWHERE = 1e300
+
+
+class Scaler(NamedTuple):
+    records: np.ndarray
+    samples: np.ndarray
+    ordered: np.ndarray
+    """Working memory."""
+    events: np.ndarray
+    """One item: the events learned so far."""
+
+    @classmethod
+    def empty(cls, numbers: int) -> "Scaler":
+        samples = np.zeros((numbers, SAMPLE))
+        return cls(np.zeros(numbers, RECORD), samples, np.empty(SAMPLE), np.zeros(1, np.int64))
+
+    def freeze(self, numbers: int) -> dict[str, Any]:
+        return {
+            "records": self.records[:numbers]
+            .view(np.float64)
+            .reshape(-1, RECORD.itemsize // 8)
+            .copy(),
+            "samples": self.samples[:numbers].copy(),
+            "events": int(self.events[0]),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        numbers = len(state["records"])
+        self.records[:numbers] = state["records"].view(RECORD)[:, 0]
+        self.samples[:numbers], self.events[0] = state["samples"], state["events"]
 
 
 @inline
-def scaled(statistics: np.ndarray, value: float) -> float:
-    """The distance from the mean in deviations; 0 for a number that was never learned."""
-    return clip((value - statistics[MEAN]) * statistics[SCALE], statistics[LIMIT])
+def deviations(value: float, centre: float, factor: float, limit: float) -> float:
+    return clip((value - centre) * factor, limit)
 
 
 @inline
-def observe(statistics: np.ndarray, value: float) -> None:
-    distance = value - statistics[MEAN]
-    is_usual = statistics[LOWEST] <= value <= statistics[HIGHEST]
-    if is_usual and statistics[ROOM] > 1 and abs(distance * statistics[SCALE]) <= INPUT_DEVIATIONS:
-        _gather(statistics, distance)
-    else:
-        _observe_with_care(statistics, value)
+def scaled(scaler: Scaler, entry: int, value: float) -> tuple[float, float]:
+    """What the linear term sees of a value, and what the knots see."""
+    own = scaler.records[np.uint64(entry)]
+    if not own.stride:  # Earlier events lacked it, so its presence is the news.
+        return math.copysign(1.0, value) if value and scaler.events[0] else 0.0, 0.0
+    if not own.floor < value < own.ceiling:
+        return 0.0, RESULT_DEVIATIONS if value >= own.ceiling else -RESULT_DEVIATIONS
+    linear = deviations(value, own.origin, own.origin_factor, own.limit)
+    return linear, deviations(value, own.centre, own.factor, own.limit)
 
 
 @inline
-def _gather(statistics: np.ndarray, distance: float) -> None:
-    statistics[SUM] += distance
-    statistics[SQUARES] += distance * distance
-    statistics[ROOM] -= 1
+def is_ordinary(own: Any) -> bool:
+    """Whether `scaled` gives every value's `deviations` from the centre, twice."""
+    is_centred = own.origin == own.centre and own.origin_factor == own.factor
+    return own.stride > 0 and is_centred and own.floor == -NOWHERE and own.ceiling == NOWHERE
 
 
 @inline
-def _block_size(count: float) -> float:
-    """Square roots and divisions are slow, so settled statistics are brought up to date rarely."""
-    return min(1 + count // 16, 64.0)
+def longest_stride_due(scaler: Scaler) -> float:
+    """Numbers with a stride up to this observe the event in hand. Steps of the golden ratio
+    choose events evenly, and keep clear of any cycle in the stream."""
+    return 2.0**53 / (
+        1 + as_int(np.uint64(scaler.events[0]) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11))
+    )
 
 
 @routine
-def _observe_with_care(statistics: np.ndarray, value: float) -> None:
-    count = statistics[COUNT] - HELD
-    if statistics[COUNT] == 0:
-        statistics[LOWEST] = statistics[HIGHEST] = statistics[MEAN] = value
-    if value > statistics[HIGHEST]:
-        value, statistics[HIGHEST] = statistics[HIGHEST], value
-    elif value < statistics[LOWEST]:
-        value, statistics[LOWEST] = statistics[LOWEST], value
-    if count <= 0:
-        statistics[MEAN], statistics[ROOM] = value, 1
-        statistics[COUNT] += 1
+def observe(scaler: Scaler, entry: int, value: float) -> None:
+    own = scaler.records[entry]
+    if not own.stride:
+        own.floor, own.ceiling, own.reach = -NOWHERE, NOWHERE, NOWHERE
+        own.stride, own.room, own.mean = 1, 1, value
+        own.merged_at = scaler.events[0] - 1 - min(scaler.events[0], 8)
+    is_far = _is_far(own, value)
+    if is_far:
+        _note_far(own, value)
+    else:
+        distance = value - own.mean
+        if own.variance > 0:
+            distance = clip(distance, INPUT_DEVIATIONS / own.factor)
+        own.sum, own.squares = own.sum + distance, own.squares + distance * distance
+        own.gathered, own.far_run = own.gathered + 1, 0
+    place, own.seen = own.seen, own.seen + 1
+    if place >= SAMPLE:
+        chance = SAMPLE if own.far_run >= MOVE_RUN else min(own.seen, MEMORY / LONGEST_STRIDE)
+        place = as_int(mix(np.uint64(own.seen)) >> np.uint64(11)) / 2.0**53 * chance
+    if place < SAMPLE:
+        scaler.samples[entry, as_int(place)], own.changes = value, own.changes + 1
+    own.room -= 1
+    if own.room <= 0 or own.far_repeats == SENTINEL_REPEATS:
+        _merge(scaler, entry)
+
+
+@inline
+def _is_far(own: Any, value: float) -> bool:
+    is_inside = own.low - own.reach <= value <= own.high + own.reach
+    return not (is_inside and own.floor < value < own.ceiling)
+
+
+@inline
+def _note_far(own: Any, value: float) -> None:
+    """Codes such as -9998 and -9999 count as alike."""
+    is_alike = abs(value - own.far_value) <= abs(value - own.low) / 50
+    is_known = not own.floor < value < own.ceiling
+    own.far_repeats = own.far_repeats + 1 if is_alike and not is_known else 1
+    own.far_value, own.far_run = value, own.far_run + (value != own.far_value)
+
+
+@routine
+def _set_fence(own: Any, sample: np.ndarray, ordered: np.ndarray) -> None:
+    """The bulk is the narrowest range that holds three quarters of the distinct values."""
+    ordered[:] = math.nan
+    for value in sample:
+        rank = 0
+        for index in range(np.uint64(len(sample))):
+            rank += sample[index] < value
+        ordered[rank] = value
+    distinct = 0
+    for value in ordered:
+        if value == value:
+            ordered[distinct], distinct = value, distinct + 1
+    own.changes, own.reach = 0, NOWHERE
+    if distinct < 3:
         return
-    distance = value - statistics[MEAN]
-    if statistics[VARIANCE] > 0:
-        distance = clip(distance, INPUT_DEVIATIONS / statistics[SCALE])
-    _gather(statistics, distance)
-    if statistics[ROOM] > 0:
-        return
-    total = count + _block_size(count)
-    shift = statistics[SUM] / total
-    variance = (statistics[VARIANCE] * count + statistics[SQUARES]) / total - shift * shift
-    statistics[MEAN] += shift
-    statistics[VARIANCE], statistics[SCALE] = max(variance, 0), 1 / math.sqrt(max(variance, 1e-200))
+    held = max(distinct - max(distinct // 4, 2), 2)
+    own.low, own.high = ordered[0], ordered[held - 1]
+    for first in range(1, distinct - held + 1):
+        if ordered[first + held - 1] - ordered[first] < own.high - own.low:
+            own.low, own.high = ordered[first], ordered[first + held - 1]
+    doubt = max(FULL_BULK / held, 1.0)
+    own.reach = (own.high - own.low) * REACH * doubt
+    if own.floor >= own.low - own.reach / 2:
+        own.floor = -NOWHERE
+    if own.ceiling <= own.high + own.reach / 2:
+        own.ceiling = NOWHERE
+
+
+@inline
+def _start_afresh(own: Any, sample: np.ndarray) -> None:
+    """Take the mean and the variance from the sample's values inside the fence."""
+    own.sum = own.squares = own.gathered = own.count = own.variance = 0
+    for value in sample:
+        if not _is_far(own, value):
+            own.mean = own.mean if own.gathered else value
+            distance, own.gathered = value - own.mean, own.gathered + 1
+            own.sum, own.squares = own.sum + distance, own.squares + distance * distance
+
+
+@routine
+def _merge(scaler: Scaler, entry: int) -> None:
+    """Square roots and divisions are slow, so settled statistics are brought up to date rarely."""
+    own, now = scaler.records[entry], scaler.events[0]
+    sample = scaler.samples[entry, : min(as_int(own.seen), SAMPLE)]
+    values, weight = (_block_size(own) - own.room) * own.stride, own.stride
+    own.gap += ((now - own.merged_at) - own.gap * values) / min(own.seen * own.stride, MEMORY)
+    has_new_sentinel = own.far_repeats == SENTINEL_REPEATS
+    if has_new_sentinel:
+        nearest = own.far_value + (own.low - own.far_value) / 50
+        own.floor = nearest if nearest < own.low else own.floor
+        own.ceiling = nearest if nearest > own.low else own.ceiling
+        own.far_repeats = 0
+    if own.changes >= 4 or len(sample) < SAMPLE:
+        _set_fence(own, sample, scaler.ordered)
+    is_outside = not own.low - own.reach <= own.mean <= own.high + own.reach
+    is_spoiled = is_outside or math.sqrt(own.variance) > own.reach
+    # A sentinel may have got in before the fence knew it.
+    if is_spoiled or max(own.count, own.seen) <= SAMPLE or (has_new_sentinel and _is_swollen(own)):
+        _start_afresh(own, sample)
+        weight = 1.0
+    total = own.count + own.gathered * weight
+    if total:
+        shift = own.sum * weight / total
+        variance = (own.variance * own.count + own.squares * weight) / total - shift * shift
+        own.mean, own.variance, own.count = own.mean + shift, max(variance, 0), min(total, MEMORY)
+    own.sum = own.squares = own.gathered = 0
+    own.stride = min(max(own.count / VALUES_PER_STRIDE, 1), LONGEST_STRIDE)
+    own.merged_at, own.room = now, _block_size(own)
+    _publish(own)
+
+
+@inline
+def _is_swollen(own: Any) -> bool:
+    return math.sqrt(own.variance) > own.high - own.low
+
+
+@inline
+def _block_size(own: Any) -> float:
+    return min(1 + own.count // 16, LONGEST_BLOCK)
+
+
+@inline
+def _publish(own: Any) -> None:
+    """A small number that most events lack is like a word's weight in a text: its absence is a
+    zero, and centring it would throw its presence away. So is one that never varies."""
+    deviation = math.sqrt(max(own.variance, 1e-200))
+    slack = SLACK * min(own.count / SLACK_FROM, 1) ** 2
+    own.centre = own.mean + clip(own.centre - own.mean, slack * deviation * (own.variance > 0))
+    own.factor = min(max(own.factor, 1 / deviation / (1 + slack)), (1 + slack) / deviation)
     # No value of a sample lies further from its mean than the root of its size.
-    statistics[LIMIT] = min(math.sqrt(total), RESULT_DEVIATIONS)
-    count = min(total, MEMORY)
-    statistics[COUNT], statistics[ROOM] = count + HELD, _block_size(count)
-    statistics[SUM] = statistics[SQUARES] = 0
+    own.limit = min(math.sqrt(own.count), RESULT_DEVIATIONS)
+    centring = min(max(2 - own.gap / 2, 0), 1) if abs(own.mean) <= LARGEST_WORD_WEIGHT else 1.0
+    own.origin = own.centre * (centring if own.variance or own.gap < 1.1 else 0.0)
+    own.origin_factor = own.factor
+    if own.origin != own.centre:
+        own.origin_factor = 1 / math.sqrt(own.factor**-2 + (own.centre - own.origin) ** 2)

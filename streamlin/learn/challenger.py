@@ -1,5 +1,6 @@
 """A river classifier that runs beside the linear models, on the same events."""
 
+import functools
 import importlib
 import inspect
 import io
@@ -13,8 +14,9 @@ import numpy as np
 from streamlin.errors import UserError
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CLASSES
-from streamlin.features.basis import LARGEST_INPUT, Inputs
-from streamlin.features.encoder import Encoder
+from streamlin.features.encoder import INPUT_ROWS, Encoder
+from streamlin.features.inputs import Inputs, SlotMoves
+from streamlin.features.mixing import LARGEST_INPUT
 from streamlin.features.naming import entry_name
 from streamlin.learn.decisions import SMALLEST_PROBABILITY
 from streamlin.settings.models import ModelOptions
@@ -25,18 +27,19 @@ log = logging.getLogger(__name__)
 class Challenger:
     """Trees get categories by name, the others one-hot. Trees and naive Bayes need no scaling."""
 
-    learning_rate = None
+    learning_rate, rows_at_once = None, 32
 
-    def __init__(self, options: ModelOptions, encoder: Encoder) -> None:
+    def __init__(self, options: ModelOptions, encoder: Encoder, as_written: bool) -> None:
         from river import naive_bayes, preprocessing
 
         self.options, self._encoder = options, encoder
+        self._name = functools.lru_cache(1 << 16)(lambda entry: _name(encoder, entry, as_written))
         self._class_weights = np.ones(MAX_CLASSES)
         self._classifier = _build(str(options.river), options.params)
         self._takes_weights = "w" in inspect.signature(self._classifier.learn_one).parameters
         self._is_tree = hasattr(self._classifier, "nominal_attributes")
         is_bayes = type(self._classifier).__module__.startswith(naive_bayes.__name__)
-        scales = encoder.layout.scale and not is_bayes and not self._is_tree
+        scales = encoder.options.scale and not is_bayes and not self._is_tree
         self._scaler = preprocessing.StandardScaler() if scales else None
         # A Gaussian says nothing about a value that is always 1, so categories are counted.
         is_gaussian = isinstance(self._classifier, naive_bayes.GaussianNB)
@@ -46,10 +49,14 @@ class Challenger:
     def weigh_classes(self, weights: np.ndarray) -> None:
         self._class_weights = weights
 
-    def widen(self, columns: int) -> None:
+    def widen(self, columns: int, moves: SlotMoves) -> None:
+        pass
+
+    def effects(self, inputs: Inputs, rows: int) -> None:
         pass
 
     def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
+        examples = examples.sparse()
         for row, label in enumerate(examples.labels.tolist()):
             items = slice(examples.starts[row], examples.starts[row + 1])
             values = examples.values[items].clip(-LARGEST_INPUT, LARGEST_INPUT)
@@ -72,7 +79,7 @@ class Challenger:
         numbers: dict[str, Any] = {}
         others: dict[str, Any] = {}
         for entry, value in event.items():
-            name = entry_name(self._encoder, entry)
+            name = self._name(entry)
             if entry < self._encoder.layout.numbers:
                 numbers[name] = value
             elif not self._is_tree:
@@ -124,6 +131,40 @@ class Challenger:
             log.warning(
                 "%s starts afresh: its pickle does not load (%r)", self.options.river, error
             )
+
+
+class UnopenedChallenger:
+    """A saved challenger that the caller did not name. Its pickle is kept, and never loaded."""
+
+    learning_rate, rows_at_once = None, INPUT_ROWS
+
+    def __init__(self, options: ModelOptions, name: str) -> None:
+        self.options = options
+        self._state: dict[str, Any] = {}
+        log.info("%s sits out: its pickle is loaded only if --model names it", name)
+
+    def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
+        margins[: len(examples.labels)] = math.nan
+
+    def effects(self, inputs: Inputs, rows: int) -> None:
+        pass
+
+    def weigh_classes(self, weights: np.ndarray) -> None:
+        pass
+
+    def widen(self, columns: int, moves: SlotMoves) -> None:
+        pass
+
+    def freeze(self) -> dict[str, Any]:
+        return self._state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._state = state
+
+
+def _name(encoder: Encoder, entry: int, as_written: bool) -> str:
+    """A name that no other entry has and that never changes, as that of a shared entry may."""
+    return entry_name(encoder, entry, with_votes=False, with_number=not as_written)
 
 
 class _RiverUnpickler(pickle.Unpickler):

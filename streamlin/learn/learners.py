@@ -1,50 +1,117 @@
-"""The labels, the features and the models that learn from them: all that a prediction needs."""
+"""The order of the stages from a batch to margins, and the state that those stages learn.
+
+`prepare` reads the features, `examples` numbers them, and `test_then_train` expands them and runs
+the models. The pipeline joins late labels between the last two; the Python classes do not.
+"""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamlin.errors import UserError
+from streamlin.events.batch import Batch
 from streamlin.events.examples import Examples, Verdicts
 from streamlin.events.labels import Labels
-from streamlin.events.limits import MAX_CLASSES
-from streamlin.features.encoder import INPUT_ROWS, Encoder
-from streamlin.learn.challenger import Challenger
+from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
+from streamlin.features.encoder import Encoder
+from streamlin.features.reading import Reading
+from streamlin.learn.challenger import Challenger, UnopenedChallenger
 from streamlin.learn.linear.model import Linear
+from streamlin.learn.protocol import Model
 from streamlin.settings.pipeline import Settings
 
-FIRST_COLUMNS = 4
-CHALLENGER_ROWS = 32
-"""Challengers are slow, and readers wait for the part in hand."""
+COLUMNS_AT_ONCE = 4
 MARGINS_AT_ONCE = 1 << 17
+OVERCROSSED = ("too_large", f"an event may have {MAX_CROSSED:,} features to multiply")
+
+
+class Prepared(NamedTuple):
+    batch: Batch
+    reading: Reading
+
+    @property
+    def stated(self) -> np.ndarray:
+        """For each event: whether it has any value, even one that reads as missing."""
+        return self.reading.stated
 
 
 class Learners:
     def __init__(self, settings: Settings) -> None:
         self.multiclass = settings.events.multiclass
-        self.labels = Labels(settings.events)
-        self.encoder = Encoder(settings.features, self.multiclass)
-        self.columns = FIRST_COLUMNS if self.multiclass else 1
-        """The margins that a model writes for an event."""
-        self.models: dict[str, Linear | Challenger] = {}
-        for name in settings.run.model:
-            options = settings.model(name)
-            if options.river:
-                self.models[name] = Challenger(options, self.encoder)
-            else:
-                self.models[name] = Linear(options, self.encoder, self.columns)
+        self.labels = Labels(settings.events, settings.features.categorical)
+        self.encoder = Encoder(settings.features, settings.events)
+        self.columns = self._model_columns = COLUMNS_AT_ONCE if self.multiclass else 1
+        """The margins of an event. The models make room for a class only when they meet it."""
+        self.models = {name: self._new_model(settings, name) for name in settings.run.model}
         self._weighed_classes = -1
         self.follow_classes()
 
+    def _new_model(self, settings: Settings, name: str) -> Model:
+        options = settings.model(name)
+        if name in settings.unopened:
+            return UnopenedChallenger(options, name)
+        if options.river:
+            return Challenger(options, self.encoder, settings.events.as_written)
+        return Linear(options, self.encoder, self._model_columns)
+
+    def prepare(self, batch: Batch) -> Prepared:
+        """This needs no state, so a thread that reads ahead may call it."""
+        reading = self.encoder.reader.read(batch.cells, batch.block)
+        if len(rows := self.encoder.overcrossed(reading)):
+            return self.prepare(batch.without(dict.fromkeys(rows.tolist(), OVERCROSSED)))
+        return Prepared(batch, reading)
+
+    def examples(self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray) -> Examples:
+        """The rows flagged in `adds` may bring new features."""
+        stated = prepared.batch.weights
+        weights = np.where(np.isnan(stated), 1.0, np.minimum(stated, LARGEST_WEIGHT))
+        return self.encoder.examples(prepared.reading, labels, weights, adds)
+
+    def test_then_train(
+        self, examples: Examples, served_only: bool = False
+    ) -> Iterator[tuple[slice, Examples, Verdicts]]:
+        """Work through the examples, and yield each part's place, the part and its margins."""
+        models = dict(list(self.models.items())[: 1 if served_only else None])
+        rows = min(MARGINS_AT_ONCE // self.columns, *(m.rows_at_once for m in models.values()))
+        start, total = 0, len(examples.labels)
+        while start < total:
+            end = self._fitting(examples.labels, start, min(start + rows, total))
+            part, done = examples.part(start, end), 0
+            margins = {name: np.empty((end - start, self.columns)) for name in models}
+            for some, inputs in self.encoder.inputs(part):
+                for name, model in models.items():
+                    model.test_then_train(some, inputs, margins[name][done:])
+                done += len(some.labels)
+            yield slice(start, end), part, margins
+            start = end
+
+    def _fitting(self, labels: np.ndarray, start: int, end: int) -> int:
+        """Where a part must end, so that the models widen at the same event in any batch."""
+        if self._model_columns == self.columns:
+            return end
+        self.make_room(int(labels[start]))
+        beyond = np.flatnonzero(labels[start:end] >= self._model_columns)
+        return start + int(beyond[0]) if len(beyond) else end
+
+    def make_room(self, label: int) -> bool:
+        """Return whether the models had to widen for this class."""
+        if not self.multiclass or label < self._model_columns:
+            return False
+        self._model_columns = _columns_for(label + 1)
+        moves = self.encoder.fit_classes(self._model_columns)
+        for model in self.models.values():
+            model.widen(self._model_columns, moves)
+        return True
+
     def follow_classes(self) -> bool:
-        """Make room for the classes that the labels now know. Return whether `columns` grew."""
+        """Take in the classes that the labels now know. Return whether `columns` grew."""
         classes, before = len(self.labels.classes), self.columns
         if classes == self._weighed_classes:
             return False
-        if self.multiclass and classes > self.columns:
-            self._widen(FIRST_COLUMNS * math.ceil(classes / FIRST_COLUMNS))
+        if self.multiclass:
+            self.columns = max(self.columns, _columns_for(classes))
         for model in self.models.values():
             weights = np.ones(MAX_CLASSES)
             for label, weight in model.options.class_weight.items():
@@ -58,40 +125,24 @@ class Learners:
         self._weighed_classes = classes
         return self.columns > before
 
-    def _widen(self, columns: int) -> None:
-        self.columns = columns
-        for model in self.models.values():
-            model.widen(columns)
-
-    def test_then_train(
-        self, examples: Examples, served_only: bool = False
-    ) -> Iterator[tuple[slice, Examples, Verdicts]]:
-        """Work through the examples, and yield each part's place, the part and its margins."""
-        models = dict(list(self.models.items())[: 1 if served_only else None])
-        is_slow = any(isinstance(model, Challenger) for model in models.values())
-        rows = CHALLENGER_ROWS if is_slow else min(INPUT_ROWS, MARGINS_AT_ONCE // self.columns)
-        start = 0
-        for part, inputs in self.encoder.inputs(examples, rows):
-            margins = {name: np.empty((len(part.labels), self.columns)) for name in models}
-            for name, model in models.items():
-                model.test_then_train(part, inputs, margins[name])
-            yield slice(start, start + len(part.labels)), part, margins
-            start += len(part.labels)
-
     def freeze(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {
             "labels": self.labels.freeze(),
             "features": self.encoder.freeze(),
-            "columns": self.columns,
+            "columns": self._model_columns,
             "models": {name: self.models[name].freeze() for name in names},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """A model that the state does not hold stays as new."""
         self.labels.restore(state["labels"])
-        if state["columns"] > self.columns:
-            self._widen(state["columns"])
+        self.make_room(state["columns"] - 1)
         self.encoder.restore(state["features"])
-        for name, model in self.models.items():
-            model.restore(state["models"][name])
+        for name in self.models.keys() & state["models"].keys():
+            self.models[name].restore(state["models"][name])
         self._weighed_classes = -1
         self.follow_classes()
+
+
+def _columns_for(classes: int) -> int:
+    return COLUMNS_AT_ONCE * math.ceil(classes / COLUMNS_AT_ONCE)

@@ -57,7 +57,7 @@ def string_array(offsets: np.ndarray, text: np.ndarray) -> pa.StringArray:
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
-def join_text(strings: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def join_text(strings: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
     """Python strings as offsets and bytes."""
     parts = [string.encode(errors="replace") for string in strings]
     offsets = np.cumsum([0, *map(len, parts)], dtype=np.int32)
@@ -66,7 +66,7 @@ def join_text(strings: list[str]) -> tuple[np.ndarray, np.ndarray]:
 
 def strings_of(values: Iterable[str]) -> pa.StringArray:
     """Python strings as a column. An empty one is null."""
-    return string_array(*join_text(list(values)))
+    return string_array(*join_text(values))
 
 
 def _bitmap(valid: np.ndarray | None) -> pa.Buffer | None:

@@ -13,6 +13,7 @@ import numba.extending
 from llvmlite import ir
 from numba.core import cgutils, event
 
+from streamlin import native
 from streamlin.native.cache import KernelCache
 
 _compile: Any = functools.partial(numba.njit, _nrt=False, error_model="numpy")
@@ -33,6 +34,12 @@ def routine(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function into each kernel that calls it: for inner loops."""
     return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """Like `inline`, and a loop may add up in any fixed order, which lets it use vectors."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return _compile(function, fastmath={"reassoc"}, **options)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:
@@ -76,12 +83,14 @@ class _Notice(event.Listener):
     said = False
 
     def on_start(self, event: Any) -> None:
-        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("streamlin."):
+        function = event.data["dispatcher"].py_func
+        native.compiling.append(function.__name__)
+        if not self.said and function.__module__.startswith("streamlin."):
             self.said = True
             logging.getLogger(__name__).info("compiling kernels for this machine (first run only)")
 
     def on_end(self, event: Any) -> None:
-        pass
+        native.compiling.pop()
 
 
 event.register("numba:compile", _Notice())

@@ -7,7 +7,7 @@ same arithmetic. So one source compiles into the racing learner and the textbook
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -19,30 +19,41 @@ from numba.extending import lower_builtin, models, register_model
 from streamlin.native.compile import intrinsic
 
 LANES = 4
-VECTOR = ir.VectorType(ir.FloatType(), LANES)
-BITS = ir.VectorType(cgutils.int32_t, LANES)
 
 
 class LanesType(types.Type):
-    pass
+    """`size` is LANES or, for the lanes of several weights side by side, a multiple of it."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(f"Lanes{size}")
 
 
-lanes_type = LanesType("Lanes")
+lanes_type = LanesType(LANES)
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, VECTOR)
+        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.size))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    """Lanes as they are, and a number in every lane."""
-    if kind == lanes_type:
-        return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(VECTOR(None), number, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, BITS(None))
+def shuffled(builder: Any, first: Any, second: Any, places: Iterable[int]) -> Any:
+    """The items at these places of two vectors that lie end to end."""
+    chosen = list(places)
+    return builder.shuffle_vector(
+        first, second, ir.VectorType(cgutils.int32_t, len(chosen))(chosen)
+    )
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, size: int) -> Any:
+    """A number in every lane, or narrower lanes over and over."""
+    if not isinstance(kind, LanesType):
+        number = context.cast(builder, value, kind, types.float32)
+        value = builder.insert_element(
+            ir.VectorType(number.type, 1)(None), number, cgutils.int32_t(0)
+        )
+    return shuffled(builder, value, value, (place % value.type.count for place in range(size)))
 
 
 def _define(function: Any, arity: int, emit: Callable[..., Any]) -> None:
@@ -51,11 +62,12 @@ def _define(function: Any, arity: int, emit: Callable[..., Any]) -> None:
     @infer_global(function)
     class Typing(AbstractTemplate):
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return lanes_type(*arguments) if lanes_type in arguments else None
+            sizes = [kind.size for kind in arguments if isinstance(kind, LanesType)]
+            return LanesType(max(sizes))(*arguments) if sizes else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        typed = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_spread(context, builder, *argument) for argument in typed))
+        typed, size = zip(arguments, signature.args, strict=True), signature.return_type.size
+        return emit(builder, *(_spread(context, builder, *argument, size) for argument in typed))
 
     lower_builtin(function, *[LanesType] * arity)(generate)
     for number in (types.Number, types.Boolean) if arity == 2 else ():
@@ -64,16 +76,27 @@ def _define(function: Any, arity: int, emit: Callable[..., Any]) -> None:
 
 
 def _llvm(name: str) -> Callable[..., Any]:
-    shape, full_name = ir.FunctionType(VECTOR, [VECTOR]), f"llvm.{name}.v{LANES}f32"
-    return lambda builder, value: builder.call(
-        cgutils.get_or_insert_function(builder.module, shape, full_name), [value]
-    )
+    def emit(builder: Any, value: Any) -> Any:
+        shape, full_name = (
+            ir.FunctionType(value.type, [value.type]),
+            f"llvm.{name}.v{value.type.count}f32",
+        )
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, full_name), [value]
+        )
+
+    return emit
+
+
+def _types_of(value: Any) -> tuple[Any, Any]:
+    """The type of a vector of floats, and of its bits."""
+    return value.type, ir.VectorType(cgutils.int32_t, value.type.count)
 
 
 def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
-    result = VECTOR(coefficients[-1])
+    result = value.type(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
-        result = builder.fadd(builder.fmul(result, value), VECTOR(coefficient))
+        result = builder.fadd(builder.fmul(result, value), value.type(coefficient))
     return result
 
 
@@ -82,28 +105,30 @@ def _exponential(builder: Any, value: Any) -> Any:
 
     The C library would take one lane at a time, and round differently from system to system.
     """
-    power = builder.fmul(value, VECTOR(1 / math.log(2)))
-    whole = builder.fptosi(builder.fsub(power, VECTOR(0.5)), BITS)
-    rest = builder.fsub(power, builder.sitofp(whole, VECTOR))
+    floats, integers = _types_of(value)
+    power = builder.fmul(value, floats(1 / math.log(2)))
+    whole = builder.fptosi(builder.fsub(power, floats(0.5)), integers)
+    rest = builder.fsub(power, builder.sitofp(whole, floats))
     series = _polynomial(builder, rest, [math.log(2) ** n / math.factorial(n) for n in range(6)])
-    bits = builder.add(builder.bitcast(series, BITS), builder.shl(whole, BITS(23)))
-    return builder.bitcast(bits, VECTOR)
+    bits = builder.add(builder.bitcast(series, integers), builder.shl(whole, integers(23)))
+    return builder.bitcast(bits, floats)
 
 
 def _logarithm(builder: Any, value: Any) -> Any:
     """For 1 and above, within 2e-5: the exponent bits, plus a series in (m - 1) / (m + 1)."""
-    bits = builder.bitcast(value, BITS)
-    exponent = builder.sub(builder.lshr(bits, BITS(23)), BITS(127))
-    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, BITS(23))), VECTOR)
-    ratio = builder.fdiv(builder.fsub(mantissa, VECTOR(1.0)), builder.fadd(mantissa, VECTOR(1.0)))
+    floats, integers = _types_of(value)
+    bits = builder.bitcast(value, integers)
+    exponent = builder.sub(builder.lshr(bits, integers(23)), integers(127))
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, integers(23))), floats)
+    ratio = builder.fdiv(builder.fsub(mantissa, floats(1.0)), builder.fadd(mantissa, floats(1.0)))
     series = _polynomial(builder, builder.fmul(ratio, ratio), [2.0, 2 / 3, 2 / 5, 2 / 7])
-    whole = builder.fmul(builder.sitofp(exponent, VECTOR), VECTOR(math.log(2)))
+    whole = builder.fmul(builder.sitofp(exponent, floats), floats(math.log(2)))
     return builder.fadd(whole, builder.fmul(series, ratio))
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
     """1 in the lanes where it holds, and 0 in the others."""
-    return lambda builder, *pair: builder.uitofp(builder.fcmp_ordered(sign, *pair), VECTOR)
+    return lambda builder, *pair: builder.uitofp(builder.fcmp_ordered(sign, *pair), pair[0].type)
 
 
 def _choice(sign: str) -> Callable[..., Any]:
@@ -158,7 +183,7 @@ def like(typing_context: Any, array: Any, number: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if signature.return_type == lanes_type:
-            return _spread(context, builder, arguments[1], types.float64)
+            return _spread(context, builder, arguments[1], types.float64, LANES)
         return arguments[1]
 
     return _item_type(array)(array, types.float64), generate
@@ -173,13 +198,17 @@ def has_lanes(typing_context: Any, array: Any) -> Any:
 
 @intrinsic
 def inverse_root(typing_context: Any, value: Any) -> Any:
-    """1 / sqrt(value) within 4%, from the exponent bits. A step size needs no more."""
+    """1 / sqrt(value) within 4%, from the exponent bits: a step size needs no more.
+
+    For a plain number it is 1, since only lanes have the adaptive step sizes that this is for.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if value != lanes_type:
-            return context.compile_internal(builder, lambda x: x**-0.5, signature, arguments)
-        halved = builder.lshr(builder.bitcast(arguments[0], BITS), BITS(1))
-        return builder.bitcast(builder.sub(BITS(0x5F37642F), halved), VECTOR)
+        if not isinstance(value, LanesType):
+            return context.get_constant(value, 1)
+        floats, integers = _types_of(arguments[0])
+        halved = builder.lshr(builder.bitcast(arguments[0], integers), integers(1))
+        return builder.bitcast(builder.sub(integers(0x5F37642F), halved), floats)
 
     return value(value), generate
 

@@ -13,6 +13,7 @@ FNV_PRIME = np.uint64(0x100000001B3)
 LOWER = np.array([ord(chr(code).lower()[0]) for code in range(0x800)], np.uint16)
 """Lower case for characters of one or two bytes: Latin, Greek, Cyrillic and Armenian."""
 EACH_BYTE = 0x0101010101010101
+HIGH_BITS = np.uint64(EACH_BYTE << 7)
 
 
 def _word_address(context: Any, builder: Any, array: Any, arguments: Any) -> Any:
@@ -65,11 +66,44 @@ def extend(key: np.uint64, code: int) -> np.uint64:
 
 
 @inline
-def hash_bytes(key: np.uint64, text: np.ndarray, start: int, end: int) -> np.uint64:
+def _between(word: np.uint64, low: int, high: int) -> np.uint64:
+    """1 in each byte that is an ASCII code from `low` to `high`, and 0 in the others."""
+    seven = word & ~HIGH_BITS
+    at_least = seven + np.uint64((128 - low) * EACH_BYTE)
+    above = seven + np.uint64((127 - high) * EACH_BYTE)
+    return (at_least & ~above & ~word & HIGH_BITS) >> np.uint64(7)
+
+
+@inline
+def hash_folded(
+    key: np.uint64, text: np.ndarray, span: tuple[int, int], spaces: bool, case: bool
+) -> np.uint64:
+    """With `spaces`, a tab or line break counts as a space. With `case`, A to Z as a to z."""
+    start, end = span
     while start < end:
-        key = (key ^ word_at(text, start, end)) * np.uint64(0x9E3779B97F4A7C15)
+        word = word_at(text, start, end)
+        if case:
+            word |= _between(word, 65, 90) << np.uint64(5)
+        if spaces:
+            controls = _between(word, 0, 31)
+            word = word & ~(controls * np.uint64(255)) | controls << np.uint64(5)
+        key = (key ^ word) * np.uint64(0x9E3779B97F4A7C15)
         key, start = key ^ key >> np.uint64(29), start + 8
     return mix(key)
+
+
+@inline
+def hash_bytes(key: np.uint64, text: np.ndarray, start: int, end: int) -> np.uint64:
+    return hash_folded(key, text, (as_int(start), as_int(end)), False, False)
+
+
+@inline
+def is_ascii(text: np.ndarray, start: int, end: int) -> bool:
+    found = np.uint64(0)
+    while start < end:
+        padding = np.uint64(8 * max(start + 8 - end, 0))
+        found, start = found | word_at(text, start, end) << padding, start + 8
+    return found & HIGH_BITS == 0
 
 
 @inline
@@ -79,7 +113,7 @@ def has_space(text: np.ndarray, start: int, end: int) -> bool:
         word = word_at(text, start, end)
         # Only a byte below 33 gains its high bit from the subtraction.
         found, start = found | (word - np.uint64(33 * EACH_BYTE)) & ~word, start + 8
-    return found & np.uint64(EACH_BYTE) << np.uint64(7) != 0
+    return found & HIGH_BITS != 0
 
 
 @inline

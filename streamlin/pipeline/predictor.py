@@ -1,33 +1,40 @@
 """The half of the pipeline that only reads the models. Any thread may use it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
+import msgspec
 import numpy as np
 
 from streamlin.events.batch import Batch
 from streamlin.events.decode.decoder import Decoder
 from streamlin.events.examples import UNLABELLED, Examples
-from streamlin.events.limits import LARGEST_WEIGHT, MAX_CROSSED
-from streamlin.features.encoder import Source
 from streamlin.features.naming import named_slots, slot_name
-from streamlin.learn.explain import Effects, contributions, largest_weights
-from streamlin.learn.learners import Learners
-from streamlin.learn.linear.model import Linear
+from streamlin.features.probes import usual_values
+from streamlin.learn.explain import (
+    Effect,
+    contributions,
+    largest_swings,
+    largest_weights,
+    responses,
+)
+from streamlin.learn.learners import Learners, Prepared
+from streamlin.learn.protocol import Model
 from streamlin.pipeline.turns import Turns
 from streamlin.scoring.snapshot import Weight
 from streamlin.settings.pipeline import Settings
 
-SLOTS_AT_ONCE = 1 << 15
+WEIGHTS_AT_ONCE = 1 << 16
 
 
-class Prepared(NamedTuple):
-    batch: Batch
-    source: Source
+class Curve(msgspec.Struct, frozen=True):
+    """What a number adds to a margin, at some of its values."""
 
-    @property
-    def stated(self) -> np.ndarray:
-        """For each event: whether it has any value, even one that reads as missing."""
-        return self.source[2].stated
+    feature: str
+    label: str | None
+    """The class, in a multiclass task."""
+    values: list[float]
+    """In the field's own units."""
+    effects: list[float]
 
 
 class Predictor:
@@ -38,22 +45,16 @@ class Predictor:
         self._options = {name: model.options for name, model in learners.models.items()}
         self._turns = Turns()
 
+    @property
+    def _served(self) -> Model:
+        return next(iter(self._learners.models.values()))
+
     def prepare(self, batch: Batch | Prepared) -> Prepared:
         """The work that needs no state, for a thread that reads ahead."""
-        if isinstance(batch, Prepared):
-            return batch
-        encoder = self._learners.encoder
-        source = encoder.tokenise(batch.cells)
-        if len(rows := encoder.overcrossed(source)):
-            fault = ("too_large", f"an event may have {MAX_CROSSED:,} features to multiply")
-            return self.prepare(batch.without(dict.fromkeys(rows.tolist(), fault)))
-        return Prepared(batch, source)
+        return batch if isinstance(batch, Prepared) else self._learners.prepare(batch)
 
     def _examples(self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray) -> Examples:
-        """The rows flagged in `adds` may bring new features."""
-        stated = prepared.batch.weights
-        weights = np.where(np.isnan(stated), 1.0, np.minimum(stated, LARGEST_WEIGHT))
-        return self._learners.encoder.examples(prepared.source, labels, weights, adds)
+        return self._learners.examples(prepared, labels, adds)
 
     def _unlabelled(self, prepared: Prepared) -> Examples:
         rows = len(prepared.batch)
@@ -63,35 +64,53 @@ class Predictor:
         return list(self._learners.labels.classes) if self._learners.multiclass else None
 
     def strongest(self, count: int) -> list[Weight]:
-        """The largest weights of the served model. Learning goes on between blocks of them."""
-        model, encoder = next(iter(self._learners.models.values())), self._learners.encoder
-        if not isinstance(model, Linear):
-            return []
+        """The largest weights of the served model."""
         with self._turns:
-            slots = named_slots(encoder)
-        effects: Effects = []
-        for start in range(0, len(slots), SLOTS_AT_ONCE):
-            with self._turns:
-                effects += largest_weights(model, encoder, slots[start:][:SLOTS_AT_ONCE], count)
-        return self._named(sorted(effects, key=lambda effect: -abs(effect[2]))[:count])
+            return self._named(self._ranked(largest_weights, count))
 
-    def explain(self, batch: Batch, count: int) -> list[list[Weight]]:
+    def biases(self) -> list[Weight]:
+        """The served model's margins for an event with no features."""
+        with self._turns:
+            (amounts,) = responses(self._served, self._learners.encoder, np.zeros(1, int)).tolist()
+            return self._named([Effect(0, column, amount) for column, amount in enumerate(amounts)])
+
+    def learned_curves(self, count: int) -> list[Curve]:
+        """The curves of the numbers that move the served model most."""
+        encoder, curves = self._learners.encoder, []
+        with self._turns:
+            effects = self._ranked(largest_swings, count)
+            for (slot, column, _), name in zip(effects, self._named(effects), strict=True):
+                values, deviations = usual_values(encoder, slot)
+                found = responses(self._served, encoder, np.full(len(values), slot), deviations)
+                curves.append(
+                    Curve(name.feature, name.label, values.tolist(), found[:, column].tolist())
+                )
+        return curves
+
+    def _ranked(self, largest: Callable[..., list[Effect]], count: int) -> list[Effect]:
+        """Learning goes on between blocks of features, and may change where their slots lie."""
+        encoder, step = self._learners.encoder, WEIGHTS_AT_ONCE // self._learners.columns
+        layout, slots, effects = encoder.layout, named_slots(encoder), []
+        for start in range(0, len(slots), step):
+            effects += largest(self._served, encoder, slots[start : start + step], count)
+            self._turns.let_others_in()
+            if encoder.layout != layout:
+                return self._ranked(largest, count)
+        return sorted(effects, key=lambda effect: -abs(effect.amount))[:count]
+
+    def explain(self, batch: Batch | Prepared, count: int) -> list[list[Weight]]:
         """For each event, the features that moved the served model's deciding margin most."""
-        model, encoder = next(iter(self._learners.models.values())), self._learners.encoder
-        prepared, found = self.prepare(batch), []
-        if not isinstance(model, Linear):
-            return [[] for _ in prepared.stated]
+        prepared, encoder, found = self.prepare(batch), self._learners.encoder, []
         with self._turns:
-            for part, inputs in encoder.inputs(self._unlabelled(prepared), len(batch)):
+            for part, inputs in encoder.inputs(self._unlabelled(prepared)):
                 margins = np.empty((len(part.labels), self._learners.columns))
-                model.test_then_train(part, inputs, margins)
-                for row, column in enumerate(margins.argmax(axis=1).tolist()):
-                    found.append(contributions(model, encoder, (inputs, row), column, count))
-        return [self._named(effects) for effects in found]
+                self._served.test_then_train(part, inputs, margins)
+                found += contributions(self._served, encoder, inputs, margins.argmax(axis=1), count)
+            return [self._named(effects) for effects in found]
 
-    def _named(self, effects: Effects) -> list[Weight]:
+    def _named(self, effects: list[Effect]) -> list[Weight]:
         encoder, classes = self._learners.encoder, self._classes()
         return [
-            Weight(slot_name(encoder, slot), effect, classes[column] if classes else None)
-            for slot, column, effect in effects
+            Weight(slot_name(encoder, slot), amount, classes[column] if classes else None)
+            for slot, column, amount in effects
         ]

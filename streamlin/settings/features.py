@@ -17,7 +17,10 @@ class FeatureOptions(Options, frozen=True, kw_only=True):
 
     ignore: Annotated[Names, option("Drop this field.")] = ()
     categorical: Annotated[Names, option("Never read this field as a number.")] = ()
-    text: Annotated[Names, option("Add word pairs for this field.")] = ()
+    text: Annotated[Names, option("Add pairs and pieces of words for this field.")] = ()
+    keep_case: Annotated[bool, option("Categories that differ in letter case are different.")] = (
+        False
+    )
     cross: Annotated[Names, option("Add the products of two fields, given as A:B.")] = ()
     basis: Annotated[Basis, option("What the models see of each number.")] = "spline"
     scale: Annotated[bool, option("Scale numbers by their running mean and deviation.")] = True

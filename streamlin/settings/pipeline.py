@@ -15,7 +15,7 @@ from streamlin.settings.scoring import ScoringOptions
 GROUPS = (EventOptions, FeatureOptions, LearnerOptions, RunOptions, ScoringOptions, JoinOptions)
 
 ADJUSTABLE = frozenset(
-    {"label", "id", "weight", "time", "event_path", "threshold", "activation"}
+    {"label", "id", "weight", "time", "event_path", "as_written", "threshold", "activation"}
     | {*ScoringOptions.__struct_fields__, *JoinOptions.__struct_fields__}
 )
 """Settings that may differ from a checkpoint's, because no weight's meaning depends on them."""
@@ -30,6 +30,8 @@ class Settings(msgspec.Struct, frozen=True):
     run: RunOptions
     scoring: ScoringOptions
     join: JoinOptions
+    unopened: tuple[str, ...] = ()
+    """Saved challengers that the caller did not name, whose pickles are therefore not loaded."""
 
     @classmethod
     def of(cls, given: Given) -> "Settings":
@@ -43,7 +45,9 @@ class Settings(msgspec.Struct, frozen=True):
 
     def flat(self) -> dict[str, Any]:
         """Every setting by name, as plain JSON types. `Settings.of` reads it back."""
-        groups = msgspec.json.decode(msgspec.json.encode(self)).values()
+        groups = msgspec.json.decode(
+            msgspec.json.encode(msgspec.structs.astuple(self)[: len(GROUPS)])
+        )
         return {name: value for group in groups for name, value in group.items()}
 
     def model(self, name: str) -> ModelOptions:
@@ -71,7 +75,9 @@ class Settings(msgspec.Struct, frozen=True):
         ]
         if conflicts:
             raise UserError("; ".join(conflicts) + ": drop the setting or use another --state")
-        return settings
+        unnamed = () if "model" in given else settings.run.model
+        unopened = tuple(name for name in unnamed if settings.model(name).river)
+        return msgspec.structs.replace(settings, unopened=unopened)
 
 
 def _meaning(name: str, settings: dict[str, Any]) -> Any:

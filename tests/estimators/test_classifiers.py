@@ -87,7 +87,7 @@ def test_matrices_give_the_same_scores_as_dicts(given):
 def test_odd_and_large_events_give_the_same_scores_one_by_one():
     generator = random.Random(0)
     xs = [odd_event(generator) for _ in range(500)]
-    xs += [{"text": "word " * single.TEXT_BYTES}, {"v": list(range(2 * single.CELLS))}, {}]
+    xs += [{"text": "word " * single.TEXT_BYTES}, {"v": list(range(2 * single.VALUES))}, {}]
     xs += [{f"{n}-{m}": 1 for m in range(500)} for n in range(single.NAMES // 400)]
     ys = [generator.randrange(2) for _ in xs]
     expected = LogisticRegression().test_then_train(xs, ys)

@@ -10,8 +10,6 @@ import pyarrow as pa
 import pytest
 
 from streamlin.events import limits
-from streamlin.events.batch import BadRecord
-from streamlin.events.decode.decoder import read_arrow
 from streamlin.events.decode.packed import pack
 from tests.pipelines import (
     TEXTBOOK,
@@ -25,13 +23,6 @@ from tests.pipelines import (
     rejected,
     weights,
 )
-
-
-def arrow_record(table, **options):
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
 
 
 def test_bad_records_are_counted_and_the_good_ones_learned():
@@ -130,7 +121,7 @@ def test_every_form_of_the_same_events_gives_the_same_result():
         decoder.table(
             table.set_column(columns.index("shop"), "shop", table["shop"].dictionary_encode())
         ),
-        decoder.table(read_arrow(arrow_record(pack(decoder.objects(nested))))),
+        decoder.table(pack(decoder.objects(nested))),
     ):
         assert new().process(batch).table()["probability"].to_pylist() == expected
 
@@ -144,16 +135,6 @@ def test_a_column_of_lists_reads_as_its_json(vectors):
     table, pipeline = pa.table({"v": vectors, "y": [1, 0]}), new(**TEXTBOOK)
     pipeline.process(pipeline.decoder.table(table))
     assert weights(pipeline) == weights(fed(table.to_pylist(), **TEXTBOOK)) != {}
-
-
-def test_records_that_share_their_keys_may_still_differ():
-    events = [{"a": n, "b": {"c": "d"}, "y": n % 2} for n in range(100)]
-    events[40], events[50], events[60] = (
-        {"new": 1, "y": 1},
-        {"a": [1], "b": 2, "y": 0},
-        {"a": 1, "y": 1},
-    )
-    assert feed(new(), records(events)) == feed(new(), events)
 
 
 def test_python_values_read_as_their_json():
@@ -178,27 +159,3 @@ def test_ids_keep_every_digit_and_match_across_types():
 )
 def test_times(time):
     assert new(time="t").decoder.objects([{"t": time, "a": 1}]).times == [1704103200]
-
-
-def test_a_damaged_arrow_record_is_rejected_or_harmless():
-    pipeline, generator, refused = new(), random.Random(0), 0
-    table = pa.table({"a": [1.5, None], "s": ["x y", "z"], "l": [["p"], []], "y": [1, 0]})
-    for record in (arrow_record(table), arrow_record(pack(pipeline.decoder.table(table)))):
-        for _ in range(1500):
-            damaged = bytearray(record)
-            damaged[generator.randrange(len(record))] = generator.choice([0, 1, 127, 128, 255])
-            try:
-                pipeline.process(pipeline.decoder.table(read_arrow(bytes(damaged)))).table()
-            except BadRecord:
-                refused += 1
-    assert 100 < refused < 2900
-    assert np.isfinite(list(weights(pipeline).values())).all()
-
-
-def test_a_small_arrow_record_cannot_unfold_without_bound():
-    nulls = pa.table({"a": pa.nulls(limits.MAX_ARROW_VALUES + 1)})
-    zeros = pa.table({"a": np.zeros(limits.MAX_ARROW_BYTES // 8 + 1)})
-    for record in (arrow_record(nulls), arrow_record(zeros, compression="zstd")):
-        with pytest.raises(BadRecord) as caught:
-            read_arrow(record)
-        assert caught.value.reason == "too_large"

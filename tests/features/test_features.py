@@ -29,14 +29,14 @@ def window_loss(events, **given):
 
 
 def test_text_gives_its_words_symbols_and_runs_of_digits():
-    words = {"n:win", "n:€", "n:500", "n:(3 digits)", "n:!", "n:größe"}
+    words = {"n:win", "n:€", "n:500", "n:(3 digits)", "n:!", "n:grösse"}
     assert names({"n": "WIN €500 win! GRÖßE"}) == {"n=WIN €500 win! GRÖßE", *words}
 
 
 def test_options_name_fields_and_all_that_is_nested_in_them():
     event = {"Zip": 7, "user": {"a": 1, "b": 2}, "users": 1, "n": "call me now"}
     found = names(event, categorical=["zip"], ignore=["USER"], text=["n"])
-    words = {"n:call", "n:me", "n:now", "n:call me", "n:me now"}
+    words = {"n:call", "n:me", "n:now", "n:call me", "n:me now", "n:*call*"}
     assert found == {"Zip=7", "users", "n=call me now", *words}
 
 

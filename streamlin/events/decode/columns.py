@@ -1,147 +1,169 @@
-"""Arrow columns to cells."""
+"""Arrow columns to a block of numbers, and to cells."""
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamlin.events.batch import INSIDE_X, Cells
-from streamlin.events.limits import MAX_FIELDS
+from streamlin.events.cells import INSIDE_X, Block, Cells
+from streamlin.events.decode.schemas import per_schema
+from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
 from streamlin.events.values import EXACT_INTEGERS
-from streamlin.native.arrow import (
-    blank_nulls,
-    is_valid,
-    join_text,
-    single_array,
-    text_of,
-    values_of,
-)
-from streamlin.native.compile import kernel
-from streamlin.native.text import append_text
+from streamlin.native.arrow import blank_nulls, join_text, single_array, text_of, values_of
 
-FLOAT, STRING = pa.float64(), pa.string()
 RESERVED_PREFIX = "streamlin."
 """Columns with this prefix describe a row's origin, and are never features."""
 GAP = 16
-"""Items between columns. Columns a power of two apart would evict each other from the cache."""
+"""Null values after each column. Columns a power of two apart would evict each other from the
+cache, and a dictionary column needs a value for its nulls."""
 
-Leaf: TypeAlias = np.ndarray | pa.StringArray
-"""A column of numbers, where NaN is absent, or of text."""
+TextColumns = Sequence[tuple[str, pa.Array]]
+"""Named columns of strings, plain or with a dictionary."""
 
 
 class NotColumnar(Exception):
-    """The table holds values that differ in shape from row to row, or that only Python reads."""
+    """The table holds values that differ in shape from row to row."""
 
 
-def table_cells(table: pa.Table, label: str) -> Cells:
-    columns = [
-        leaf
-        for name, column in zip(table.column_names, table.columns, strict=True)
-        for leaf in _leaves(name, single_array(column), label, top=True)
-    ]
-    rows, width = table.num_rows, len(columns)
-    is_text = np.array([isinstance(column, pa.Array) for _, column in columns], bool)
-    strings = [column for _, column in columns if isinstance(column, pa.Array)]
-    gap = pa.nulls(GAP, STRING)
-    offsets, text = text_of(pa.concat_arrays([gap, *(part for c in strings for part in (c, gap))]))
-    numbers = np.empty((width - len(strings), rows + GAP))
-    for index, column in enumerate(c for _, c in columns if isinstance(c, np.ndarray)):
-        numbers[index, :rows] = column
-    cells = Cells.empty(rows, rows * width, len(text), 0, 0)
-    name_offsets, name_text = join_text([name for name, _ in columns])
-    cells = cells._replace(name_offsets=name_offsets, name_text=name_text)
-    _transpose(is_text, numbers, offsets, text, cells)
-    return cells
+class _TablePlan(NamedTuple):
+    """Where a schema's values lie once its structs are flattened."""
+
+    depth: int
+    names: list[str]
+    numbers: list[int]
+    number_names: tuple[str, ...]
+    long_integers: list[int]
+    """Places among the `numbers`."""
+    others: list[int]
+    x: int
+    """The struct named x among the table's own columns, or -1."""
 
 
-def _leaves(
-    name: str, column: pa.Array, label: str, top: bool = False
-) -> Iterator[tuple[str, Leaf]]:
-    kind = column.type
-    prefix = chr(INSIDE_X) if top and name in ("x", "X") else name + "."
-    if isinstance(kind, pa.DictionaryType):
-        yield from _leaves(name, column.dictionary_decode(), label, top)
-    elif not kind.num_fields:
-        yield name, _scalars(column)
-    elif isinstance(kind, pa.StructType):
-        for field, child in zip(kind, column.flatten(), strict=True):
-            yield from _leaves(prefix + field.name, child, label)
-    elif name.lower() == label.lower():
+def _leaves(fields: Sequence[pa.Field], prefix: str = "") -> Iterator[tuple[str, pa.DataType, int]]:
+    for field in fields:
+        name, kind = prefix + field.name, field.type
+        if pa.types.is_struct(kind):
+            for leaf_name, leaf_kind, depth in _leaves(list(kind), _prefix(name)):
+                yield leaf_name, leaf_kind, depth + 1
+        else:
+            yield name, kind, 0
+
+
+def _prefix(name: str) -> str:
+    return chr(INSIDE_X) if name in ("x", "X") else name + "."
+
+
+@per_schema
+def _plan(schema: pa.Schema) -> _TablePlan:
+    leaves = list(_leaves(list(schema)))
+    names, kinds = [name for name, _, _ in leaves], [kind for _, kind, _ in leaves]
+    is_number = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds]
+    numbers = [index for index, flag in enumerate(is_number) if flag]
+    x = (i for i, f in enumerate(schema) if f.name in ("x", "X") and pa.types.is_struct(f.type))
+    return _TablePlan(
+        depth=max((depth for _, _, depth in leaves), default=0),
+        names=names,
+        numbers=numbers,
+        number_names=tuple(names[index] for index in numbers),
+        long_integers=[
+            place for place, i in enumerate(numbers) if kinds[i] in (pa.int64(), pa.uint64())
+        ],
+        others=[index for index, flag in enumerate(is_number) if not flag],
+        x=next(x, -1),
+    )
+
+
+def has_null_x(table: pa.Table) -> bool:
+    """In a row where `x` is null, the fields beside it are features."""
+    x = _plan(table.schema).x
+    return x >= 0 and table.column(x).null_count > 0
+
+
+def table_columns(table: pa.Table, label: str) -> tuple[Block, TextColumns]:
+    """The table has plain types only. Its numbers cost no Python work for each column."""
+    plan, rows = _plan(table.schema), table.num_rows
+    for _ in range(plan.depth):
+        table = table.flatten()
+    blocks, texts = [], []
+    if plan.numbers:
+        block = Block(plan.number_names, _matrix(table.select(plan.numbers)))
+        # As text, a long id keeps every digit.
+        sizes = np.fmax.reduce(np.abs(block.values[:, plan.long_integers]), axis=0)
+        if long := np.compress(sizes >= EXACT_INTEGERS, plan.long_integers).tolist():
+            for index in (plan.numbers[place] for place in long):
+                texts.append((plan.names[index], single_array(table.column(index)).cast("string")))
+            block = block.columns(sorted({*range(len(plan.numbers))} - {*long}))
+        blocks.append(block)
+    for index in plan.others:
+        name, column = plan.names[index], single_array(table.column(index))
+        if column.type == pa.bool_():
+            blocks.append(Block((name,), _floats(column)[:, None]))
+        elif column.type == pa.string() or isinstance(column, pa.DictionaryArray):
+            texts.append((name, column))
+        elif name.lower() == label.lower():
+            raise NotColumnar
+        else:
+            blocks.append(_vectors(name, column))
+    if len(blocks) < 2:
+        return blocks[0] if blocks else Block.none(rows), texts
+    names = tuple(name for block in blocks for name in block.names)
+    return Block(names, np.concatenate([block.values.T for block in blocks]).T), texts
+
+
+def _matrix(table: pa.Table) -> np.ndarray:
+    (whole,) = table.combine_chunks().to_batches()
+    return np.asarray(whole.to_tensor(null_to_nan=True, row_major=False), np.float64)
+
+
+def _floats(column: pa.Array) -> np.ndarray:
+    """Raises if an integer is too long for a float."""
+    return values_of(column.cast(pa.float64()), np.float64, math.nan)
+
+
+def _vectors(name: str, column: pa.Array) -> Block:
+    """A column of number lists that all have one length."""
+    lengths, item = column.value_lengths().unique().to_pylist(), column.type.value_type
+    is_regular = len(lengths) == 1 and 0 < (lengths[0] or 0) <= MAX_FIELDS
+    if not is_regular or not pa.types.is_primitive(item) or len(name) > MEAN_NAME_BYTES // 4:
         raise NotColumnar
-    else:
-        yield from ((f"{prefix}{index}", items) for index, items in enumerate(_vectors(column).T))
+    values = _floats(column.flatten()).reshape(len(column), -1)
+    return Block(numbered_names(_prefix(name), lengths[0]), values)
 
 
-def _vectors(column: pa.Array) -> np.ndarray:
-    """A column of number lists that all have one length, as a matrix."""
-    kind = column.type
-    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        raise NotColumnar
-    lengths = pc.unique(pc.list_value_length(column)).to_pylist()
-    if len(lengths) != 1 or not 0 < (lengths[0] or 0) <= MAX_FIELDS or kind.value_type.num_fields:
-        raise NotColumnar
-    if isinstance(items := _scalars(column.flatten()), pa.Array):
-        raise NotColumnar
-    return items.reshape(len(column), -1)
+@functools.lru_cache(16)
+def numbered_names(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{index}" for index in range(count))
 
 
-def _scalars(column: pa.Array) -> Leaf:
-    kind = column.type
-    if kind == FLOAT:
-        return values_of(column, np.float64, math.nan)
-    try:
-        if pa.types.is_integer(kind) and kind.bit_width == 64:
-            integers = values_of(column, np.int64)
-            lowest = -EXACT_INTEGERS if pa.types.is_signed_integer(kind) else 0
-            if integers.min(initial=0) < lowest or integers.max(initial=0) > EXACT_INTEGERS:
-                return column.cast(STRING)
-            return np.where(is_valid(column), integers, math.nan) if column.null_count else integers
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-            return _scalars(column.cast(FLOAT))
-        if pa.types.is_duration(kind):
-            return _scalars(column.view(pa.int64()))
-        column = column if kind == STRING else column.cast(STRING)
-    except pa.ArrowException:
-        raise NotColumnar from None
-    return _long_decimals(blank_nulls(column))
-
-
-def _long_decimals(column: pa.StringArray) -> Leaf:
-    """Arrow reads floats written at full precision several times faster than `number_of`."""
-    first = column[0].as_py() if len(column) else None
-    if first and 15 < len(first) < 26 and "." in first[:8] and first[-3:].isdigit():
-        try:
-            numbers = _scalars(column.cast(FLOAT))
-        except pa.ArrowInvalid:
-            return column
-        if (
-            not (np.abs(numbers) >= EXACT_INTEGERS).any()
-            and np.isnan(numbers).sum() == column.null_count
-        ):
-            return numbers
-    return column
-
-
-@kernel
-def _transpose(
-    is_text: np.ndarray, numbers: np.ndarray, offsets: np.ndarray, text: np.ndarray, cells: Cells
-) -> None:
-    """Interleave the number columns and the text columns, which lie one after another."""
-    rows, cell, end, one = len(cells.starts) - 1, np.uint64(0), 0, np.uint64(1)
-    for row in range(rows):
-        number_column, item = np.uint64(0), np.uint64(GAP + row)
-        for field in range(len(is_text)):
-            cells.fields[cell] = field
-            if is_text[field]:
-                cells.numbers[cell] = math.nan
-                end = append_text(text, offsets[item], offsets[item + one], cells.text, end)
-                item += np.uint64(rows + GAP)
-            else:
-                cells.numbers[cell] = numbers[number_column, row]
-                number_column += one
-            cell += one
-            cells.offsets[cell] = end
-        cells.starts[row + 1] = cell
+def column_cells(texts: TextColumns, numbers: Block) -> Cells:
+    """The values lie column after column, and those of a dictionary only once."""
+    rows, width = len(numbers.values), len(texts) + len(numbers.names)
+    items, every_row = np.empty((width, rows), np.int32), np.arange(rows, dtype=np.int32)
+    strings, sizes, gap, first = [pa.nulls(0, pa.string())], [], pa.nulls(GAP, pa.string()), 0
+    for own, (_, column) in zip(items, texts, strict=False):
+        if isinstance(column, pa.DictionaryArray) and len(column.dictionary) > rows:
+            column = column.dictionary_decode()
+        indices = every_row
+        if isinstance(column, pa.DictionaryArray):
+            column, indices = (
+                column.dictionary,
+                values_of(column.indices, np.int32, len(column.dictionary)),
+            )
+        np.add(indices, first, out=own)
+        strings += [blank_nulls(column), gap]
+        sizes.append(len(column) + GAP)
+        first += sizes[-1]
+    items[len(texts) :] = first + np.arange(numbers.values.size).reshape(-1, rows)
+    offsets, text = text_of(pa.concat_arrays(strings))
+    return Cells(
+        np.arange(rows + 1) * width,
+        items.T.ravel(),
+        np.repeat(np.arange(width, dtype=np.int32), sizes + [rows] * len(numbers.names)),
+        np.concatenate([np.full(first, math.nan), numbers.values.T.ravel()]),
+        np.concatenate([offsets, np.full(numbers.values.size, offsets[-1])]),
+        text[: offsets[-1]].copy(),
+        *join_text([*(name for name, _ in texts), *numbers.names]),
+    )

@@ -13,8 +13,14 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamlin.events.batch import INSIDE_X, Cells
-from streamlin.events.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_BYTES
+from streamlin.events.cells import INSIDE_X, Cells
+from streamlin.events.limits import (
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_NAME_BYTES,
+    MEAN_NAME_BYTES,
+    SPARE_NAME_BYTES,
+)
 from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of
 from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import (
@@ -44,7 +50,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=str)
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return value.decode(errors="backslashreplace")
     if isinstance(value, datetime.date):
         return value.isoformat()
     if isinstance(value, float):
@@ -93,7 +99,7 @@ def _big_endian(blob: np.ndarray, at: int, size: int) -> int:
 
 
 @inline
-def _read(blob: np.ndarray, at: int) -> tuple[int, Any, float, int]:
+def read_item(blob: np.ndarray, at: int) -> tuple[int, Any, float, int]:
     """The item at `at`: its kind, its size or integer, its number, and where its header ends."""
     tag, at = as_int(blob[at]), at + 1
     if 0xA0 <= tag < 0xC0:
@@ -125,7 +131,7 @@ def _read(blob: np.ndarray, at: int) -> tuple[int, Any, float, int]:
 
 
 @routine
-def _write_item(kind: int, value: int, target: np.ndarray, at: int) -> int:
+def write_item(kind: int, value: int, target: np.ndarray, at: int) -> int:
     negative = kind == INTEGER and value < 0
     return write_integer(np.uint64(-value if negative else value), negative, target, at)
 
@@ -168,7 +174,7 @@ def _one_hot(blob: np.ndarray, at: int, size: int) -> tuple[int, int]:
     """The place of the only 1 in an array of zeros, or -1; and where the array ends."""
     place, ones = -1, 0
     for index in range(size):
-        kind, value, number, at = _read(blob, at)
+        kind, value, number, at = read_item(blob, at)
         number = float(value) if kind == INTEGER else number
         if number == 1:
             place, ones = index, ones + 1
@@ -189,7 +195,7 @@ def _name_item(blob: np.ndarray, at: int, walk: Walk, depth: int) -> tuple[int, 
     place of the item's value. Categories in an array take the array's own name."""
     path, parent = walk.path, walk.stack[depth]
     size = parent[NAME_END]
-    kind, value, _, after = _read(blob, at)
+    kind, value, _, after = read_item(blob, at)
     if parent[KIND] == ARRAY:
         parent[INDEX] += 1
         if kind == STRING and _is_category(blob, after, after + value):
@@ -204,7 +210,7 @@ def _name_item(blob: np.ndarray, at: int, walk: Walk, depth: int) -> tuple[int, 
         return append_text(blob, after, after + value, path, size), after + value
     if kind != INTEGER and kind != UNSIGNED:
         return -NOT_PLAIN, at
-    size = _write_item(kind, value, path, size)
+    size = write_item(kind, value, path, size)
     return size if size <= MAX_NAME_BYTES else -TOO_LARGE, after
 
 
@@ -214,11 +220,11 @@ def flatten_event(
 ) -> int:
     """Append the event at blob[at:] to the cells as `row`, and return DONE or the fault."""
     stack, path, cell = walk.stack, walk.path, cells.starts[row]
-    kind, value, number, at = _read(blob, at)
+    kind, value, number, at = read_item(blob, at)
     if kind != MAP:
         return NOT_AN_OBJECT
     stack[0, LEFT], stack[0, NAME_END], stack[0, KIND] = value, 0, MAP
-    depth, field = 0, -1
+    depth, field, name_room = 0, -1, SPARE_NAME_BYTES
     while depth >= 0:
         if stack[depth, LEFT] == 0:
             depth -= 1
@@ -227,7 +233,7 @@ def flatten_event(
         size, at = _name_item(blob, at, walk, depth)
         if size < 0:
             return -size
-        kind, value, number, at = _read(blob, at)
+        kind, value, number, at = read_item(blob, at)
         if kind == ARRAY and hash_name(path, np.int64(0), size) == label_key:
             place, after = _one_hot(blob, at, value)
             if place >= 0:
@@ -244,7 +250,8 @@ def flatten_event(
                 continue
         if kind == OTHER:
             return NOT_PLAIN
-        if cell - cells.starts[row] == MAX_FIELDS:
+        name_room += MEAN_NAME_BYTES - size
+        if cell - cells.starts[row] == MAX_FIELDS or name_room < 0:
             return TOO_LARGE
         end, field = as_int(cells.offsets[cell]), _intern(cells, walk, size, field + 1)
         room = len(cells.text) - end
@@ -256,9 +263,9 @@ def flatten_event(
             if (-EXACT_INTEGERS if kind == INTEGER else 0) <= value <= EXACT_INTEGERS:
                 number = float(value)
             else:  # As text, a long id keeps every digit.
-                end = _write_item(kind, value, cells.text, end)
+                end = write_item(kind, value, cells.text, end)
         cells.fields[cell], cells.numbers[cell], cells.offsets[cell + 1] = field, number, end
-        cell += 1
+        cells.items[cell], cell = cell, cell + 1
     cells.starts[row + 1] = cell
     return DONE
 
@@ -291,5 +298,19 @@ def flatten(events: list[bytes], label_key: np.uint64) -> tuple[Cells, np.ndarra
         cells = Cells.empty(len(events), room // 4, room, names, names * 32)
         walk = Walk.empty(names)
         if _flatten(blob, starts, label_key, walk, cells, faults):
-            return cells._replace(name_offsets=cells.name_offsets[: walk.names[-1] + 1]), faults
+            return _filled(cells, walk.names[-1]), faults
         room, names = room * 2, names * 4
+
+
+def _filled(cells: Cells, names: int) -> Cells:
+    values = cells.starts[-1]
+    return Cells(
+        cells.starts,
+        cells.items[:values],
+        cells.fields[:values],
+        cells.numbers[:values],
+        cells.offsets[: values + 1],
+        cells.text[: cells.offsets[values]],
+        cells.name_offsets[: names + 1],
+        cells.name_text[: cells.name_offsets[names]],
+    )

@@ -1,35 +1,50 @@
-"""A linear model's state."""
+"""A linear model: its arrays, and the calls that run the kernel on them."""
 
 from typing import Any
 
 import numpy as np
 
-from streamlin.events.examples import UNLABELLED, Examples
+from streamlin.events.examples import Examples
 from streamlin.events.limits import MAX_CLASSES
-from streamlin.features.basis import Inputs
-from streamlin.features.encoder import Encoder
+from streamlin.features.encoder import INPUT_ROWS, Encoder
+from streamlin.features.inputs import Inputs, SlotMoves
 from streamlin.learn.linear import kernel, race
-from streamlin.learn.linear.kernel import SCHEDULES, Model, Plan
+from streamlin.learn.linear.mini_batch import MiniBatch
+from streamlin.learn.linear.state import (
+    CLASSES,
+    GATHERED,
+    LAST_FACTOR,
+    LAST_GATHERED,
+    MIXED_GRADIENTS,
+    NEXT_RESTART,
+    PENALTY_CLOCK,
+    SCHEDULES,
+    UPDATES,
+    LinearState,
+    Recipe,
+    scheduled_rate,
+)
 from streamlin.learn.losses import LOSSES
 from streamlin.native.lanes import LANES
 from streamlin.settings.models import ModelOptions
 
-BY_SLOT = ("weights", "stamps", "gathered", "links")
 DEFAULT_RATE = 0.1
 
 
 class Linear:
     """`columns` is 1 in a binary task. Otherwise it is the room for classes, which `widen` adds."""
 
+    rows_at_once = INPUT_ROWS
+
     def __init__(self, options: ModelOptions, encoder: Encoder, columns: int) -> None:
         self.options, self._encoder = options, encoder
         self._adaptive = options.schedule == "adaptive"
-        self.model = self._allocate(columns)
+        self._allocate(columns)
 
-    def _allocate(self, columns: int) -> Model:
-        options, slots = self.options, self._encoder.slots
+    def _allocate(self, columns: int) -> None:
+        options, slots, self.columns = self.options, self._encoder.layout.slots, columns
         rate = options.learning_rate or (1.0 if self._adaptive else DEFAULT_RATE)
-        plan = Plan(
+        recipe = Recipe(
             loss=LOSSES.index(str(options.loss)),
             schedule=SCHEDULES.index(options.schedule),
             rate=float(rate),
@@ -42,80 +57,87 @@ class Linear:
         )
         kind, lanes = (np.float32, LANES) if self._adaptive else (np.float64, 1)
         shape = slots, columns, 2 * lanes if self._adaptive else 1
-        batched = slots if options.mini_batch > 1 else 0
-        counters = np.zeros(kernel.NEXT_RESTART + 1)
-        counters[kernel.LAST_FACTOR] = 1
-        return Model(
-            plan=plan,
-            weights=_aligned_zeros(shape if columns > 1 else shape[::2], kind),
-            extents=self._encoder.extents,
-            stamps=np.zeros(slots if options.l1 or options.l2 else 0),
-            gathered=np.zeros((batched, columns, lanes), kind),
-            links=np.zeros(batched, np.int32),
+        counters = np.zeros(NEXT_RESTART + 1)
+        counters[LAST_FACTOR] = 1
+        self.state = LinearState(
+            recipe=recipe,
+            weights=aligned_zeros(shape if columns > 1 else shape[::2], kind),
+            regions=self._encoder.space.regions,
             race=race.new_race(rate, self._adaptive),
             counters=counters,
             class_weights=np.ones(MAX_CLASSES),
-            work=np.zeros((2, columns * lanes), kind),
-            mixed_gradients=np.zeros(columns),
+            work=np.zeros((MIXED_GRADIENTS + 1, columns * lanes), kind),
         )
+        self.stamps = np.zeros(slots) if options.l1 or options.l2 else None
+        self.batch = None
+        if options.mini_batch > 1:
+            self.batch = MiniBatch(
+                np.zeros((slots, columns, lanes), kind), np.zeros(slots, np.int32)
+            )
 
-    @property
-    def columns(self) -> int:
-        return len(self.model.mixed_gradients)
+    def _by_slot(self) -> dict[str, np.ndarray]:
+        stamps = {} if self.stamps is None else {"stamps": self.stamps}
+        return (
+            {"weights": self.state.weights} | stamps | (self.batch._asdict() if self.batch else {})
+        )
 
     def weigh_classes(self, weights: np.ndarray) -> None:
         """To an adaptive model only the ratios matter, and it learns best with none above 1."""
         heaviest = max([1.0, *self.options.class_weight.values()]) if self._adaptive else 1
-        self.model.class_weights[:] = weights / heaviest
+        self.state.class_weights[:] = weights / heaviest
 
-    def widen(self, columns: int) -> None:
-        state = self.freeze(copy=False)
-        self.model = self._allocate(columns)
-        self.restore(state)
+    def widen(self, columns: int, moves: SlotMoves) -> None:
+        old, arrays = self.state, self._by_slot()
+        if len(old.weights) != self._encoder.layout.slots:  # A mini-batch's chain names old slots.
+            arrays = {name: arrays[name] for name in arrays.keys() - MiniBatch._fields}
+        self._allocate(columns)
+        saved = {name: [array[source] for source, _ in moves] for name, array in arrays.items()}
+        self.restore(saved | {"race": old.race, "counters": old.counters})
+        self.state.class_weights[:] = old.class_weights
 
     def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
-        kernel.test_then_train(self.model, examples, inputs, margins)
+        lessons = inputs, examples.labels, examples.weights
+        kernel.test_then_train(self.state, self.stamps, self.batch, lessons, margins)
 
-    def shares(self, inputs: Inputs) -> np.ndarray:
-        """What each row of inputs adds to the margin of each class that has been learned."""
-        rows, columns = len(inputs.knots), self.columns
-        # The last row is empty, which leaves the bias.
-        starts = np.append(inputs.starts, inputs.starts[-1])
-        inputs = inputs._replace(starts=starts, knots=starts[1:])
-        labels, margins = np.full(rows + 1, UNLABELLED, np.int32), np.empty((rows + 1, columns))
-        nothing = Examples(inputs.starts, labels, inputs.values, labels, inputs.values)
-        self.test_then_train(nothing, inputs, margins)
-        margins = margins[:, : 1 if columns == 1 else int(self.model.counters[kernel.CLASSES])]
-        return margins[:-1] - margins[-1]
+    def effects(self, inputs: Inputs, rows: int) -> np.ndarray:
+        _, slots, values = inputs.terms(rows)
+        classes = 1 if self.columns == 1 else int(self.state.counters[CLASSES])
+        weights = np.empty((len(slots), classes))
+        kernel.mixed_weights(self.state, self.stamps, slots, weights)
+        return weights * values[:, None]
 
     @property
     def learning_rate(self) -> float:
         """Adaptive rates differ by weight and lane: this is the bias's, by the lanes' shares."""
-        model = self.model
+        model = self.state
         if not self._adaptive:
-            return kernel.scheduled_rate.py_func(model.plan, float(model.counters[kernel.UPDATES]))
+            return scheduled_rate.py_func(model.recipe, float(model.counters[UPDATES]))
         rates = model.race[race.RATE] / np.sqrt(1 + model.weights[0].ravel()[LANES : 2 * LANES])
-        rates = np.maximum(rates * model.counters[kernel.LAST_FACTOR], model.plan.min_rate)
+        rates = np.maximum(rates * model.counters[LAST_FACTOR], model.recipe.min_rate)
         return float(rates @ model.race[race.SHARE])
 
-    def freeze(self, copy: bool = True) -> dict[str, Any]:
-        state: dict[str, Any] = {
-            name: [
-                np.array(getattr(self.model, name)[part], copy=copy)
-                for part in self._encoder.regions()
-            ]
-            for name in BY_SLOT
-        }
-        return state | {"race": self.model.race.copy(), "counters": self.model.counters.copy()}
+    def freeze(self) -> dict[str, Any]:
+        regions = self._encoder.regions()
+        state = {name: [a[part].copy() for part in regions] for name, a in self._by_slot().items()}
+        return state | {"race": self.state.race.copy(), "counters": self.state.counters.copy()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name in BY_SLOT:
-            for part, saved in zip(self._encoder.regions(), state[name], strict=True):
-                getattr(self.model, name)[part][tuple(map(slice, saved.shape))] = saved
-        self.model.race[:], self.model.counters[:] = state["race"], state["counters"]
+        """Into a new model, whose rate, penalties and mini-batches may differ from those saved."""
+        model, regions = self.state, self._encoder.regions()
+        model.race[race.RECENT :], model.counters[:] = (
+            state["race"][race.RECENT :],
+            state["counters"],
+        )
+        for name, array in self._by_slot().items():
+            for part, saved in zip(regions, state.get(name, ()), strict=False):
+                array[part][tuple(map(slice, saved.shape))] = saved
+        if self.stamps is not None and "stamps" not in state:
+            model.counters[PENALTY_CLOCK] = 0
+        if self.batch is None or "links" not in state:
+            model.counters[[GATHERED, LAST_GATHERED]] = 0
 
 
-def _aligned_zeros(shape: tuple[int, ...], kind: type) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], kind: type) -> np.ndarray:
     """Zeros that start on a cache line, so that no weight straddles two."""
     size = int(np.prod(shape)) * np.dtype(kind).itemsize
     memory = np.zeros(size + 64, np.uint8)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.features.directory import END, START
 from streamlin.native.compile import clip, inline, routine
 from streamlin.native.lanes import LANES, least, like, load, store, total
 
@@ -73,14 +72,14 @@ def stack(race: np.ndarray, gradient: Any) -> None:
 
 
 @routine
-def restart(race: np.ndarray, weights: np.ndarray, extents: np.ndarray, columns: int) -> None:
+def restart(race: np.ndarray, weights: np.ndarray, regions: np.ndarray, columns: int) -> None:
     """Wipe the fast lanes and hand them the lead. The slow lanes keep what they know.
 
     After a long calm the weights are large, and a changed rule would take long to wear them down.
     """
     full, items = load(race, FULL_MEMORY), 2 * columns
-    for region in range(len(extents)):
-        for item in range(extents[region, START] * items, extents[region, END] * items):
+    for region in range(len(regions)):
+        for item in range(regions[region, 0] * items, regions[region, 1] * items):
             store(weights, item, load(weights, item) * full)
     store(race, RECENT, full * LONGEST_LEAD)
     store(race, STACK, like(race, 0.0))

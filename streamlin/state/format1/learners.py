@@ -2,6 +2,68 @@
 
 from typing import Any
 
+import numpy as np
+
+from streamlin.features.encoder import MULTICLASS_WEIGHTS, WEIGHTS_OF_ALL_CLASSES
+from streamlin.features.scaler import NOWHERE, RECORD, SAMPLE
+from streamlin.state.format1 import labels
+
+SET_BY_UPGRADE = ("keep_case", "as_written", "max_weights")
+"""The settings that keep each weight's meaning, and its slot, as they were."""
+MEAN, SCALE, LIMIT, COUNT, VARIANCE = 0, 1, 2, 8, 9
+"""Columns of the old statistics."""
+
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
-    return {name: old[name] for name in ("settings", "learners")}
+    settings, learners = old["settings"] | {"keep_case": True, "as_written": True}, old["learners"]
+    if learners["columns"] * MULTICLASS_WEIGHTS > WEIGHTS_OF_ALL_CLASSES:
+        settings["max_weights"] = settings["max_weights"] or MULTICLASS_WEIGHTS
+    if settings["window"] == 1000:  # The old default.
+        settings["window"] = None
+    if settings["multiclass"]:  # A threshold had no effect there, and is now refused.
+        tables = settings["models"].items()
+        settings["models"] = {name: table | {"threshold": 0.5} for name, table in tables}
+        settings["threshold"] = 0.5
+    features = learners["features"]
+    return {
+        "settings": settings,
+        "learners": {
+            "labels": labels.upgraded(learners["labels"], settings["multiclass"]),
+            "features": {
+                **{name: _table(features[name]) for name in ("numbers", "categories", "products")},
+                "scaler": _scaler(features["statistics"]),
+                "learned": features["learned"],
+            },
+            "columns": learners["columns"],
+            "models": {name: _model(model) for name, model in learners["models"].items()},
+        },
+    }
+
+
+def _table(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    nothing = dict.fromkeys(("votes", "shared_names", "shared_name_sizes"), np.empty(0, np.uint8))
+    return {name: old[name] for name in ("keys", "name_offsets", "names")} | nothing
+
+
+def _scaler(statistics: np.ndarray) -> dict[str, Any]:
+    """Each number keeps its scale, and has no fence until it has a sample."""
+    records = np.zeros(len(statistics), RECORD)
+    records["mean"] = records["centre"] = records["origin"] = statistics[:, MEAN]
+    records["factor"] = records["origin_factor"] = statistics[:, SCALE]
+    records["limit"], records["variance"] = statistics[:, LIMIT], statistics[:, VARIANCE]
+    records["count"], records["stride"] = statistics[:, COUNT], statistics[:, COUNT] > 0
+    records["floor"], records["ceiling"], records["reach"] = -NOWHERE, NOWHERE, NOWHERE
+    records["room"] = records["gap"] = 1
+    return {
+        "records": records.view(np.float64).reshape(-1, RECORD.itemsize // 8),
+        "samples": np.zeros((len(records), SAMPLE)),
+        "events": 0,
+    }
+
+
+def _model(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept empty arrays for the penalties and mini-batches that a model did not have."""
+    unused = [
+        name for name in ("stamps", "gathered", "links") if name in old and not len(old[name][0])
+    ]
+    return {name: part for name, part in old.items() if name not in unused}

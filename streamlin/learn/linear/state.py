@@ -1,0 +1,80 @@
+"""What a linear model holds, and where each weight lies."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlin.native.compile import as_int, inline
+from streamlin.native.lanes import has_lanes, inverse_root, load
+
+SCHEDULES = ("adaptive", "inverse-sqrt", "inverse", "exponential", "constant")
+ADAPTIVE, INVERSE_SQRT, INVERSE, EXPONENTIAL, CONSTANT = range(5)
+
+UPDATES, CLASSES, PENALTY_CLOCK, GATHERED, LAST_GATHERED, LAST_FACTOR, LOST, NEXT_RESTART = range(8)
+"""A model's counters."""
+MARGINS, GRADIENTS, MIXED, MIXED_GRADIENTS = range(4)
+"""The rows of a model's working memory: each lane's margins, and their mixture in every lane."""
+
+
+class Recipe(NamedTuple):
+    """A model's settings, as plain numbers."""
+
+    loss: int
+    schedule: int
+    rate: float
+    decay: float
+    min_rate: float
+    l1: float
+    l2: float
+    bias_rate: float
+    """Negative if the bias follows the schedule, and 0 if there is no bias."""
+    mini_batch: int
+
+
+class LinearState(NamedTuple):
+    recipe: Recipe
+    weights: np.ndarray
+    """By slot, class and lane. With lanes, a weight's sum of squared gradients follows it."""
+    regions: np.ndarray
+    """The slots in use, which the features keep up to date."""
+    race: np.ndarray
+    counters: np.ndarray
+    class_weights: np.ndarray
+    work: np.ndarray
+
+
+@inline
+def scheduled_rate(recipe: Recipe, updates: float) -> float:
+    rate = recipe.rate
+    if recipe.schedule == INVERSE_SQRT:
+        rate /= math.sqrt(updates + 1)
+    elif recipe.schedule == INVERSE:
+        rate /= 1 + recipe.decay * updates
+    elif recipe.schedule == EXPONENTIAL:
+        rate *= math.exp(-recipe.decay * updates)
+    return max(rate, recipe.min_rate)
+
+
+@inline
+def columns_of(model: LinearState) -> int:
+    """A binary task's weights have no axis for classes, so its loops over them compile away."""
+    return model.weights.shape[1] if model.weights.ndim == 3 else 1
+
+
+@inline
+def item_of(model: LinearState, slot: int, column: int) -> int:
+    """Where `load` finds a weight."""
+    item = as_int(slot) * columns_of(model) + column
+    return 2 * item if has_lanes(model.weights) else item
+
+
+@inline
+def squares_at(model: LinearState, item: int) -> Any:
+    """Without lanes there are none, and what this gives is never used."""
+    return load(model.weights, item + has_lanes(model.weights))
+
+
+@inline
+def step_size(rate: Any, squares: Any, floor: float) -> Any:
+    return max(rate * inverse_root(1 + squares), floor)

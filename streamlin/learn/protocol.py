@@ -1,0 +1,39 @@
+"""What every model can do, whatever its kind."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from streamlin.events.examples import Examples
+from streamlin.features.inputs import Inputs, SlotMoves
+from streamlin.settings.models import ModelOptions
+
+
+class Model(Protocol):
+    options: ModelOptions
+    rows_at_once: int
+    """Readers wait while the models work through this many examples."""
+
+    @property
+    def learning_rate(self) -> float | None:
+        """The step size in effect, if the model has one."""
+
+    def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
+        """Write each example's margins, then learn from it if it has a label and a weight.
+
+        A binary task has one column of margins. A class that has not been learned has minus
+        infinity, and NaN is no prediction at all.
+        """
+
+    def effects(self, inputs: Inputs, rows: int) -> np.ndarray | None:
+        """What each of `inputs.terms(rows)` adds to each learned class's margin, if known."""
+
+    def weigh_classes(self, weights: np.ndarray) -> None: ...
+
+    def widen(self, columns: int, moves: SlotMoves) -> None:
+        """Make room for more classes, in a layout of slots that may have changed."""
+
+    def freeze(self) -> dict[str, Any]:
+        """Arrays and plain values, which later work does not change."""
+
+    def restore(self, state: dict[str, Any]) -> None: ...
