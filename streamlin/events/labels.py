@@ -13,11 +13,10 @@ from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord, Batch, Rejection
 from streamlin.events.examples import REJECTED, UNLABELLED
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
+from streamlin.events.values import MISSING_WORDS
 from streamlin.native.arrow import values_of
 from streamlin.settings.events import EventOptions
 
-MISSING = {"?", "na", "n/a", "#n/a", "nan", "null"}
-MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 BOOLEANS = {"true": "1", "false": "0"}
 """JSON's true and false are numbers, and must be the same labels in a table."""
 ANSWERS = {"yes": "1", "no": "0"}
@@ -61,7 +60,7 @@ class Labels:
         self._positive_as_given = options.positive
         self._has_names = self._multiclass or self._positive is not None
         is_verbatim = self._has_names and options.label.lower() in map(str.lower, categorical)
-        self._missing = set() if is_verbatim else MISSING - {self._positive}
+        self._missing = set() if is_verbatim else {*MISSING_WORDS} - {self._positive}
         self._skipped: set[str] = set()
         self.classes: list[str] = [] if options.multiclass else ["0", "1"]
         self.seen: list[str] = []
@@ -107,6 +106,8 @@ class Labels:
 
     def _fault(self, label: Any) -> tuple[str, str]:
         shown = str(label)[:60]
+        if _lowered(label) in self._missing:
+            return "bad_label", f"the late label {shown!r} is a missing value"
         if not self._multiclass:
             return "bad_label", (
                 f"the label {shown!r} is not one of a pair 0/1, -1/1, true/false or yes/no; "
@@ -137,6 +138,8 @@ class Labels:
         codes = np.array([*table, UNLABELLED], np.int32)[indices]
         if any(votes := list(map(self._vote, labels))):
             codes[self._outvoted(np.array([*votes, 0])[indices])] = REJECTED
+        if UNLABELLED in table:  # A row that has nothing else is no event.
+            codes[(codes == UNLABELLED) & (indices >= 0) & batch.is_bare] = REJECTED
         rows = np.flatnonzero(codes == REJECTED)
         faults = {index: self._fault(labels[index]) for index in set(indices[rows].tolist())}
         return codes, [Rejection(int(batch.positions[row]), *faults[indices[row]]) for row in rows]
@@ -182,7 +185,7 @@ class Labels:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.classes, self.seen, self._codes = state["classes"], state["seen"], dict(state["codes"])
-        self._lead = state.get("lead", 0)
+        self._lead = state["lead"]
 
 
 def _distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:

@@ -1,9 +1,21 @@
 """Which fields of an event play a role, and what its label means."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from streamlin.errors import UserError
 from streamlin.settings.base import Options, option
+
+TimeFormat = Literal[
+    "unix",
+    "yyyymmdd",
+    "yyyymmddhh",
+    "yyyymmddhhmm",
+    "yyyymmddhhmmss",
+    "yymmdd",
+    "yymmddhh",
+    "spreadsheet",
+]
+"""Of the formats of dates that fit some numbers, the first is the likeliest."""
 
 
 class EventOptions(Options, frozen=True, kw_only=True):
@@ -13,7 +25,14 @@ class EventOptions(Options, frozen=True, kw_only=True):
     id: Annotated[str, option("The field that holds the event's id.")] = "id"
     weight: Annotated[str | None, option("The field that holds an importance weight.")] = None
     time: Annotated[
-        str | None, option("The field that holds the event's time: ISO 8601 or Unix seconds.")
+        str | None, option("The field that holds the event's time: a date, or Unix time.")
+    ] = None
+    time_format: Annotated[
+        TimeFormat | None, option("What a number in --time is. Default: found in a file, or unix.")
+    ] = None
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        option("How to read 03/04/2024. Default: as the field's other dates show."),
     ] = None
     event_path: Annotated[
         str | None, option("Dotted path to the event inside an envelope, such as 'payload'.")

@@ -102,3 +102,12 @@ def test_events_too_young_to_be_learned_as_negatives_are_pointed_out(tmp_path, c
     positives = written(tmp_path / "b.csv", [label for label in labels if label["y"]])
     replayed(written(tmp_path / "a.csv", events), "--labels", positives, "--expire-negative")
     assert "no event has reached --pending-age 7d: give --time" in caplog.text
+
+
+def test_the_same_replay_with_expire_negative_learns_the_labels_that_were_held(tmp_path):
+    events, labels = history()
+    positives = written(tmp_path / "b.csv", [label for label in labels if label["y"]])
+    flags = [written(tmp_path / "a.csv", events), "--labels", positives, *OPTIONS]
+    assert replayed(*flags, "--state", tmp_path / "state")["labelled"] < 20
+    found = replayed(*flags, "--state", tmp_path / "state", "--expire-negative")
+    assert found["labelled"] == replayed(*flags, "--expire-negative")["labelled"] > 500

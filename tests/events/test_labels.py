@@ -1,6 +1,3 @@
-from types import SimpleNamespace
-
-import pyarrow as pa
 import pytest
 
 from streamlin.errors import UserError
@@ -89,7 +86,7 @@ def test_among_many_classes_no_is_not_zero():
 
 
 def coded(labels, *written):
-    batch = SimpleNamespace(labels=pa.array(written), positions=range(len(written)))
+    batch = new().decoder.objects([{"a": 1, "y": label} for label in written])
     return labels.encode(batch)[0].tolist()
 
 
@@ -101,6 +98,11 @@ def test_a_label_that_spells_missing_is_named_and_can_be_a_class(caplog):
     assert not caplog.text
     assert coded(Labels(many), "EU", "NA", "na") == [0, UNLABELLED, UNLABELLED]
     assert caplog.text.count("--categorical y") == caplog.text.count("'NA'") == 1
+
+
+def test_a_late_label_that_spells_missing_is_no_event():
+    pipeline = fed([{"id": 1, "y": "NA"}, {"id": 2, "a": 1, "y": "NA"}])
+    assert (rejected(pipeline), pipeline.snapshot().events) == ({"bad_label": 1}, 1)
 
 
 def test_labels_of_format_1_keep_their_classes():

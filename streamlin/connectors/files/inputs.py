@@ -1,6 +1,7 @@
 """The files that a command reads, whatever their formats."""
 
 import contextlib
+import copy
 import io
 import itertools
 import logging
@@ -67,6 +68,12 @@ class Input:
         features = settings.features
         named = (settings.events.id, *features.ignore, *features.categorical, *features.text)
         self._verbatim = set(map(field_key, named))
+
+    def again(self) -> "Input":
+        """A second reader of the same file, which repeats none of the first one's notes."""
+        other = copy.copy(self)
+        other._is_new = False
+        return other
 
     def keep(self) -> None:
         """Copy a pipe to a temporary file, so that it can be read again."""
@@ -145,10 +152,10 @@ class Input:
         self.unit = "row"
         with contextlib.ExitStack() as stack:
             if not seekable and not head.startswith(columnar.ARROW_STREAM):  # The index comes last.
-                copy = stack.enter_context(tempfile.NamedTemporaryFile())
-                shutil.copyfileobj(contents, copy)
-                copy.flush()
-                contents = copy
+                spool = stack.enter_context(tempfile.NamedTemporaryFile())
+                shutil.copyfileobj(contents, spool)
+                spool.flush()
+                contents = spool
             for chunk in columnar.read_columnar(contents, head):
                 assert not isinstance(chunk.records, list)
                 self.columns = self.columns or chunk.records.column_names

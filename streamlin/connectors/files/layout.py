@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamlin.errors import UserError
-from streamlin.events.labels import MISSING
 from streamlin.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
+from streamlin.events.values import MISSING_WORDS
 from streamlin.settings.events import EventOptions
 from streamlin.settings.files import FileOptions
 
@@ -57,7 +57,7 @@ class TableLayout:
 
 
 def _is_number_or_missing(cell: str) -> bool:
-    return not cell or bool(NUMBER.fullmatch(cell)) or cell.lower() in MISSING
+    return not cell or bool(NUMBER.fullmatch(cell)) or cell.lower() in MISSING_WORDS
 
 
 def find_layout(sample: str, options: FileOptions, events: EventOptions) -> TableLayout | None:

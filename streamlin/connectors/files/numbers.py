@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlin.errors import UserError
-from streamlin.events.labels import MISSING
+from streamlin.events.values import MISSING_WORDS
 from streamlin.native.arrow import (
     number_array,
     single_array,
@@ -21,7 +21,7 @@ from streamlin.native.arrow import (
 
 CURRENCY = "[$£¥€₹]"
 BLANK = r"(?i)^\s*(\?|-|#?n/?a|nan|null)?\s*$"
-SPELLED_MISSING = rf"(?i)^\s*({'|'.join(map(re.escape, sorted(MISSING)))}|\s)\s*$"
+SPELLED_MISSING = rf"(?i)^\s*({'|'.join(map(re.escape, MISSING_WORDS))}|\s)\s*$"
 PLAIN = {".": r"^\s*(-?\d+(\.\d+)?)?\s*$", ",": r"^\s*(-?\d+(,\d+)?)?\s*$"}
 TELLING_ROWS = 50
 """Fewer, as a slow pipe gives, do not settle that a column holds text."""

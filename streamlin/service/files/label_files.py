@@ -3,11 +3,13 @@
 import itertools
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from streamlin.connectors.merge import release
 from streamlin.errors import UserError
+from streamlin.events.batch import Batch
 from streamlin.events.clock import LOOKAHEAD_ROWS
 from streamlin.pipeline import Pipeline
 from streamlin.service.files.feed import Feed, batch_events
@@ -80,8 +82,16 @@ def _merged(queues: list[_Queue]) -> Iterator[Piece]:
         for queue in queues:
             queue.read()
         counts, order = release([q.times() for q in queues], [q.has_more for q in queues])
-        turns = np.repeat(np.arange(len(queues)), counts)[order].tolist()
-        for index, run in itertools.groupby(turns):
-            yield from queues[index].take(len(list(run)))
-        for queue in queues:
-            yield from queue.take(0)
+        pieces = [piece for q, count in zip(queues, counts, strict=True) for piece in q.take(count)]
+        if pieces:
+            yield _in_order(pieces, order)
+
+
+def _in_order(pieces: list[Piece], order: np.ndarray) -> Piece:
+    """Batches merge by position, so for a moment each row's position is its rank."""
+    batches = [piece.batch for piece in pieces]
+    ranks = np.split(np.argsort(order), np.cumsum([len(batch) for batch in batches]))
+    ranked = [replace(batch, positions=own) for batch, own in zip(batches, ranks, strict=False)]
+    positions = np.concatenate([batch.positions for batch in batches])[order]
+    chunks = [chunk for piece in pieces for chunk in piece.chunks]
+    return Piece(replace(Batch.merged(ranked), positions=positions), chunks)

@@ -7,7 +7,10 @@ goes back to that checkpoint.
 
 import os
 import time
+import zlib
 from typing import IO, Any
+
+import msgspec
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.positions import Positions
@@ -30,6 +33,7 @@ class Bookmark:
         feed.skipped = [position.done for position in self._positions]
         self._seconds, self._saved_at = seconds, time.monotonic()
         self._number = self._saved.get("number", 0)
+        self._settings_checksum = zlib.crc32(msgspec.json.encode(pipeline.settings.flat()))
         self._moved = self._is_at_tail = False
         self._since_tail: set[int] | None = None
         """If the last checkpoint was taken ahead of a tail: the files that have moved since."""
@@ -80,7 +84,8 @@ class Bookmark:
 
     def save_last(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
         """With nothing new to save, the way back is kept open."""
-        if self._moved or self._number != self._saved.get("number") or not self._saved["undoable"]:
+        is_same = self._saved.get("settings") == self._settings_checksum and not self._moved
+        if not (is_same and self._number == self._saved["number"] and self._saved["undoable"]):
             self._write(predictions, status, finished)
 
     def _write(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
@@ -90,6 +95,7 @@ class Bookmark:
         files: dict[str, Any] = {
             "positions": self.known.saved(),
             "number": self._number,
+            "settings": self._settings_checksum,
             "undoable": sorted(self._since_tail or ()),
         }
         if predictions and os.path.isfile(predictions.name):

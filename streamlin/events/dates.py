@@ -1,0 +1,203 @@
+"""Rewrites the dates among a batch's cells as ISO 8601, which is all that the kernels read.
+
+Whether 03/04/2024 lies in March or April is a fact of its field. The first date that shows it
+settles it for those after, so the batch size changes nothing. A file can also be read ahead.
+"""
+
+import logging
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamlin.events.batch import NO_FEATURE_MARKS
+from streamlin.events.cells import Cells, unmarked
+from streamlin.events.spelled_dates import (
+    AS_FEATURE,
+    AS_TIME,
+    Day,
+    SpelledDates,
+    fitting_format,
+    unix_seconds,
+)
+from streamlin.events.values import may_be_spelled_date, number_of
+from streamlin.native.arrow import is_valid, number_array, text_of, values_of
+from streamlin.native.compile import as_int, kernel
+from streamlin.native.text import trim
+from streamlin.settings.events import EventOptions, field_key, with_parents
+
+ADVICE = "give --dates day-first or --dates month-first"
+MOST_FIELDS = 1000
+"""Names that are always new must not fill the memory."""
+
+log = logging.getLogger(__name__)
+
+
+class Survey(Protocol):
+    """Knows the whole input, and so what one batch does not show."""
+
+    def day_first(self, field: str, days: list[Day], saved: bool | None) -> bool | None: ...
+
+    def time_format(self, numbers: np.ndarray) -> str | None: ...
+
+
+class Dates:
+    def __init__(self, options: EventOptions, verbatim: Iterable[str] = ()) -> None:
+        """The `verbatim` features are never dates."""
+        self._options, self._verbatim = options, set(map(field_key, verbatim))
+        self.survey: Survey | None = None
+        self._day_first: dict[str, bool] = {}
+        self._time_format: str | None = None
+        """What a survey has found."""
+        self._has_seen_times = False
+        self._said: set[tuple[str, str]] = set()
+
+    def times(self, cells: Cells) -> Cells:
+        """Rewrite the field of --time, before the roles are taken out."""
+        if not (name := self._options.time):
+            return cells
+        is_time = np.array([own.lower() == name.lower() for own in cells.marked_names()], bool)
+        cells = self._from_numbers(cells, np.flatnonzero(is_time[cells.fields]))
+        if len(values := _candidates(cells)):
+            values = values[is_time[cells.fields[values]]]
+        return self._rewritten(cells, values, AS_TIME)
+
+    def features(self, cells: Cells) -> Cells:
+        if self._options.as_written or not len(values := _candidates(cells)):
+            return cells
+        names, fields = cells.marked_names(), cells.fields[values]
+        is_read = np.zeros(len(names), bool)
+        for field in np.flatnonzero(np.bincount(fields)).tolist():
+            is_verbatim = with_parents(unmarked(names[field])) & self._verbatim
+            is_read[field] = not (is_verbatim or names[field].startswith(NO_FEATURE_MARKS))
+        return self._rewritten(cells, values[is_read[fields]], AS_FEATURE)
+
+    def _rewritten(self, cells: Cells, values: np.ndarray, pattern: str) -> Cells:
+        if not len(values):
+            return cells
+        strings, is_date = cells.strings(), np.zeros(len(cells.fields), bool)
+        matches = pc.match_substring_regex(strings.take(number_array(values)), pattern)
+        is_date[values] = values_of(matches.cast(pa.uint8()), np.uint8)
+        if not is_date.any() or not len(places := np.flatnonzero(is_date[cells.items])):
+            return cells
+        # Events may share a value, which then means a date only to the later ones.
+        names, fields, dates = cells.marked_names(), cells.fields[cells.items[places]], []
+        order = np.argsort(fields, kind="stable")
+        for own in np.split(places[order], np.flatnonzero(np.diff(fields[order])) + 1):
+            name = field_key(unmarked(names[cells.fields[cells.items[own[0]]]]))
+            spelled = SpelledDates(strings.take(number_array(cells.items[own])), pattern)
+            dates.append(spelled.iso(*self._order(name, spelled)))
+        iso = pa.concat_arrays(dates)
+        return _with_values(cells, places[order][is_valid(iso)], iso.drop_null())
+
+    def _order(self, field: str, spelled: SpelledDates) -> tuple[bool | None, int]:
+        """Whether the day comes first, and the row from which that is known."""
+        if self._options.dates:
+            return self._options.dates == "day-first", 0
+        known, first_row = self._day_first.get(field), 0
+        telling = [at for at, day in enumerate(spelled.days) if day.shows_day_first is not None]
+        if self.survey:
+            known = self.survey.day_first(field, spelled.days, known)
+        elif known is None and telling:
+            known = spelled.days[telling[0]].shows_day_first
+            first_row = int(np.argmax(spelled.indices == telling[0]))
+        if known is not None and (field in self._day_first or len(self._day_first) < MOST_FIELDS):
+            self._day_first[field] = known
+        if not self.survey:
+            unsettled = spelled.indices[: None if known is None else first_row]
+            self._remark(field, spelled.days, known, unsettled)
+        return known, first_row
+
+    def _remark(
+        self, field: str, days: list[Day], known: bool | None, unsettled: np.ndarray
+    ) -> None:
+        """`unsettled`: the indices of the days that came before the order was known."""
+        for day in (days[index] for index in np.unique(unsettled).tolist()):
+            if day.is_ambiguous and "." not in day.text:
+                doubt = "may have its day or its month first, and is not read as a date"
+                self._say(field, doubt, day.text)
+        for day in days:
+            if day.shows_day_first not in (None, known):
+                self._say(
+                    field, "has day and month the other way round from earlier dates", day.text
+                )
+
+    def _from_numbers(self, cells: Cells, values: np.ndarray) -> Cells:
+        is_open = not (self._options.time_format or self._has_seen_times)
+        if not is_open and self._format == "unix":
+            return cells
+        numbers = np.empty(len(values))
+        _read_numbers(cells.offsets, cells.text, values, numbers)
+        numbers = np.where(np.isnan(numbers), cells.numbers[values], numbers)
+        if is_open and (np.isfinite(numbers).any() or np.diff(cells.offsets)[values].any()):
+            self._find_format(numbers[np.isfinite(numbers)])
+        if self._format == "unix":
+            return cells
+        seconds = unix_seconds(numbers, self._format)
+        values, numbers = values[~np.isnan(seconds)], cells.numbers.copy()
+        numbers[values] = seconds[~np.isnan(seconds)]
+        return cells.with_strings(values, pa.nulls(len(values), pa.string()))._replace(
+            numbers=numbers
+        )
+
+    @property
+    def _format(self) -> str:
+        return self._options.time_format or self._time_format or "unix"
+
+    def _find_format(self, numbers: np.ndarray) -> None:
+        """Any such number may also count seconds, so only a whole column can say otherwise."""
+        self._has_seen_times = True
+        if self.survey and len(numbers) and not (self._time_format or self._options.as_written):
+            self._time_format = self.survey.time_format(numbers)
+        elif self._format == "unix" and (fitting := fitting_format(numbers)):
+            log.warning(
+                "in %r, %.15g is read as Unix time: if it is a date, give --time-format %s",
+                *(self._options.time, numbers[0], fitting),
+            )
+
+    def _say(self, field: str, doubt: str, example: str) -> None:
+        if (field, doubt) not in self._said and len(self._said) < MOST_FIELDS:
+            self._said.add((field, doubt))
+            log.warning("in %r, %r %s: %s", field[:60], example, doubt, ADVICE)
+
+    def freeze(self) -> dict[str, Any]:
+        return {"day_first": [*self._day_first.copy().items()], "time_format": self._time_format}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._day_first, self._time_format = dict(state["day_first"]), state["time_format"]
+
+
+def _candidates(cells: Cells) -> np.ndarray:
+    flags = np.empty(len(cells.fields), bool)
+    _flag_candidates(cells.offsets, cells.text, flags)
+    return np.flatnonzero(flags)
+
+
+@kernel
+def _flag_candidates(offsets: np.ndarray, text: np.ndarray, flags: np.ndarray) -> None:
+    for value in range(len(flags)):
+        flags[value] = may_be_spelled_date(text, as_int(offsets[value]), as_int(offsets[value + 1]))
+
+
+@kernel
+def _read_numbers(
+    offsets: np.ndarray, text: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    for index, value in enumerate(values):
+        start, end = trim(text, offsets[value], offsets[value + 1])
+        out[index] = number_of(text, start, end)
+
+
+def _with_values(cells: Cells, places: np.ndarray, strings: pa.StringArray) -> Cells:
+    """Give each of these cells a text of its own."""
+    (offsets, text), items = text_of(strings), cells.items.copy()
+    items[places] = len(cells.fields) + np.arange(len(places))
+    return cells._replace(
+        items=items,
+        fields=np.append(cells.fields, cells.fields[cells.items[places]]),
+        numbers=np.append(cells.numbers, np.full(len(places), np.nan)),
+        offsets=np.append(cells.offsets, offsets[1:] + cells.offsets[-1]),
+        text=np.append(cells.text[: cells.offsets[-1]], text[: offsets[-1]]),
+    )
