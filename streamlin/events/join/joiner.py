@@ -1,5 +1,6 @@
 """Turns arrivals into steps: what to predict, and what to learn now that its label has come."""
 
+import functools
 import itertools
 import logging
 from collections.abc import Iterator
@@ -65,9 +66,12 @@ class Join:
                 self._pending.pass_by(labels)
             yield Steps(examples, np.arange(len(batch)), *readings, np.empty(0, np.int64))
             return
-        may_wait = waits | (has_id & stated & (labels == 1))
-        source = examples.sparse()
-        offsets, words = kept_features.encoded(source, may_wait, self._first_category)
+        if waits.any() or not self._pending.counts["has_whole_negative"]:
+            waits |= has_id & stated & (labels == 1)
+        # A block of numbers is only spread out if something waits or is recalled.
+        sparse = functools.cache(examples.sparse)
+        source = sparse() if waits.any() else examples
+        offsets, words = kept_features.encoded(source, waits, self._first_category)
         facts = labels, examples.weights, stated, offsets, readings, columns == 1
         for moves in self._pending.moves(Arrivals(keys_of(batch.ids), *facts)):
             events = self._keep(moves, offsets, words)
@@ -76,18 +80,15 @@ class Join:
                 part = examples.part(rows[0], rows[-1] + 1)._replace(labels=moves.labels)
                 yield Steps(part, rows, moves.times, moves.doubted, events)
             else:
-                yield from self._recall(moves, source, events)
+                yield from self._recall(moves, sparse(), events)
         self._warn()
 
     def tick(self, now: float) -> Iterator[Steps]:
         """Let time pass without input, so that waiting events expire."""
         self._clock.advance(now)
         if not self._pending.is_empty:
-            labels, nothing, no = (
-                np.full(1, REJECTED, np.int32),
-                np.full(1, np.nan),
-                np.zeros(1, bool),
-            )
+            labels = np.full(1, REJECTED, np.int32)
+            nothing, no = np.full(1, np.nan), np.zeros(1, bool)
             source = Examples(np.zeros(2, np.int64), labels, nothing, labels, nothing)
             facts = labels, nothing, no, source.starts, self._clock.read(nothing, no), False
             for moves in self._pending.moves(Arrivals(np.zeros(1, np.uint64), *facts)):

@@ -227,8 +227,8 @@ def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
     """
     counts, cursors, rows = store.counts[0], store.ledger.cursors[0], len(arrivals.clock.times)
     last_note = cursors.end + len(moves.rows) - 2
-    while moves.size[0] + 2 <= len(moves.rows) and cursors.end <= last_note:
-        first_move = moves.size[0]
+    while moves.total[0] + 2 <= len(moves.rows) and cursors.end <= last_note:
+        first_move = moves.total[0]
         if do_what_is_due(store, moves):
             pass
         elif row == rows:
@@ -248,6 +248,6 @@ def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
                 continue
             counts.first_doubted = counts.first_doubted if counts.is_doubted else cursors.end
             row += 1
-        for at in range(first_move, moves.size[0]):
+        for at in range(first_move, moves.total[0]):
             moves.times[at], moves.doubted[at] = counts.now, counts.is_doubted
     return row

@@ -81,7 +81,7 @@ class Pending:
             moves = Moves.empty(MOVES)
             row = match(Waiting(self._limits, self._indexed(), *arrays), arrivals, row, moves)
             self.notes.end = int(self.cursors["end"]) * NOTE_WORDS
-            if count := moves.size[0]:
+            if count := moves.total[0]:
                 yield Moves._make(array[:count] for array in moves)
             self._tidy()
 

@@ -4,11 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.events.join.ledger import (
-    NOTE_WORDS,
-    Ledger,
-    add_note,
-)
+from streamlin.events.join.ledger import NOTE_WORDS, Ledger, add_note
 from streamlin.events.join.status import OUTCOMES
 from streamlin.native.compile import as_int, inline, routine
 
@@ -36,7 +32,7 @@ COUNTS = np.dtype(
         ("end_word", "<i8"),
         ("first_event", "<i8"),
         ("end_event", "<i8"),
-        ("columns", "<i8"),
+        ("columns", "<i8"),  # The classes so far, in a multiclass task.
         ("has_whole_negative", "<i8"),  # Since nothing last waited.
         ("is_doubted", "<i8"),
         ("now", "<f8"),
@@ -51,6 +47,7 @@ class Limits(NamedTuple):
     ids: int
     disk_bytes: int
     verdicts: int
+    """How many names have a verdict for each event."""
     expire_negative: bool
 
 
@@ -76,7 +73,8 @@ class Moves(NamedTuple):
     """The label's."""
     times: np.ndarray
     doubted: np.ndarray
-    size: np.ndarray
+    total: np.ndarray
+    """One item: how many moves there are."""
 
     @classmethod
     def empty(cls, room: int) -> "Moves":
@@ -104,10 +102,10 @@ def holds_labels(store: Waiting) -> bool:
 
 @inline
 def add_move(moves: Moves, row: int, span: tuple[int, int], label: int, weight: float) -> None:
-    at = moves.size[0]
+    at = moves.total[0]
     moves.rows[at], moves.labels[at], moves.weights[at] = row, label, weight
     moves.positions[at], moves.sizes[at] = span
-    moves.size[0] = at + 1
+    moves.total[0] = at + 1
 
 
 @inline
