@@ -1,14 +1,6 @@
 """What happens between rows: events expire, are learned or evicted, and ids are forgotten."""
 
-from streamlin.events.join.ledger import (
-    EARLY,
-    EVENT,
-    HELD,
-    LEARNED,
-    forget,
-    newest_at,
-    note_of,
-)
+from streamlin.events.join.ledger import EARLY, EVENT, HELD, LEARNED, forget, newest_at, note_of
 from streamlin.events.join.waiting import (
     EVICTED,
     EXPIRED,
