@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 LOOPBACK_HOST = re.compile(
     r"(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE | re.ASCII
 )
+PASSWORD_PROMPT = {"WWW-Authenticate": 'Basic realm="streamlin", charset="UTF-8"'}
 
 
 class Access:
@@ -35,10 +36,13 @@ class Access:
         if method == "POST" and headers.get("origin", f"//{host}").partition("//")[2] != host:
             raise HTTPException(403, "pages on other sites may not send requests here")
         if self._token and not hmac.compare_digest(_presented_token(headers), self._token):
+            # The page's script says what is wrong. A prompt at each refresh would hide that.
+            prompt = {} if "x-requested-with" in headers else PASSWORD_PROMPT
             raise HTTPException(
                 401,
-                "send 'Authorization: Bearer TOKEN', or give the token as the password",
-                {"WWW-Authenticate": 'Basic realm="streamlin", charset="UTF-8"'},
+                "give the value of STREAMLIN_TOKEN as the password, "
+                "or send 'Authorization: Bearer TOKEN'",
+                prompt,
             )
 
 

@@ -12,10 +12,10 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from streamlin.monitor.access import Access
-from streamlin.monitor.dashboard import MEDIA_TYPES, PLOTLY, Dashboard, page_file
-from streamlin.monitor.history import History
+from streamlin.monitor.dashboard import PLOTLY, Dashboard, media_types, page_file
 from streamlin.monitor.metrics import registry
 from streamlin.monitor.predict import predict
+from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import Status, excerpt
 from streamlin.monitor.uploads import Uploads
 
@@ -31,9 +31,9 @@ PRIVATE_HEADERS = {
 }
 
 
-def build_app(status: Status, history: History, access: Access) -> Starlette:
+def build_app(status: Status, dashboard: Dashboard, sampler: Sampler, access: Access) -> Starlette:
     """Whatever can wait for the pipeline runs on a worker thread, so that probes still answer."""
-    metrics, dashboard = registry(status), Dashboard(status)
+    metrics, files = registry(status), media_types()
 
     def scrape(request: Request) -> Response:
         content = exposition.generate_latest(metrics)
@@ -51,12 +51,13 @@ def build_app(status: Status, history: History, access: Access) -> Starlette:
     async def asset(name: str, request: Request) -> Response:
         # Plotly is several megabytes, and holds nothing of the user's.
         headers = {"Cache-Control": "private, max-age=86400"} if name == PLOTLY else {}
-        return Response(await run_in_threadpool(page_file, name), 200, headers, MEDIA_TYPES[name])
+        return Response(await run_in_threadpool(page_file, name), 200, headers, files[name])
 
     async def data(request: Request) -> Response:
-        whole_run = request.query_params.get("span") == "all"
-        points = list(history.whole_run if whole_run else history.recent)
-        content = await run_in_threadpool(dashboard.data, points)
+        span = request.query_params.get("span", "recent")
+        content = await run_in_threadpool(
+            lambda: dashboard.data(*sampler.recall(span), sampler.rejected_in_a_row)
+        )
         return Response(content, media_type="application/json")
 
     def private(path: str, endpoint: Endpoint, method: str = "GET") -> Route:
@@ -76,7 +77,7 @@ def build_app(status: Status, history: History, access: Access) -> Starlette:
         private("/predict", partial(predict, status, Uploads()), "POST"),
         private("/", index),
         private("/data.json", data),
-        *(private(f"/{name}", partial(asset, name)) for name in MEDIA_TYPES),
+        *(private(f"/{name}", partial(asset, name)) for name in files),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: _error})
 

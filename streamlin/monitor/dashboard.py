@@ -1,22 +1,33 @@
-"""The dashboard's files, and the data that its script draws."""
+"""The dashboard's files, and the data that its scripts draw."""
 
+import copy
 import functools
+import re
+import threading
 import time
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from streamlin import native
+from streamlin.events.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import Point
-from streamlin.monitor.status import Status
+from streamlin.monitor.status import Learner, Mark, Reading, Status
+from streamlin.scoring.notices import FEW_POSITIVES, notices
+from streamlin.scoring.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from streamlin.pipeline import Pipeline
 
 STRONGEST_WEIGHTS = 12
+LEARNED_CURVES = 6
 DETAIL_TIME_SHARE = 0.01
+MAX_DETAIL_AGE_SECONDS = 30
+LINGER_SECONDS = 5
+"""An open page asks again within this time."""
 PLOTLY = "plotly.js"
-MEDIA_TYPES = {
-    "page.css": "text/css",
-    **dict.fromkeys((PLOTLY, "tables.js", "charts.js", "page.js"), "text/javascript"),
-}
+LINKED_FILE = re.compile(r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>')
 
 
 @functools.cache
@@ -28,31 +39,96 @@ def page_file(name: str) -> str:
     return resources.files(__package__).joinpath("page", name).read_text("utf-8")
 
 
+def media_types() -> dict[str, str]:
+    """Of each file that the page loads."""
+    links = LINKED_FILE.findall(page_file("index.html"))
+    return {style or script: "text/css" if style else "text/javascript" for style, script in links}
+
+
 class Dashboard:
     def __init__(self, status: Status) -> None:
         self._status = status
-        self._details: dict[str, Any] = {}
-        self._details_due = 0.0
+        self._details: dict[str, Any] = {"weights": [], "learned_curves": []}
+        self._details_due = self._asked_at = -float("inf")
+        self._has_told_the_end = threading.Event()
 
-    def data(self, history: list[Point]) -> bytes:
-        reading = self._status.read()  # First, so that a snapshot never comes without details.
-        self._refresh_details()
-        return msgspec.json.encode(
-            msgspec.structs.asdict(reading)
-            | self._details
-            | {"history": history, "rejections": self._status.latest_rejections()}
-        )
+    def data(self, history: list[Point], marks: list[Mark], rejected_in_a_row: int = 0) -> bytes:
+        status, self._asked_at = self._status, time.monotonic()
+        coverage = copy.copy(status.coverage)  # First, so that an ending comes with final figures.
+        has_ended = bool(coverage and coverage.ending)
+        reading = status.read()
+        data = msgspec.structs.asdict(reading) | {
+            "history": history,
+            "marks": marks,
+            "coverage": coverage,
+            "compiling": bool(native.compiling),
+            "troubles": status.troubles(),
+            "notices": _notices(reading),
+            "rejections": status.latest_rejections(),
+            "rejected_in_a_row": rejected_in_a_row,
+        }
+        if status.learner and reading.snapshot:
+            if reading.snapshot.labelled and (has_ended or self._are_details_due):
+                self._refresh_details(status.learner.pipeline)
+            data |= self._details | _learning(status.learner, reading.snapshot, status.idle_seconds)
+        if has_ended:
+            self._has_told_the_end.set()
+        return msgspec.json.encode(data)
 
-    def _refresh_details(self) -> None:
-        """These scan the weights and the window, so the slower they are the longer they last."""
-        learner = self._status.learner
-        if learner is None or time.monotonic() < self._details_due:
-            return
+    @property
+    def _are_details_due(self) -> bool:
+        """They run kernels, which would wait for the compiler."""
+        return time.monotonic() >= self._details_due and not native.compiling
+
+    def _refresh_details(self, pipeline: "Pipeline") -> None:
+        """These scan the weights, so the slower they are the longer they last."""
         started = time.thread_time()
         self._details = {
-            "curves": learner.pipeline.curves(self._status.idle_seconds),
-            "weights": learner.pipeline.strongest(STRONGEST_WEIGHTS),
-            "model_names": learner.pipeline.settings.run.model,
-            "window": learner.pipeline.settings.scoring.window,
+            "weights": pipeline.strongest(STRONGEST_WEIGHTS),
+            "learned_curves": pipeline.learned_curves(LEARNED_CURVES),
         }
-        self._details_due = time.monotonic() + (time.thread_time() - started) / DETAIL_TIME_SHARE
+        rest = min((time.thread_time() - started) / DETAIL_TIME_SHARE, MAX_DETAIL_AGE_SECONDS)
+        self._details_due = time.monotonic() + rest
+
+    def linger(self) -> None:
+        """Let a page that is open on a replay fetch its final figures."""
+        coverage = self._status.coverage
+        if coverage and coverage.ending:
+            self._has_told_the_end.wait(max(0, self._asked_at + LINGER_SECONDS - time.monotonic()))
+
+
+def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict[str, Any]:
+    pipeline, scoring = learner.pipeline, learner.pipeline.settings.scoring
+    is_resumed = learner.start.events > 0
+    return {
+        "this_run": pipeline.snapshot(idle_seconds, this_run=True) if is_resumed else None,
+        "curves": {
+            "recent": pipeline.curves(idle_seconds, scope="recent"),
+            "lifetime": pipeline.curves(idle_seconds, scope="lifetime"),
+        },
+        # JavaScript reorders keys that look like numbers.
+        "model_names": list(snapshot.models),
+        "segment_order": [(field, list(values)) for field, values in snapshot.segments.items()],
+        "window_duration": scoring.window if scoring.window_seconds else None,
+        "positive": _positive_label(pipeline),
+        "few_positives": FEW_POSITIVES,
+        "delay_bounds": DELAY_BOUNDS,
+    }
+
+
+def _notices(reading: Reading) -> list[dict[str, str]]:
+    """A replica sees no labels, so only its fields can be amiss."""
+    if reading.snapshot:
+        found = notices(reading.snapshot)
+    else:
+        answered = notices(reading.answered) if reading.answered else []
+        found = [notice for notice in answered if notice.kind == "field"]
+    return [{"kind": notice.kind, "text": notice.text} for notice in found]
+
+
+def _positive_label(pipeline: "Pipeline") -> str:
+    """As the stream spells it."""
+    from streamlin.events.labels import spelling  # Only a learner has loaded what this needs.
+
+    seen = (label for label in pipeline.labels_seen if spelling(label) == "1")
+    return str(pipeline.settings.events.positive or next(seen, "1"))

@@ -1,15 +1,21 @@
-"""The figures over time, in bounded memory."""
+"""The figures over time, in bounded memory, and their file in the state folder."""
 
-from collections import deque
+import logging
+import os
+from pathlib import Path
 
 import msgspec
 
-from streamlin.monitor.status import Reading
+from streamlin.monitor.status import Mark, Reading
 
-SAMPLE_SECONDS = 1.0
-RECENT_POINTS = 300
-WHOLE_RUN_POINTS = 600
+RECENT_SECONDS = 300
+DAY_SECONDS = 86_400
+MAX_POINTS = 600
+"""In each of the three spans."""
 CHARTED_RATIOS = ("precision", "recall", "f1")
+FILE_NAME = "dashboard.json"
+
+log = logging.getLogger(__name__)
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -22,44 +28,86 @@ class Point(msgspec.Struct, frozen=True):
     drifts: int
     lag: int | None
     models: dict[str, dict[str, float | None]]
+    predicted_positive: float | None = None
+    """The share of the latest events, by the served model."""
 
     @classmethod
     def of(cls, reading: Reading, position: float) -> "Point":
         lag = sum(records for _, _, records in reading.lag) if reading.lag else None
+        answered = reading.snapshot or reading.answered
+        outlook = next(iter(answered.models.values())).outlook if answered else None
+        share = outlook.predicted_positive if outlook else None
         if (snapshot := reading.snapshot) is None:
-            handled = ("packed_events", "predictions_sent", "http_predictions")
-            events = sum(reading.counters[name] for name in handled)
-            return cls(position, reading.time, events, 0, lag, {})
+            return cls(position, reading.time, reading.accepted, 0, lag, {}, share)
         models = {
             name: {ratio: getattr(model.window, ratio) for ratio in CHARTED_RATIOS}
             | {"learning_rate": model.learning_rate}
             for name, model in (snapshot.models | snapshot.baselines).items()
         }
-        return cls(position, reading.time, snapshot.events, snapshot.drifts, lag, models)
+        return cls(position, reading.time, snapshot.events, snapshot.drifts, lag, models, share)
 
 
-class History:
-    """The latest points in full, and the whole run at a spacing that widens as it goes on."""
+class History(msgspec.Struct):
+    """The latest points in full, a day of them evenly, and all at a spacing that keeps widening."""
 
-    def __init__(self) -> None:
-        self.recent: deque[Point] = deque(maxlen=RECENT_POINTS)
-        self.whole_run: list[Point] = []
-        self._spacing = 0.0
+    recent: list[Point] = []
+    day: list[Point] = []
+    whole_run: list[Point] = []
+    spacing: float = 0.0
+    marks: list[Mark] = []
+    """Those of earlier processes."""
 
     def add(self, point: Point) -> None:
-        self.recent.append(point)
-        self._keep(self.whole_run, point)
-        if len(self.whole_run) > WHOLE_RUN_POINTS:
+        self.recent = _latest([*self.recent, point], RECENT_SECONDS)
+        _keep(self.day, point, DAY_SECONDS / (MAX_POINTS - 2))
+        self.day = _latest(self.day, DAY_SECONDS)
+        _keep(self.whole_run, point, self.spacing)
+        if len(self.whole_run) > MAX_POINTS:
             positions = [kept.position for kept in self.whole_run]
-            self._spacing = (max(positions) - min(positions)) / (WHOLE_RUN_POINTS / 2)
+            self.spacing = (max(positions) - min(positions)) / (MAX_POINTS / 2)
             thinned: list[Point] = []
             for kept in self.whole_run:
-                self._keep(thinned, kept)
+                _keep(thinned, kept, self.spacing)
             self.whole_run = thinned
 
-    def _keep(self, points: list[Point], point: Point) -> None:
-        """The newest point is always there, but it stays only if it is far from the one before."""
-        if len(points) > 1 and points[-1].position - points[-2].position <= self._spacing:
-            points[-1] = point
-        else:
-            points.append(point)
+    def points(self, span: str) -> list[Point]:
+        if span == "day":
+            # In its first hours the whole run is the finer of the two.
+            return max(list(self.day), _latest(self.whole_run, DAY_SECONDS), key=len)
+        return list(self.whole_run if span == "all" else self.recent)
+
+
+def _keep(points: list[Point], point: Point, spacing: float) -> None:
+    """The newest point is always there, but it stays only if it is far from the one before."""
+    if len(points) > 1 and points[-1].position - points[-2].position <= spacing:
+        points[-1] = point
+    else:
+        points.append(point)
+
+
+def _latest(points: list[Point], seconds: float) -> list[Point]:
+    return [
+        one for one in points[-MAX_POINTS:] if 0 <= points[-1].position - one.position < seconds
+    ]
+
+
+def load(folder: Path) -> History:
+    """Charts are never a reason to fail, so a file that cannot be read starts them afresh."""
+    try:
+        return msgspec.json.decode((folder / FILE_NAME).read_bytes(), type=History)
+    except FileNotFoundError:
+        return History()
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        log.warning("the dashboard's charts start afresh: %s in %s: %s", FILE_NAME, folder, error)
+        return History()
+
+
+def save(history: History, folder: Path) -> None:
+    """In one atomic step, and as private as the checkpoint. Raises OSError."""
+    new = folder / f"{FILE_NAME}.new"
+    try:
+        with open(new, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(msgspec.json.encode(history))
+        new.replace(folder / FILE_NAME)
+    finally:
+        new.unlink(missing_ok=True)

@@ -18,9 +18,7 @@ MAX_EXPLAINED_FEATURES = 100
 
 async def predict(status: Status, uploads: Uploads, request: Request) -> Response:
     explained = _explained_features(request.query_params.get("explain", "0"))
-    content, events = await uploads.answer(
-        request, lambda body: _answer(status.served, body, explained)
-    )
+    content, events = await uploads.answer(request, lambda body: _answer(status, body, explained))
     status.count("http_predictions", events)
     return Response(content, media_type="application/json")
 
@@ -31,8 +29,8 @@ def _explained_features(text: str) -> int:
     return int(text)
 
 
-def _answer(served: Served | None, body: bytes, explained: int) -> tuple[bytes, int]:
-    if served is None:
+def _answer(status: Status, body: bytes, explained: int) -> tuple[bytes, int]:
+    if (served := status.served) is None:
         raise unavailable("there is no model yet")
     try:
         document = loads(body)
@@ -42,15 +40,17 @@ def _answer(served: Served | None, body: bytes, explained: int) -> tuple[bytes, 
     events = document if is_list else [document]
     if len(events) > MAX_EVENTS:
         raise HTTPException(413, f"the list has over {MAX_EVENTS:,} events")
-    answers = _score(served, events, explained) if events else []
+    answers = _score(status, served, events, explained) if events else []
     return msgspec.json.encode(answers if is_list else answers[0]), len(answers)
 
 
-def _score(served: Served, events: list[Any], explained: int) -> list[dict[str, Any]]:
+def _score(
+    status: Status, served: Served, events: list[Any], explained: int
+) -> list[dict[str, Any]]:
     """All events or none, so that an answer's place in the list always names its event."""
     pipeline = served.pipeline
     batch = pipeline.decoder.objects(events)
-    result = pipeline.predict(batch, served_only=True)
+    result = pipeline.predict(batch, served_only=True, held_out=status.held_out)
     if len(result.rows) < len(events):
         position = min(set(range(len(events))) - set(batch.positions[result.rows].tolist()))
         details = {rejection.position: rejection.detail for rejection in result.rejections}

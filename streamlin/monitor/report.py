@@ -3,11 +3,9 @@
 import re
 from pathlib import Path
 
-from streamlin.monitor.dashboard import Dashboard, page_file
+from streamlin.monitor.dashboard import LINKED_FILE, Dashboard, page_file
 from streamlin.monitor.history import History, Point
 from streamlin.monitor.status import Status
-
-LINKED_FILE = re.compile(r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>')
 
 
 class Recorder:
@@ -16,6 +14,8 @@ class Recorder:
     def __init__(self, status: Status) -> None:
         self._status = status
         self._history = History()
+        if status.learner and status.learner.start.labelled:
+            self.sample()
 
     def sample(self) -> None:
         reading = self._status.read()
@@ -23,7 +23,7 @@ class Recorder:
             self._history.add(Point.of(reading, reading.snapshot.labelled))
 
     def write(self, path: str | Path) -> None:
-        data = Dashboard(self._status).data(self._history.whole_run).decode()
+        data = Dashboard(self._status).data(self._history.whole_run, self._status.marks()).decode()
         # With no "<" in it, no name can end the element or open a comment.
         embedded = data.replace("<", r"\u003c")
         page = page_file("index.html").replace(

@@ -13,7 +13,8 @@ from streamlin.errors import UserError
 from streamlin.monitor.access import Access
 from streamlin.monitor.app import build_app
 from streamlin.monitor.connections import LimitedConnection
-from streamlin.monitor.history import SAMPLE_SECONDS, History, Point
+from streamlin.monitor.dashboard import Dashboard
+from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import Status
 from streamlin.settings.http import DEFAULT_PORT, HttpOptions
 
@@ -32,9 +33,9 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
         access = Access(options.token, ipaddress.ip_address(host).is_loopback)
         if access.closed:
             log.warning("Off loopback, the dashboard and /predict need STREAMLIN_TOKEN to be set")
-        history, stop = History(), threading.Event()
+        dashboard, sampler, stop = Dashboard(status), Sampler(status), threading.Event()
         config = uvicorn.Config(
-            build_app(status, history, access),
+            build_app(status, dashboard, sampler, access),
             http=LimitedConnection,
             backlog=BACKLOG,
             lifespan="off",
@@ -44,19 +45,20 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)
-        threads = [
-            threading.Thread(target=server.run, args=([listener],), name="http", daemon=True),
-            threading.Thread(target=_sample, args=(status, history, stop), daemon=True),
-        ]
-        for thread in threads:
-            thread.start()
+        answering = threading.Thread(
+            target=server.run, args=([listener],), name="http", daemon=True
+        )
+        sampling = threading.Thread(target=sampler.run, args=(stop,), name="sampler", daemon=True)
+        answering.start()
+        sampling.start()
         try:
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
-            server.should_exit = True
             stop.set()
-            for thread in threads:
-                thread.join()
+            sampling.join()
+            dashboard.linger()
+            server.should_exit = True
+            answering.join()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -72,10 +74,3 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it a reply's body waits 40 ms for its header's ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _sample(status: Status, history: History, stop: threading.Event) -> None:
-    while not stop.wait(SAMPLE_SECONDS):
-        if status.learner or status.ready:
-            reading = status.read()
-            history.add(Point.of(reading, reading.time))

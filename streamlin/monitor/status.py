@@ -14,7 +14,7 @@ import msgspec
 from streamlin.scoring.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from streamlin.pipeline import Pipeline
+    from streamlin.pipeline import HeldOut, Pipeline
 
 Key = TypeVar("Key")
 
@@ -31,6 +31,10 @@ COUNTERS = {
     "dead_letters": "Records sent to the dead letter topic.",
     "http_predictions": "Events scored by POST /predict.",
 }
+HANDLED = ("packed_events", "predictions_sent", "http_predictions")
+"""The counters of what a process that does not learn has accepted."""
+
+MarkKind = Literal["restart", "change", "rollback"]
 
 
 class Learner(msgspec.Struct, frozen=True):
@@ -60,7 +64,7 @@ class RejectionNote(msgspec.Struct, frozen=True):
 class Mark(msgspec.Struct, frozen=True):
     """A moment that the charts point out."""
 
-    kind: Literal["restart", "change", "rollback"]
+    kind: MarkKind
     text: str
     time: float
     labelled: int
@@ -85,6 +89,10 @@ class Reading(msgspec.Struct, frozen=True):
     ready: bool
     snapshot: Snapshot | None
     """None unless this process learns."""
+    answered: Snapshot | None
+    """What a replica has said of the events that it was given. None before the first."""
+    accepted: int
+    """Records since the process started."""
     rejected: dict[str, int]
     """By reason, since the process started."""
     counters: dict[str, int]
@@ -105,7 +113,7 @@ class Status:
         self.learner: Learner | None = None
         self.served: Served | None = None
         self.coverage: Coverage | None = None
-        self.marks: deque[Mark] = deque(maxlen=KEPT_MARKS)
+        self.held_out: HeldOut | None = None
         self._lock = threading.Lock()
         self._started_at = time.time()
         self._beat: float | None = None
@@ -115,6 +123,7 @@ class Status:
         self._counters = dict.fromkeys(COUNTERS, 0)
         self._rejected: Counter[str] = Counter()
         self._notes: dict[str, list[RejectionNote]] = {}
+        self._marks: deque[Mark] = deque(maxlen=KEPT_MARKS)
         self._troubles: dict[str, str] = {}
 
     def attach(self, pipeline: Pipeline, folder: Path | None = None) -> None:
@@ -125,11 +134,15 @@ class Status:
         if start.events:
             self.mark("restart", f"Resumed after {start.events:,} events")
 
-    def mark(self, kind: Literal["restart", "change", "rollback"], text: str) -> None:
+    def mark(self, kind: MarkKind, text: str) -> None:
         """Point out this moment on the charts. Call it after `attach`."""
         labelled = self.learner.pipeline.snapshot().labelled if self.learner else 0
         with self._lock:
-            self.marks.append(Mark(kind, excerpt(text), time.time(), labelled))
+            self._marks.append(Mark(kind, excerpt(text), time.time(), labelled))
+
+    def marks(self) -> list[Mark]:
+        with self._lock:
+            return list(self._marks)
 
     def trouble(self, subject: str, cause: str | None) -> None:
         """Put a sentence at the top of the page, until it is taken back with None."""
@@ -139,8 +152,15 @@ class Status:
             else:
                 self._troubles[subject] = excerpt(cause)
 
+    def troubles(self) -> list[str]:
+        with self._lock:
+            return list(self._troubles.values())
+
     def swap(self, pipeline: Pipeline, version: int, published_at: float) -> None:
         """Serve a published model. Requests under way finish on the one that they began with."""
+        from streamlin.pipeline import HeldOut  # Not above: probes answer before numba is loaded.
+
+        self.held_out = self.held_out or HeldOut()
         self.served = Served(pipeline, version, published_at)
 
     def beat(self) -> None:
@@ -181,9 +201,10 @@ class Status:
         with self._lock:
             self._notes[reason] = [note, *self._notes.get(reason, [])][:EXAMPLES_PER_REASON]
 
-    def latest_rejections(self) -> list[RejectionNote]:
+    def latest_rejections(self) -> dict[str, list[RejectionNote]]:
+        """By reason, newest first."""
         with self._lock:
-            return [note for notes in self._notes.values() for note in notes]
+            return dict(self._notes)
 
     @property
     def idle_seconds(self) -> float:
@@ -193,15 +214,19 @@ class Status:
         learner, served, snapshot = self.learner, self.served, None
         with self._lock:
             counters, rejected = dict(self._counters), dict(self._rejected)
+        accepted = sum(counters[name] for name in HANDLED)
         if learner:
             snapshot = learner.pipeline.snapshot(self.idle_seconds)
             rejected = since(learner.start.rejected, snapshot.rejected)
+            accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
         return Reading(
             role=self.role,
             time=time.time(),
             started_at=self._started_at,
             ready=self.ready,
             snapshot=snapshot,
+            answered=self.held_out.snapshot() if self.held_out else None,
+            accepted=accepted,
             rejected=rejected,
             counters=counters,
             lag=self._lag,

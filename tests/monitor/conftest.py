@@ -11,7 +11,7 @@ def watched():
         yield one
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     with chromium(program("chromium")) as one:
         yield one
@@ -20,7 +20,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Fails the test if a script fails, or if the page asks for anything from elsewhere."""
-    with browser.new_context(viewport={"width": 1280, "height": 2200}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 4000}) as context:
         page, errors, requests = context.new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error))
         page.on(

@@ -5,12 +5,12 @@ import pytest
 
 from streamlin.monitor import server
 from streamlin.monitor.access import Access
-from streamlin.monitor.dashboard import MEDIA_TYPES
+from streamlin.monitor.dashboard import media_types
 from tests.monitor.watched import watching
 
 TOKEN = "correct: hörse"
 PUBLIC = ["/metrics", "/healthz", "/readyz"]
-PRIVATE = ["/", "/data.json", *(f"/{name}" for name in MEDIA_TYPES)]
+PRIVATE = ["/", "/data.json", *(f"/{name}" for name in media_types())]
 
 
 @pytest.fixture
@@ -51,6 +51,7 @@ def test_off_loopback_the_token_opens_the_rest(off_loopback):
 def test_a_token_applies_on_loopback_too_and_is_never_shown():
     with watching(token=TOKEN) as watched:
         assert private_statuses(watched) == {401}
+        assert "STREAMLIN_TOKEN" in watched.request("/").text
         for path in PUBLIC + PRIVATE:
             assert TOKEN not in watched.request(path, Authorization=basic(TOKEN)).text
 

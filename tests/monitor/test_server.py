@@ -44,11 +44,13 @@ def test_health_fails_while_the_loop_is_stuck(watched, monkeypatch):
 
 
 def test_any_rejection_message_can_be_shown(watched):
+    detail, record = "\ud800" + "long " * 1000, b"\xff" + b"x" * 10_000
     for number in range(100):
-        watched.status.rejected("bad_label", "\ud800" + "long " * 1000, f"\udcff line {number}")
-    notes = watched.request("/data.json").json()["rejections"]
+        watched.status.rejected("bad_label", detail, f"\udcff line {number}", record)
+    notes = watched.request("/data.json").json()["rejections"]["bad_label"]
     assert [note["where"] for note in notes] == [f"? line {n}" for n in (99, 98, 97)]
-    assert len(notes[0]["detail"]) == status.EXCERPT_CHARACTERS
+    assert len(notes[0]["detail"]) == len(notes[0]["record"]) == status.EXCERPT_CHARACTERS
+    assert notes[0]["record"].startswith(r"\xffxx")
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,10 @@ class Client:
     def predict(self, document, query="", **headers):
         return self.request(f"/predict{query}", json.dumps(document), **headers)
 
+    def data(self):
+        """What the page is given."""
+        return self.request("/data.json").json()
+
     def metrics(self):
         """Each sample by its name, less the prefix, and its label values: "f1 logistic"."""
         return {
@@ -57,9 +61,9 @@ class Watched(Client):
         super().__init__(port)
         self.status = status
 
-    def attach(self, pipeline):
+    def attach(self, pipeline, folder=None):
         self.pipeline = pipeline
-        self.status.attach(pipeline)
+        self.status.attach(pipeline, folder)
         self.status.ready = True
 
     def feed(self, objects):
@@ -84,10 +88,10 @@ def events(count, seed=0):
 
 
 @contextmanager
-def server(role="run", token=None):
+def server(role="run", token=None, port=0):
     """A server that has no pipeline yet."""
     status = Status(role)
-    with serving(status, HttpOptions(port=0, token=token)) as url:
+    with serving(status, HttpOptions(port=port, token=token)) as url:
         yield Watched(int(url.rpartition(":")[2]), status)
 
 

@@ -1,0 +1,116 @@
+// How well the models predict: the tiles, and the tables of models and segments.
+"use strict";
+
+const OLD_LABEL_SECONDS = 60;
+const SCORE_COLUMNS = [
+  ...Object.entries(RATIO_TITLES).map(([name, title]) => ({ name, title, format: percent })),
+  { name: "log_loss", title: "Log loss", format: decimal, sign: -1 },
+  { name: "roc_auc", title: "ROC AUC", format: decimal, isBinary: true },
+  { name: "average_precision", title: "Avg. precision", format: decimal, isBinary: true },
+];
+
+function showQuality(view) {
+  fill("window", ...whatIsScored(view));
+  fill("quality-tiles", ...Object.keys(RATIO_TITLES).map((ratio) => qualityTile(view, ratio)));
+  showModels(view);
+  showSegments(view);
+}
+
+function whatIsScored({ data, scope, snapshot, served }) {
+  const { labelled, positives } = served.scores;
+  const lasting = scope === "window" && data.window_duration ? ` of the last ${data.window_duration}` : "";
+  const which = lasting ? "the" : labelled < snapshot.labelled ? "the last" : "all";
+  const events = `${which} ${counted(labelled, "labelled event")}${lasting}${scope === "run" ? " of this run" : ""}`;
+  const ofThem = snapshot.multiclass ? "" : `, ${whole(positives)} of them positive`;
+  const parts = [labelled ? `Figures cover ${events}${ofThem}.` : `There are no labelled events${lasting || " yet"}.`];
+  if (snapshot.multiclass) parts.push(" Precision, recall and F1 are averaged over the classes.");
+  else parts.push(" The positive class is ", element("code", {}, named(data.positive)), ".");
+  if (![null, 0.5].includes(served.figures.threshold)) parts.push(` ${thresholdInEffect(served.figures)}`);
+  if (snapshot.label_age_seconds > OLD_LABEL_SECONDS) {
+    parts.push(` The latest label is ${duration(snapshot.label_age_seconds)} old.`);
+  }
+  return parts;
+}
+
+const intervalOf = (data, scores, ratio) => scores.positives < data.few_positives && scores.intervals[ratio];
+
+function qualityTile(view, ratio) {
+  const { data, served, baselines } = view;
+  const { scores, figures } = served;
+  const rivals = baselines.map((baseline) => baseline.scores[ratio]).filter((score) => score != null);
+  const range = intervalOf(data, scores, ratio);
+  const lacksLabels = !scores.labelled || data.notices.some(({ kind }) => ["labels_stopped", "one_sided"].includes(kind));
+  const estimate = lacksLabels ? figures.outlook?.estimated[ratio] : null;
+  return tile(
+    ratio,
+    inline(`${RATIO_TITLES[ratio]} `, small(named(served.name))),
+    percent(scores[ratio]),
+    evidenceFor(view, ratio),
+    range && `likely ${interval(range)}`,
+    estimate != null && `estimated now ${percent(estimate)}`,
+    rivals.length && `best baseline ${percent(Math.max(...rivals))}`,
+  );
+}
+
+/** The counts that a figure stands on, or why it has none. */
+function evidenceFor({ snapshot, served: { scores } }, ratio) {
+  const { labelled, positives, tp, fp } = scores;
+  if (!labelled) return "no labels to score";
+  if (ratio === "accuracy") return `${whole(scores.accuracy * labelled)} of ${counted(labelled, "event")}`;
+  if (snapshot.multiclass) {
+    const scored = Object.values(scores.classes).filter(({ f1 }) => f1 != null).length;
+    return `over ${whole(scored)} of ${counted(snapshot.classes.length, "class", "classes")}`;
+  }
+  if (ratio === "precision") return tp + fp ? `${whole(tp)} of ${whole(tp + fp)} predicted positive` : "none predicted positive";
+  if (!positives) return "no positive label";
+  return `${ratio === "recall" ? `${whole(tp)} of` : "from"} ${counted(positives, "positive")}`;
+}
+
+const columnsOf = ({ multiclass }) => SCORE_COLUMNS.filter(({ isBinary }) => !(isBinary && multiclass));
+
+/** Only models that were scored on the same events can be ranked. */
+function showModels({ scope, snapshot, models, baselines }) {
+  const all = [...models, ...baselines];
+  const labelled = Math.max(...all.map(({ scores }) => scores.labelled));
+  const ranked = models.filter(({ scores }) => scores.labelled === labelled && scores.f1 != null);
+  const [best] = ranked.sort((a, b) => b.scores.f1 - a.scores.f1 || a.scores.log_loss - b.scores.log_loss);
+  const isTop = (model, { name, sign = 1 }) => {
+    const rivals = ranked.map(({ scores }) => scores[name]).filter((score) => score != null);
+    const leads = rivals.map((score) => sign * (model.scores[name] - score));
+    return ranked.includes(model) && model.scores[name] != null && Math.min(...leads) >= 0 && Math.max(...leads) > 0;
+  };
+  const columns = columnsOf(snapshot);
+  const row = (model) => {
+    const { scores, figures } = model;
+    const badges = [
+      models.length > 1 && model === models[0] && "served",
+      ranked.length > 1 && model === best && best.scores.f1 && "best",
+      figures.lifetime.labelled < snapshot.labelled && "joined later",
+    ];
+    const partial = scores.labelled < labelled ? [element("br", {}), small(`only the last ${whole(scores.labelled)} events`)] : [];
+    const cells = columns.map((column) => element(isTop(model, column) ? "b" : "span", {}, column.format(scores[column.name])));
+    const other = scope === "window" ? figures.lifetime : figures.window;
+    return [inline(key(model), ...badges.filter(Boolean).map(badge), ...partial), ...cells, percent(other.f1)];
+  };
+  const headings = ["Model", ...columns.map(({ title }) => title), scope === "window" ? "Lifetime F1" : "Window F1"];
+  fill("models", table(headings, all.map(row)));
+}
+
+function showSegments({ data, snapshot, scoresOf }) {
+  const ratios = Object.keys(RATIO_TITLES);
+  const positives = (content) => (snapshot.multiclass ? [] : [content]);
+  const tables = data.segment_order.map(([field, values]) => {
+    const segments = values.map((value) => [value, snapshot.segments[field]?.[value]]).filter(([, figures]) => figures);
+    const scored = segments.map(([value, figures]) => ({ value, scores: scoresOf(figures) }));
+    const rows = scored.sort((a, b) => (a.scores.f1 ?? 2) - (b.scores.f1 ?? 2)).map(({ value, scores }) => {
+      const cells = ratios.map((ratio) => {
+        const range = intervalOf(data, scores, ratio);
+        return inline(percent(scores[ratio]), range ? small(` (${interval(range)})`) : "");
+      });
+      return [named(value), ...cells, whole(scores.labelled), ...positives(whole(scores.positives))];
+    });
+    const headings = [named(field), ...Object.values(RATIO_TITLES), "Labelled", ...positives("Positives")];
+    return table(headings, rows, inline("No labelled event has a value of ", named(field), " yet"));
+  });
+  fill("segments", ...tables);
+}

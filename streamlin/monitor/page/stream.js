@@ -1,0 +1,52 @@
+// The stream itself: its counts, its rejected records, and the restarts and changes that it has seen.
+"use strict";
+
+const commonestFirst = (counts) => Object.entries(counts).filter(([, count]) => count).sort((a, b) => b[1] - a[1]);
+
+function showStream({ data, snapshot }) {
+  const history = data.history.filter(({ time }) => time >= data.started_at);
+  const events = snapshot?.events ?? data.accepted;
+  const isOver = report || data.coverage?.ending;
+  const rate = data.accepted ? rateBetween(history.at(isOver ? 0 : -2), history.at(-1)) : null;
+  const rejected = snapshot?.rejected ?? data.rejected;
+  const tiles = [
+    tile("events", "Events", whole(events), snapshot ? `${whole(snapshot.labelled)} labelled` : "since the start"),
+    tile("rate", "Throughput", whole(rate), "events a second"),
+    tile("rejected-count", "Rejected", whole(sum(Object.values(rejected))), "records skipped"),
+  ];
+  if (data.lag.length) {
+    tiles.push(tile("lag", "Lag", whole(sum(data.lag.map((partition) => partition[2]))), "records to read"));
+  }
+  if (snapshot) {
+    tiles.push(tile("pending", "Pending", whole(snapshot.join.events), "events waiting for a label"));
+    if (snapshot.join.held) tiles.push(tile("held", "Held", whole(snapshot.join.held), "labels not yet learned"));
+    tiles.push(tile("drifts", "Drifts", whole(snapshot.drifts), "detected in the errors"));
+  }
+  if (data.last_checkpoint_at != null && !isOver) {
+    tiles.push(tile("checkpoint", "Checkpoint", duration(data.time - data.last_checkpoint_at), "ago"));
+  }
+  if (data.model_version != null) {
+    const age = duration(data.time - data.model_published_at);
+    tiles.push(tile("model-age", "Model age", age, `version ${data.model_version}`));
+  }
+  fill("stream-tiles", ...tiles);
+  fill("pulse", events ? counted(events, "event") + (rate && !isOver ? `, ${whole(rate)} a second` : "") : "");
+  showRejections(rejected, data.rejections);
+
+  const row = ({ kind, text, time }) => [key(MARKS[kind]), element("div", { class: "words" }, named(text)), small(moment(time))];
+  fill("marks", table([], data.marks.map(row).reverse()));
+}
+
+function showRejections(counts, examples) {
+  const example = ({ where, detail, record, time }) => {
+    const when = report ? "" : `${new Date(1000 * time).toLocaleTimeString()}, `;
+    const quote = record == null ? "" : element("code", {}, record || "(empty)");
+    return element("li", {}, small(when, named(where), ": "), named(detail), quote);
+  };
+  const reasons = commonestFirst(counts).map(([reason, count]) => {
+    const heading = element("h4", {}, reason, small(counted(count, "record")));
+    const latest = examples[reason]?.map(example) ?? [element("li", {}, small("No example from this run."))];
+    return element("div", {}, heading, element("ul", {}, ...latest));
+  });
+  fill("rejections", ...(reasons.length ? reasons : [element("div", { class: "empty" }, "None")]));
+}

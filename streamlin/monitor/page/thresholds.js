@@ -1,0 +1,53 @@
+// What other thresholds would give, and how true the probabilities are. For a binary task.
+"use strict";
+
+const CURVE_LOOKS = [
+  { id: "precision", name: "precision", color: "--model-2" },
+  { id: "recall", name: "recall", color: "--model-3" },
+];
+/** Below this, a threshold is lost at the edge of an even axis. */
+const SMALL_THRESHOLD = 0.15;
+
+function thresholdInEffect({ threshold, threshold_rule: rule }) {
+  return `The threshold in effect is ${threeFigures(threshold)}${rule ? `, following ${rule}` : ""}.`;
+}
+
+function showThresholds({ data, scope, served }) {
+  const curves = data.curves[scope === "window" ? "recent" : "lifetime"];
+  const { threshold } = served.figures;
+  const behind = `, judging by ${scope === "window" ? "the latest" : "all"} ${counted(curves.positives, "positive")}`;
+  fill("threshold-note", `${curves.positives ? behind : ""}. ${thresholdInEffect(served.figures)}`);
+  const rows = Object.entries(curves.choices).map(([goal, choice]) => [
+    element("code", {}, goal),
+    element("b", {}, threeFigures(choice.threshold)),
+    ...[choice.precision, choice.recall, choice.f1].map(percent),
+  ]);
+  const whenEmpty = curves.labelled ? "Needs a positive label" : "No data yet";
+  fill("thresholds", table(["Goal", "Threshold", "Precision", "Recall", "F1"], rows, whenEmpty));
+
+  const isSmall = Math.min(threshold, curves.choices["best-f1"]?.threshold ?? 1) < SMALL_THRESHOLD;
+  const axis = isSmall ? { type: "log", range: [-3, 0], dtick: 1, tickformat: "~r" } : { range: [-0.02, 1.02] };
+  const lines = curves.positives ? CURVE_LOOKS.map((look) => line(look, curves.thresholds, curves[look.name])) : [];
+  legend("threshold-legend", CURVE_LOOKS);
+  plot("threshold", [uprights(GUIDE, [threshold]), ...lines], {
+    x: { ...axis, hoverformat: ".3r", title: { text: "threshold" } },
+    y: PERCENT_AXIS,
+    whenEmpty,
+  });
+  chartCalibration(curves);
+}
+
+function chartCalibration({ predicted, observed, counts }) {
+  const most = Math.max(...counts);
+  const found = {
+    ...line({ name: "positives", color: "--model-0" }, predicted, observed),
+    mode: "lines+markers",
+    marker: { size: counts.map((count) => 5 + 11 * Math.sqrt(count / most)), opacity: 1 },
+    customdata: counts,
+    hovertemplate: "%{y} of %{customdata:,.0f} events were positive<extra></extra>",
+    cliponaxis: false,
+  };
+  const diagonal = { ...line(GUIDE, [0, 1], [0, 1]), hoverinfo: "skip" };
+  const x = { range: [-0.02, 1.02], hoverformat: ".2f", title: { text: "predicted probability" } };
+  plot("calibration", [diagonal, found], { x, y: PERCENT_AXIS, hovermode: "x" });
+}

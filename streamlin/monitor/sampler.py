@@ -1,0 +1,85 @@
+"""Samples a live process each second for the page, and keeps that history beside its checkpoint."""
+
+import logging
+import threading
+
+import msgspec
+
+from streamlin.monitor import history
+from streamlin.monitor.history import History, Point
+from streamlin.monitor.status import KEPT_MARKS, Mark, Reading, Status
+
+SAMPLE_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Sampler:
+    """One thread calls `run`. Any thread may call `recall`."""
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._lock = threading.Lock()
+        self._history: History | None = None
+        self._saved_with: float | None = None
+        """The time of the checkpoint at which the history was last saved."""
+        self._has_warned = False
+        self._accepted = self._rejected_before = 0
+        self.rejected_in_a_row = 0
+        """At least this many records were rejected since the last that was accepted."""
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(SAMPLE_SECONDS):
+            self.sample()
+        self.sample(is_last=True)
+
+    def sample(self, is_last: bool = False) -> None:
+        if not self._has_begun:
+            return
+        reading = self._status.read()
+        self._count_rejected(reading)
+        with self._lock:
+            self._opened().add(Point.of(reading, reading.time))
+        # A folder with no checkpoint is left empty.
+        checkpoint = reading.last_checkpoint_at
+        if checkpoint and (is_last or checkpoint != self._saved_with):
+            self._saved_with = checkpoint
+            self._save()
+
+    def recall(self, span: str) -> tuple[list[Point], list[Mark]]:
+        if not self._has_begun:
+            return [], []
+        with self._lock:
+            kept = self._opened()
+            return kept.points(span), [*kept.marks, *self._status.marks()][-KEPT_MARKS:]
+
+    @property
+    def _has_begun(self) -> bool:
+        """A learner is attached before it is ready."""
+        return bool(self._history or self._status.learner or self._status.ready)
+
+    def _opened(self) -> History:
+        if self._history is None:
+            learner, self._history = self._status.learner, History()
+            # Beside a new state, the file would be that of a checkpoint which has been removed.
+            if learner and learner.folder and learner.start.events:
+                self._history = history.load(learner.folder)
+        return self._history
+
+    def _count_rejected(self, reading: Reading) -> None:
+        rejected = sum(reading.rejected.values())
+        if reading.accepted != self._accepted:
+            self._accepted, self._rejected_before = reading.accepted, rejected
+        self.rejected_in_a_row = rejected - self._rejected_before
+
+    def _save(self) -> None:
+        learner = self._status.learner
+        if not (learner and learner.folder and self._history):
+            return
+        _, marks = self.recall("recent")
+        try:
+            history.save(msgspec.structs.replace(self._history, marks=marks), learner.folder)
+        except OSError as error:
+            if not self._has_warned:
+                log.warning("the dashboard's charts will not outlast a restart: %s", error)
+            self._has_warned = True

@@ -1,0 +1,195 @@
+"""The page's figures in Chromium: each stands with its evidence, or with why there is none."""
+
+import random
+
+import pytest
+from playwright.sync_api import expect
+
+from streamlin.events.join.joiner import ONE_SIDED
+from streamlin.monitor.report import Recorder
+from tests.monitor.pages import DASH, lines, notes, number, open_report, refresh, rows, tiles
+from tests.monitor.watched import events, learn, pipeline, watching
+
+MARKUP = ["<img src=x onerror=alert(1)>", "</script><b>bold</b>", "<!--<script>", "&amp;"]
+ARABIC = ["مدينة", "قرية"]
+LEFT_EDGES = "names => names.map(name => name.getBoundingClientRect().left)"
+CUT_OFF = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).length"
+
+
+def rare(count, seed=0):
+    """One event in a hundred is positive, and those have a higher `amount`."""
+    draw = random.Random(seed)
+    labels = [int(draw.random() < 0.01) for _ in range(count)]
+    return [{"amount": draw.gauss(500 + 150 * y, 100), "y": y} for y in labels]
+
+
+def test_rare_positives_come_with_their_count_an_interval_and_a_threshold(page, watched):
+    watched.feed(rare(30_000))
+    page.goto(watched.url)
+    model = watched.pipeline.snapshot().models["logistic"]
+    window, curves = model.window, watched.pipeline.curves()
+    expect(page.locator("#window")).to_contain_text(
+        f"the last {window.labelled:,} labelled events, {window.positives} of them positive"
+    )
+    found, likely, _ = notes(page, "recall")
+    assert found == f"{window.tp} of {window.positives} positives"
+    shown = map(number, likely.removeprefix("likely ").split(DASH))
+    assert [end / 100 for end in shown] == pytest.approx(window.intervals["recall"], abs=0.01)
+    expect(page.locator("#findings .hint")).to_contain_text("--threshold")
+    expect(page.locator("#threshold-note")).to_have_text(
+        f", judging by the latest {curves.positives} positives. The threshold in effect is 0.500."
+    )
+    goals = {goal: threshold for goal, threshold, *_ in rows(page, "thresholds")}
+    assert goals["recall:0.8"] == f"{curves.choices['recall:0.8'].threshold:#.3g}"
+
+    expect(page.locator("#curve-0")).to_have_text("amount")
+    amounts, effects = (lines(page, "curve-0", axis)["effect"] for axis in "xy")
+    assert 0 < amounts[0] < 500 < amounts[-1] < 1000 and effects[0] < effects[-1]
+
+
+def test_before_labels_come_it_shows_estimates_beside_what_was_measured(page, watched):
+    watched.feed(events(5000))
+    watched.feed([{"signal": event["signal"] + 1} for event in events(300)])
+    page.goto(watched.url)
+    model = watched.pipeline.snapshot().models["logistic"]
+    estimated, measured = map(number, rows(page, "estimates")[0][1:])
+    assert estimated == pytest.approx(100 * model.outlook.estimated.f1, abs=0.051)
+    assert measured == tiles(page)[1]
+    expect(page.locator("article:has(#estimates)")).to_contain_text("blind to a changed rule")
+    share = number(page.text_content("#share"))
+    assert share == pytest.approx(100 * model.outlook.predicted_positive, abs=0.051)
+    assert [count or 0 for count in lines(page, "histogram")["events"]] == model.outlook.histogram
+
+
+def test_one_sided_labels_are_named_as_the_cause_and_their_delay_is_drawn(page):
+    with watching(time="t") as watched:
+        watched.feed([event | {"t": 1.7e9 + n} for n, event in enumerate(rare(2000))])
+        start, late = 1.7e9 + 2000, 2 * 3600
+        watched.feed([{"id": n, "amount": 500 + n % 99, "t": start + n} for n in range(late)])
+        watched.feed([{"id": 10 * n, "y": 1, "t": start + late + n} for n in range(500)])
+        page.goto(watched.url)
+        expect(page.locator("#findings")).to_contain_text(ONE_SIDED[10:])
+        assert max(lines(page, "delays")["labels"], key=lambda count: count or 0) > 300
+        expect(page.locator("#held")).not_to_have_text("0")
+
+
+def test_segments_come_worst_first(page, tmp_path):
+    stream = [event | {"shop": str(n % 3)} for n, event in enumerate(events(900))]
+    stream = [event | {"y": n % 2} if n % 3 == 2 else event for n, event in enumerate(stream)]
+    snapshot = open_report(page, tmp_path, pipeline(segment=["shop"]), stream)
+    shown = [(value, number(f1)) for value, f1, *_ in rows(page, "segments")]
+    assert shown[0][0] == "2" and shown == sorted(shown, key=lambda row: row[1])
+    expected = {value: 100 * one.lifetime.f1 for value, one in snapshot.segments["shop"].items()}
+    assert dict(shown) == pytest.approx(expected, abs=0.051)
+
+
+def test_undefined_and_flattering_figures_give_their_reason(page):
+    with watching(positive="spam") as watched:
+        watched.feed([{"a": n, "y": "ham"} for n in range(3)])
+        page.goto(watched.url)
+        expect(page.locator("#window")).to_have_text(
+            "Figures cover all 3 labelled events, 0 of them positive. The positive class is spam."
+        )
+        expect(page.locator("#findings")).to_contain_text("No label is positive in these 3")
+        assert notes(page, "recall") == ["no positive label"]
+        watched.feed([{"a": 1, "y": "ham"}] * 30_000 + [{"a": 1, "y": "spam"}])
+        refresh(page)
+        assert 99.9 < tiles(page)[-1] < 100
+    with watching(multiclass=True) as watched:
+        watched.feed([{"a": 1, "y": "cat"}] * 20)
+        page.goto(watched.url)
+        expect(page.locator("#findings")).to_contain_text("Only one class, cat, occurs in these 20")
+
+
+def test_classes_named_0_and_1_are_classes(page, tmp_path):
+    stream = [{"signal": -1, "y": 0}, *events(300)]
+    snapshot = open_report(page, tmp_path, pipeline(multiclass=True), stream)
+    assert snapshot.classes == ["0", "1"]
+    assert sorted(row[0] for row in rows(page, "classes")) == ["0", "1"]
+    expect(page.locator("#window")).to_contain_text("averaged over the classes")
+    expect(page.locator("#confusion")).not_to_contain_text("positive")
+    expect(page.locator("#chart-threshold")).to_be_hidden()
+
+
+def test_a_rare_class_that_always_fails_comes_first_even_outside_the_window(page):
+    common = [{"sign": f"s{n}", "y": f"class {n}"} for n in range(29)]
+    with watching(multiclass=True, window=500) as watched:
+        watched.feed((common * 20 + [{"sign": "s7", "y": "rare"}]) * 6 + common * 20)
+        page.goto(watched.url)
+        shown = rows(page, "classes")
+        assert len(shown) == 30
+        assert shown[0] == ["rarelifetime", "0.0%", DASH, "0.0%", "6", "class 7 (6)"]
+        expect(page.locator("#findings")).to_contain_text("Never predicted right: the class rare.")
+        assert notes(page, "f1")[0] == "over 29 of 30 classes"
+
+
+def test_seven_models_look_different_and_the_best_is_marked(page, tmp_path):
+    rates = {str(7 - n): {"loss": "logistic", "learning_rate": 10.0 ** (2 - n)} for n in range(7)}
+    snapshot = open_report(page, tmp_path, pipeline(model=[*rates], models=rates), events(500))
+    colours = page.evaluate("byId('chart-f1').data.map(line => [line.name, line.line.color])")
+    assert len({colour for name, colour in colours if name in rates}) == 7
+    assert page.locator("#models .key").all_text_contents()[:7] == [*rates]
+    best = page.locator("#models th:has(.badge:text-is('best')) .key").text_content()
+    scores = {name: model.lifetime.f1 for name, model in snapshot.models.items()}
+    assert scores[best] == max(scores.values())
+
+
+def test_a_model_that_joined_later_says_so_and_is_not_ranked(page, watched):
+    watched.feed(events(2000))
+    data = watched.data()
+    data["snapshot"]["models"]["perceptron"]["lifetime"] |= {"labelled": 1200, "f1": 1.0}
+    page.route("**/data.json*", lambda route: route.fulfill(json=data))
+    page.goto(watched.url)
+    assert "joined later" in rows(page, "models")[1][0]
+    expect(page.locator("#models")).to_contain_text("best")
+    page.select_option("#scope", "life")
+    assert rows(page, "models")[1][0] == "perceptronjoined lateronly the last 1,200 events"
+    expect(page.locator("#models")).not_to_contain_text("best")
+
+
+def test_long_and_right_to_left_names_are_whole_and_in_order(page, tmp_path):
+    long = [f"https://shop.example/{'catalogue/' * 8}{end}" for end in ("hats", "shoes")]
+    stream = [{ARABIC[0]: f"v{n}", "y": name} for n, name in enumerate([*long, ARABIC[1]])] * 30
+    page.set_viewport_size({"width": 360, "height": 640})
+    open_report(page, tmp_path, pipeline(multiclass=True), stream)
+    assert {row[0] for row in rows(page, "classes")} == {*long, ARABIC[1]}
+    assert page.locator("main th").evaluate_all(CUT_OFF) == 0
+    page.set_viewport_size({"width": 1280, "height": 640})
+    pair = page.locator("#weights th", has_text=ARABIC[1]).first.locator("bdi")
+    feature, label = pair.evaluate_all(LEFT_EDGES)
+    assert feature < label
+
+
+@pytest.mark.parametrize("as_report", [False, True])
+def test_names_stay_text_and_fit_a_phone(page, tmp_path, as_report):
+    model, names = MARKUP[1], [*MARKUP, "w" * 300]
+    given = {"multiclass": True, "model": [model], "models": {model: {"loss": "logistic"}}}
+    with watching(**given, segment=[MARKUP[2]]) as watched:
+        status, recorder = watched.status, Recorder(watched.status)
+        for _ in range(5):
+            watched.feed([{MARKUP[0]: n, MARKUP[2]: y, "y": y} for n, y in enumerate(names)] * 10)
+            recorder.sample()
+        learn(watched.pipeline, [7])
+        status.rejected("not_an_object", " ".join(names), MARKUP[1], MARKUP[0])
+        status.mark("change", MARKUP[0])
+        status.trouble("markup", MARKUP[0])
+        recorder.write(tmp_path / "report.html")
+        page.set_viewport_size({"width": 360, "height": 4000})
+        page.goto((tmp_path / "report.html").as_uri() if as_report else watched.url)
+        for part in (
+            "classes",
+            "confusion",
+            "weights",
+            "curves",
+            "segments",
+            "rejections",
+            "marks",
+        ):
+            expect(page.locator(f"#{part}")).to_contain_text(MARKUP[0])
+        expect(page.locator("#findings")).to_contain_text(MARKUP[0])
+        lines(page, "f1")
+        page.hover("#chart-f1")
+        expect(page.locator("#chart-f1 .hoverlayer")).to_contain_text(model)
+        page.locator("#legend button", has_text=model).click()
+        assert page.locator("main :is(img, script, b:text('bold'))").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
