@@ -1,7 +1,7 @@
 """`streamlin inspect`."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,23 +15,31 @@ from streamlin.settings.files import InspectOptions, SavedOptions
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import Settings
 
+if TYPE_CHECKING:
+    from streamlin.pipeline.predictor import Curve
+
+SHOWN_POINTS = 5
+
 
 @click.command()
 @takes(SavedOptions, InspectOptions, OutputOptions)
 def command(given: Given) -> None:
-    """Show a saved model: settings, offsets, scores, thresholds and strongest weights."""
+    """Show a saved model: settings, offsets, scores, thresholds, weights and curves."""
     count, as_json = build(InspectOptions, given).top, build(OutputOptions, given).json
 
     from streamlin.state.store import load
 
     pipeline, sources = load(build(SavedOptions, given).state)
     snapshot, settings = pipeline.snapshot(), pipeline.settings.flat()
-    weights, curves = pipeline.strongest(count), pipeline.curves()
+    weights, biases = pipeline.strongest(count), pipeline.biases()
+    curves, by_threshold = pipeline.learned_curves(count), pipeline.curves()
     offsets = sources.get("kafka", {}).get("offsets", [])
     files = sources.get("files", {}).get("positions", [])
     if as_json:
         saved = {"settings": settings, "offsets": offsets, "files": files, "weights": weights}
-        print_json(summary(snapshot) | saved | {"thresholds": curves.choices if curves else {}})
+        choices = by_threshold.choices if by_threshold else {}
+        learned = {"bias": biases, "curves": curves, "thresholds": choices}
+        print_json(summary(snapshot) | saved | learned)
         return
     _print_settings(settings)
     if offsets:
@@ -42,13 +50,22 @@ def command(given: Given) -> None:
         print_table(table(["file", "learned up to", "finished"], rows))
     click.echo(counts_line(snapshot))
     print_scores(snapshot)
-    if curves and curves.choices:
-        _print_thresholds(curves)
+    if by_threshold and by_threshold.choices:
+        _print_thresholds(by_threshold)
+    classes = ["class"] if snapshot.multiclass else []
     if weights:
-        classes = ["class"] if settings["multiclass"] else []
-        rows = [[one.feature, *[one.label] * len(classes), one.weight] for one in weights]
-        heading = f"strongest in {settings['model'][0]}"
-        print_table(table([heading, *classes, "weight"], rows))
+        rows = [[one.feature, *[one.label] * len(classes), one.weight] for one in weights + biases]
+        print_table(table([f"strongest in {settings['model'][0]}", *classes, "weight"], rows))
+    if curves:
+        click.echo("What each number adds to the margin, as VALUE: AMOUNT from low values to high:")
+        rows = [[one.feature, *[one.label] * len(classes), *_points(one)] for one in curves]
+        print_table(table(["number", *classes, *[""] * SHOWN_POINTS], rows))
+
+
+def _points(curve: "Curve") -> list[str]:
+    last = len(curve.values) - 1
+    places = sorted({round(step * last / (SHOWN_POINTS - 1)) for step in range(SHOWN_POINTS)})
+    return [f"{curve.values[at]:.4g}: {curve.effects[at]:+.2f}" for at in places]
 
 
 def _print_settings(settings: dict[str, Any]) -> None:

@@ -45,10 +45,10 @@ class Pipeline(Predictor):
             rejections = sorted(batch.rejections + bad_labels)
             has_id = is_valid(batch.ids) & (not training)
             adds = (labels >= 0) | (has_id & (labels == UNLABELLED))
-            examples = self._examples(prepared, labels, adds)
+            examples = learners.examples(prepared, labels, adds)
             if training:
                 return self._result(batch, rejections, labels, self._unjoined(prepared, examples))
-            self._scores.begin(batch, labels, rejections)
+            self._scores.begin(prepared, labels, rejections)
             steps = self._join.steps(batch, examples, prepared.stated, learners.columns)
             parts = [part for some in steps for part in self._take(some)]
             result = self._result(batch, rejections, labels, parts)
@@ -96,7 +96,7 @@ class Pipeline(Predictor):
                 parts = self._unjoined(prepared, examples, served_only)
                 return self._result(batch, batch.rejections, labels, parts)
             with held_out.counting(self.settings, self._scores, self._classes()) as scores:
-                scores.begin(batch, labels, batch.rejections)
+                scores.begin(prepared, labels, batch.rejections)
                 parts = self._unjoined(prepared, examples, served_only, scores)
                 return self._result(batch, batch.rejections, labels, parts)
 

@@ -22,12 +22,16 @@ class HeldOut:
     def counting(
         self, settings: Settings, own: Scoreboard, classes: list[str] | None
     ) -> Iterator[Scoreboard]:
-        """Where to count the answers of a pipeline. The thresholds of its `own` scores apply."""
+        """Where to count the answers of a pipeline.
+
+        Its `own` scores give the thresholds, and what its fields have been like.
+        """
         with self._lock:
             # Classes keep their codes as more are added, but an older model may lack some.
             known = self._classes or []
             if settings != self._settings or (classes or [])[: len(known)] != known:
                 self._scoreboard = Scoreboard(settings, learns=False)
+                self._scoreboard.fields.restore(own.fields.freeze())
             self._settings, self._classes = settings, classes
             for name, scorer in self._scoreboard.models.items():
                 scorer.threshold = own.models[name].threshold

@@ -12,7 +12,7 @@ FEW_POSITIVES = 200
 """Below this, a ratio is shown with its interval."""
 SHORTEST_SILENCE, USUAL_GAPS = 1000, 20
 """Labels have stopped after so many events without one, and so many times the usual number."""
-MOST_FIELDS = 10
+MOST_NAMED_FIELDS = 10
 UNITS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 
 
@@ -35,8 +35,8 @@ def notices(snapshot: Snapshot) -> list[Notice]:
 
 
 def field_words(problem: FieldProblem) -> str:
-    words = f"field {problem.field!r} {problem.detail}, since about event {problem.at_event:,}"
-    return words + "; the models have learned from it since" * problem.is_learned
+    words = f"field {problem.field!r} {problem.detail} (from about event {problem.at_event:,})"
+    return words + "; that now counts as normal" * problem.is_learned
 
 
 def threshold_words(threshold: float) -> str:
@@ -56,9 +56,9 @@ def _one_sided(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _fields(snapshot: Snapshot) -> Iterator[str]:
-    for problem in snapshot.fields[:MOST_FIELDS]:
+    for problem in snapshot.fields[:MOST_NAMED_FIELDS]:
         yield f"The {field_words(problem)}."
-    if (others := len(snapshot.fields) - MOST_FIELDS) > 0:
+    if (others := len(snapshot.fields) - MOST_NAMED_FIELDS) > 0:
         yield f"{others:,} more fields have changed."
 
 
@@ -93,6 +93,6 @@ def _partial(snapshot: Snapshot) -> Iterator[str]:
     for name, model in snapshot.models.items():
         if (scored := model.lifetime.labelled) < snapshot.labelled:
             yield (
-                f"{name} joined later: its scores cover {scored:,} of the {snapshot.labelled:,} "
-                f"labelled events, so compare it by the window."
+                f"{name} joined later, or sat out: its scores cover only {scored:,} of the "
+                f"{snapshot.labelled:,} labelled events."
             )

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.events.batch import REASONS, Batch, Rejection
+from streamlin.events.batch import REASONS, Rejection
 from streamlin.events.clock import Readings
 from streamlin.events.examples import REJECTED, UNLABELLED, Verdicts
 from streamlin.events.join.status import JoinStatus
 from streamlin.events.roles import field_text
 from streamlin.learn.decisions import Answers
+from streamlin.learn.learners import Prepared
 from streamlin.native.compile import kernel
 from streamlin.scoring.drift import Drift
+from streamlin.scoring.fields.watch import FieldWatch
 from streamlin.scoring.scorers import BaselineScorer, ModelScorer, Moment, Truth
 from streamlin.scoring.segments import Segments
 from streamlin.scoring.snapshot import Snapshot
@@ -68,11 +70,12 @@ class Scoreboard:
         self._served = settings.run.model[0]
         self._baselines = {name: BaselineScorer(span, multiclass) for name in BASELINES if learns}
         self._segments = {
-            field: Segments(self.models[self._served].shape, span, keeps_case=False)
+            field: Segments(self.models[self._served].shape, span, settings.features.keep_case)
             for field in settings.scoring.segment
         }
         self._former_segments: dict[str, Any] = {}
         """Waiting events may still carry the codes of a field that is no longer a --segment."""
+        self.fields = FieldWatch(learns)
         self._following = [one for one in self.models.values() if one.threshold.follows]
         self._learns, self._drift, self._next_drift_log = learns, Drift(), 0.0
         self._totals, self._label_time = np.zeros(len(TOTALS), np.int64), 0.0
@@ -86,13 +89,20 @@ class Scoreboard:
         decisions = [] if self._multiclass else map(DECISION.format, self.models)
         return [*self._baselines, *self.models, *decisions, *map(SEGMENT.format, self._segments)]
 
-    def begin(self, batch: Batch, labels: np.ndarray, rejections: Iterable[Rejection]) -> None:
+    @property
+    def _events(self) -> int:
+        return int(self._totals[WITH_LABEL] + self._totals[WITHOUT_LABEL])
+
+    def begin(
+        self, prepared: Prepared, labels: np.ndarray, rejections: Iterable[Rejection]
+    ) -> None:
         """Take up a batch, with the class that each row states. Its steps follow."""
         self._stated = labels
+        self.fields.read(prepared.reading)
         for rejection in rejections:
             self._rejected[rejection.reason] += 1
         for field, segments in self._segments.items():
-            segments.read(field_text(batch, field))
+            segments.read(field_text(prepared.batch, field))
 
     def count_late_labels(self, count: int) -> None:
         self._totals[LATE_LABEL] += count
@@ -128,6 +138,7 @@ class Scoreboard:
         """Score some steps, and return each model's answers. `rows` is -1 where an event waited."""
         truth, answers = Truth(labels, np.empty(len(labels), bool), clock), {}
         self._label_time = _count_steps(rows, self._stated, truth, self._totals, self._label_time)
+        self.fields.watch(rows, labels, truth.arrives, self._events)
         for name, baseline in self._baselines.items():
             baseline.count(verdicts[name], truth)
         for name, scorer in self.models.items():
@@ -184,7 +195,7 @@ class Scoreboard:
             },
             baselines={name: scorer.snapshot(moment) for name, scorer in self._baselines.items()},
             segments={field: one.snapshot(moment) for field, one in self._segments.items()},
-            fields=[],
+            fields=self.fields.problems(self._events),
             events_since_label=int(self._totals[SINCE_LABEL]),
             label_age_seconds=max(moment.now - self._label_time, 0.0) if has_age else None,
         )
@@ -199,6 +210,7 @@ class Scoreboard:
             "models": {name: scorer.freeze() for name, scorer in self.models.items()},
             "served": self._served,
             "drift": self._drift.freeze(),
+            "fields": self.fields.freeze(),
             "segments": self._former_segments | segments,
         }
 
@@ -211,6 +223,7 @@ class Scoreboard:
             baseline.tally.restore(state["baselines"][name])
         for name in self.models.keys() & state["models"].keys():
             self.models[name].restore(state["models"][name])
+        self.fields.restore(state["fields"])
         self._drift.restore(state["drift"])
         if has_new_server := state["served"] != self._served:
             self._drift.forget()

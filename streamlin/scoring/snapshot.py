@@ -101,9 +101,9 @@ class FieldProblem(msgspec.Struct, frozen=True):
     detail: str
     """What changed, in words that follow the field's name."""
     at_event: int
-    """`Snapshot.events` when it was found."""
+    """About how many events had come when it began."""
     is_learned: bool = False
-    """The models have since learned from so many labels that the change is the new normal."""
+    """So much has been learned or answered since that the change is the new normal."""
 
 
 class Snapshot(msgspec.Struct, frozen=True):

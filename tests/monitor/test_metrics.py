@@ -136,6 +136,12 @@ def test_histograms_count_from_the_start_of_the_process():
     assert (delays, metrics["label_delay_seconds_sum"]) == ([0, 200], 200 * 100)
 
 
+def test_fields_that_have_changed_are_counted_and_not_named(watched):
+    watched.feed([*events(2000), *({"other": one["signal"]} for one in events(2000))])
+    counts = [watched.metrics()[f"field_problems {name}"] for name in ("missing", "new", "shifted")]
+    assert counts == [2, 1, 0] and "signal" not in lint(watched)
+
+
 def test_the_panels_of_segments_and_late_labels_fill():
     panels = [one for one in DASHBOARD["panels"] if "Needs" in one.get("description", "")]
     with watching(segment=["shop"], time="t") as watched, scraping(watched.port) as prometheus:

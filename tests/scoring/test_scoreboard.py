@@ -12,14 +12,16 @@ from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.settings.pipeline import Settings
 from streamlin.state import checkpoint
-from tests.pipelines import feed
+from tests.pipelines import feed, new
 
 FORMAT1 = Path(__file__).with_name("format1")
 
 
 def score(scoreboard, margins, labels):
     rows, labels = np.arange(len(labels)), np.asarray(labels, np.int32)
-    scoreboard.begin(None, labels, [])
+    pipeline = new()
+    prepared = pipeline.prepare(pipeline.decoder.objects([{"a": 1}] * len(rows)))
+    scoreboard.begin(prepared, labels, [])
     verdicts = margins | scoreboard.decide(margins, rows, labels)
     verdicts |= {name: np.zeros((len(rows), 1)) for name in ("majority", "last-label")}
     scoreboard.count(verdicts, rows, labels, Readings(rows * 0.0, rows < 0))
@@ -49,7 +51,7 @@ def test_models_are_added_removed_and_reordered_by_name(classes):
     late = snapshot.models["knn"]
     assert late.lifetime.labelled == late.window.labelled == late.outlook.events == 100
     [notice] = notices(snapshot)
-    assert "knn joined later: its scores cover 100 of the 300" in notice.text
+    assert "knn joined later, or sat out: its scores cover only 100 of the 300" in notice.text
 
 
 @pytest.mark.parametrize("name", ["events", "time", "classes-events", "classes-time"])

@@ -65,6 +65,13 @@ def test_one_sided_labels_and_their_delays_are_told(printed):
     assert "Half of the late labels came within 3 hours" in text
 
 
+def test_a_field_that_has_changed_is_named(printed):
+    pipeline = fed(numeric(2000, width=2))
+    feed(pipeline, [{"f0": event["f0"]} for event in numeric(2000, seed=1)])
+    assert printed(pipeline, as_json=True)["fields"] == [{"field": "f1", "problem": "missing"}]
+    assert "The field 'f1' has gone missing" in printed(pipeline)
+
+
 def test_a_segments_value_stays_text(printed):
     text = printed(fed([{"a": 1, "y": 1, "shop": "[red]\x1b[2J"}], segment=["shop"]))
     assert "shop, worst first" in text and r"[red]\x1b[2J 1 1" in text
@@ -83,8 +90,15 @@ def test_replay_inspect_and_predict(tmp_path):
 
     table = commands.run("inspect", *state).stdout
     assert all(rule in table for rule in ("best-f1", "recall:0.8", "precision:0.9"))
+    saved = commands.summary("inspect", *state)
+    amount = next(curve for curve in saved["curves"] if curve["feature"] == "amount")
+    assert amount["values"][0] < 0 < 1 < amount["values"][-1] < 6
+    assert f"{amount['values'][0]:.4g}: {amount['effects'][0]:+.2f}" in table
+    assert amount["effects"][0] < amount["effects"][-1]
+    assert f"{saved['bias'][0]['weight']:.4f}" in table
 
     predicted = commands.summary("predict", tmp_path / "unlabelled.jsonl", *state)
+    assert predicted["fields"] == []
     model = predicted["models"]["logistic"]
     assert (model["threshold"], model["labelled"]) == (served["threshold"], 0)
     assert sum(model["predictions"]["histogram"]) == predicted["events"] == 1500

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamlin.scoring.drift import BLOCK, Drift
+from streamlin.scoring.fields.watch import FieldWatch
 from streamlin.scoring.outcomes import (
     BINARY_GUESS,
     BINARY_MODEL,
@@ -45,6 +46,7 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         "models": models,
         "served": settings["model"][0],
         "drift": _drift(old["drift"]),
+        "fields": FieldWatch(learns=True).freeze(),
         "segments": {},
     }
     return {"baselines": old["baselines"], "scores": scores}

@@ -1,0 +1,1 @@
+"""The watch on every field: `sampling` gathers values, `judging` weighs them, `watch` reports."""
