@@ -94,6 +94,8 @@ class Demand(NamedTuple):
     """If it will join one."""
     with_keys: bool = False
     with_headers: bool = False
+    may_swell: bool = True
+    """Whether the records could unpack to hundreds of times their size on the brokers."""
 
 
 class Fetched(NamedTuple):
@@ -178,6 +180,10 @@ class Producer(Protocol):
 
 
 class Adapter(Protocol):
+    @property
+    def UNPACKS_WHOLE_FETCHES(self) -> bool:
+        """If so, only the size of a fetch bounds the consumer's memory."""
+
     @property
     def Admin(self) -> Callable[[Access], Admin]: ...
 

@@ -36,6 +36,7 @@ from streamlin.connectors.kafka.client import (
 from streamlin.errors import UserError
 from streamlin.settings.kafka import BrokerOptions
 
+UNPACKS_WHOLE_FETCHES = False
 TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
 FOREVER_MS = 2**31 - 1
 JOIN_SECONDS = 3.0

@@ -32,13 +32,11 @@ from streamlin.connectors.kafka.client import (
 )
 from streamlin.errors import UserError
 
+UNPACKS_WHOLE_FETCHES = True
 POLL_RECORDS = 4000
-FETCH_BYTES, BROKER_FETCH_BYTES, LEAST_FETCH_BYTES = 1536 << 10, 512 << 10, 128 << 10
-"""From all brokers at once, from one, and from one partition.
-
-They count compressed bytes, and this client unpacks all that it gets. Records that repeat their
-schema swell several hundred times.
-"""
+FETCH_BYTES, SWELLING_FETCH_BYTES = 4 << 20, 512 << 10
+"""Of compressed records, from each of up to three brokers. More brokers share as much."""
+LEAST_FETCH_BYTES = 128 << 10
 QUEUE_BYTES = 16 << 20
 """Unpacked. No fetch starts while more than this waits in the client."""
 TOKEN_RETRY_SECONDS = 2.0
@@ -228,9 +226,15 @@ class Admin:
 class Consumer:
     @_translated()
     def __init__(self, access: Access, demand: Demand) -> None:
-        fetch_bytes = min(max(FETCH_BYTES // demand.brokers, LEAST_FETCH_BYTES), BROKER_FETCH_BYTES)
-        # A partition that is paused for being ahead drops what it had fetched.
-        partition_bytes = max(fetch_bytes * demand.brokers // demand.partitions, LEAST_FETCH_BYTES)
+        most_bytes = SWELLING_FETCH_BYTES if demand.may_swell else FETCH_BYTES
+        partition_bytes = fetch_bytes = max(
+            most_bytes * 3 // max(demand.brokers, 3), LEAST_FETCH_BYTES
+        )
+        if demand.may_swell:
+            # A partition that is paused for being ahead drops all that it had unpacked.
+            partition_bytes = max(fetch_bytes // demand.partitions, LEAST_FETCH_BYTES)
+        elif demand.partitions > 1:
+            partition_bytes = min(fetch_bytes, 1 << 20)
         ours = {
             # It demands a group even where it joins none.
             "group.id": demand.group or "streamlin",

@@ -16,11 +16,11 @@ import msgspec
 
 from streamlin.connectors.kafka.client import END, START, Partition, Position, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
+from streamlin.connectors.kafka.peek import peeking
 from streamlin.connectors.kafka.reader import POLL_SECONDS, TopicReader
 from streamlin.connectors.kafka.records import PartitionId
 from streamlin.connectors.kafka.sender import Sender
 from streamlin.connectors.kafka.starts import Subscription
-from streamlin.connectors.kafka.truncation import peeking
 from streamlin.errors import UserError
 
 log = logging.getLogger(__name__)

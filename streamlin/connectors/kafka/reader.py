@@ -20,6 +20,7 @@ from streamlin.connectors.kafka.client import (
     Unavailable,
 )
 from streamlin.connectors.kafka.cluster import Cluster
+from streamlin.connectors.kafka.peek import may_any_swell, may_swell
 from streamlin.connectors.kafka.records import NO_RECORDS, PartitionId, RecordColumns, last_of_each
 from streamlin.connectors.kafka.starts import Starts, Subscription
 from streamlin.connectors.kafka.truncation import cuts
@@ -81,7 +82,8 @@ class TopicReader(contextlib.AbstractContextManager):
         self._goals: Offsets | None = None
         self._consumer: Consumer | None = None
         self._fault: str | None = None
-        self._is_start, self._rest_until = False, 0.0
+        self._is_start = self._has_swollen = False
+        self._rest_until = 0.0
         self._lock, self._is_closed = threading.Lock(), False
         self._step()
 
@@ -143,6 +145,7 @@ class TopicReader(contextlib.AbstractContextManager):
             }
         self._share_bytes = max(WAITING_BYTES // len(self._current), LEAST_SHARE_BYTES)
         self._poll_records = FIRST_POLL_RECORDS
+        self._has_large_fetches = self._may_fetch_much()
         self._consumer = self._cluster.consumer(
             Demand(
                 len(self._current),
@@ -150,9 +153,16 @@ class TopicReader(contextlib.AbstractContextManager):
                 self.group,
                 self.subscription.with_keys,
                 self.subscription.with_headers,
+                may_swell=not self._has_large_fetches,
             )
         )
         self._begin(self._consumer)
+
+    def _may_fetch_much(self) -> bool:
+        """Of a client whose memory only the size of a fetch bounds."""
+        offsets = {p: self._delivered.get(s, Position(0)).offset for p, s in self._current.items()}
+        unpacks_all = self._cluster.adapter.UNPACKS_WHOLE_FETCHES
+        return unpacks_all and not self._has_swollen and not may_any_swell(self._cluster, offsets)
 
     def _disconnect(self) -> None:
         if self._consumer:
@@ -246,6 +256,11 @@ class TopicReader(contextlib.AbstractContextManager):
         if self._describe() != self._current:
             names = " and ".join(self.subscription.topics)
             raise Unavailable(f"the partitions of {names} have changed")
+        if self._has_large_fetches and any(
+            may_swell(q.waiting.values) for q in self._queues.values()
+        ):
+            self._has_swollen = True
+            raise Unavailable("the records now compress so well that fetches must be smaller")
         for partition, (end, _) in self._cluster.offsets(self._queues, END).items():
             queue = self._queues[partition]
             if queue.is_paused or not queue.is_behind:

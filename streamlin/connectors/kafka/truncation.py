@@ -4,52 +4,21 @@ After an unclean election, the new leader drops the records that it never got, a
 offsets to new ones. Those are known by their epoch, which is later than any that was read.
 """
 
-import contextlib
-import time
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from streamlin.connectors.kafka.client import (
     END,
-    FETCH_WAIT_SECONDS,
     START,
     UNKNOWN_EPOCH,
-    Demand,
     Fetched,
     Offsets,
-    Partition,
     Position,
     Positions,
-    Unavailable,
 )
 from streamlin.connectors.kafka.cluster import Cluster
+from streamlin.connectors.kafka.peek import peeking
 
-PEEK_RECORDS = 16
-PEEK_SECONDS = 30.0
 STRIDE_GROWTH = 16
-
-
-@contextlib.contextmanager
-def peeking(
-    cluster: Cluster, ends: Positions
-) -> Iterator[Callable[[Offsets], dict[Partition, Fetched]]]:
-    """Gives a function that finds the first records from given offsets on, where there are any."""
-
-    def peek(offsets: Offsets) -> dict[Partition, Fetched]:
-        found: dict[Partition, Fetched] = {}
-        deadline = time.monotonic() + PEEK_SECONDS
-        with cluster.explained("read"):
-            consumer.seek(offsets)
-            while any(p not in found and consumer.position(p) < ends[p].offset for p in offsets):
-                if time.monotonic() > deadline:
-                    raise Unavailable("the brokers send no records")
-                for fetched in consumer.poll(FETCH_WAIT_SECONDS, PEEK_RECORDS):
-                    found.setdefault(fetched.partition, fetched)
-                    consumer.pause([fetched.partition])
-        return found
-
-    with contextlib.closing(cluster.consumer(Demand(len(ends), with_keys=True))) as consumer:
-        yield peek
 
 
 @dataclass

@@ -78,6 +78,7 @@ class LearnerLoop:
 
     def run(self) -> None:
         self._announcer.prepared(self.pipeline, self.progress, [])()
+        self._advance(idle_seconds=0.0)  # Changed options may make waiting events due.
         due_at = time.monotonic() + self._checkpoint_seconds
         with contextlib.closing(ahead(self._read())) as lessons:
             for lesson in lessons:
@@ -132,10 +133,13 @@ class LearnerLoop:
         idle_seconds = time.monotonic() - self._active_at
         is_idle = delivery.is_caught_up and not delivery.records and idle_seconds > IDLE_SECONDS
         if is_idle and self.progress.is_direct:
-            before = self.pipeline.snapshot()
-            self.pipeline.advance(self.pipeline.now(idle_seconds))
-            after = self.pipeline.snapshot()
-            self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
+            self._advance(idle_seconds)
+
+    def _advance(self, idle_seconds: float) -> None:
+        before = self.pipeline.snapshot()
+        self.pipeline.advance(self.pipeline.now(idle_seconds))
+        after = self.pipeline.snapshot()
+        self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
 
     def _checkpoint(self, is_final: bool = False, has_read_all: bool = False) -> None:
         """A crash between any two steps loses nothing, and learns nothing twice."""

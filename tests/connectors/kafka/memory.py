@@ -18,6 +18,8 @@ class Memory:
     `elections` has the offsets at which each partition's later epochs begin.
     """
 
+    UNPACKS_WHOLE_FETCHES = False
+
     def __init__(self, logs, seed=0, fault_rate=0.0):
         self.logs, self.chance, self.fault_rate = logs, random.Random(seed), fault_rate
         self.consumers, self.stalled, self.elections = 0, set(), defaultdict(list)
