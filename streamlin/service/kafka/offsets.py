@@ -27,6 +27,8 @@ class Marks(dict[PartitionId, Mark]):
 
     def is_new(self, origins: Origins, is_packed: bool) -> np.ndarray:
         """A packer may repeat any row. Otherwise only a record that was cut in two comes again."""
+        if not is_packed and not any(mark.row for mark in self.values()):
+            return np.ones(len(origins), bool)
         marks = np.array([self.get(s.key_in(self), Mark(0)) for s in origins.sources], np.int64)
         offsets, rows, epochs = marks.reshape(-1, 3)[origins.indices].T
         is_repeat = (origins.offsets == offsets) & (np.maximum(origins.rows, 0) < rows)
