@@ -11,6 +11,8 @@ from tests.broker import running
 SLOW_SHARE = 8
 """river is given this part of a large workload."""
 ARROW_FACTOR = 4
+TARGETS = {"dense": ("7", "3.5", "25"), "click": ("5", "3", "12"), "wide": ("2", "", "5")}
+"""On librdkafka: from JSON, the same with predictions, and from Arrow."""
 HEADERS = (
     *("workload", "size", "streamlin", "events/s", "start s", "MB"),
     *("peer", "events/s", "start s", "MB", "ratio", "target"),
@@ -44,10 +46,11 @@ def _rows(rig: Rig, workload: Workload, size: str) -> Iterator[list[Any]]:
         "librdkafka, two VW",
         rig.peer("vw", rig.topic(workload.vw_records(events)), events, workload),
     )
-    yield row("librdkafka", rig.ours("librdkafka", events, topic=topic, **flags), *peer, "4")
+    plain, answering, from_arrow = TARGETS.get(workload.name, ("", "", ""))
+    yield row("librdkafka", rig.ours("librdkafka", events, topic=topic, **flags), *peer, plain)
     with_ids = rig.topic(workload.records(events, ids=True))
     sending = rig.ours("librdkafka", events, topic=with_ids, predictions_topic=rig.name, **flags)
-    yield row("librdkafka, predictions", sending, *peer, "2")
+    yield row("librdkafka, predictions", sending, *peer, answering)
     arrow = rig.ours("librdkafka", many, topic=rig.arrow_topic(workload, many), **flags)
-    yield row("librdkafka, Arrow", arrow, *peer, "15")
+    yield row("librdkafka, Arrow", arrow, *peer, from_arrow)
     rig.clear()

@@ -7,6 +7,8 @@ metadata:
 data:
   STREAMLIN_BROKERS: kafka:9092
   STREAMLIN_CLIENT: librdkafka
+  # Events that wait for labels share the learner's volume. Raise the two together.
+  STREAMLIN_PENDING_MEGABYTES: "2000"
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -119,7 +119,7 @@ class Admin(Protocol):
         """Create a topic of one partition, unless it exists."""
 
     def config(self, topic: str) -> dict[str, str]:
-        """A topic's settings; none if this user may not see them."""
+        """A topic's settings."""
 
     def offsets(self, partitions: Iterable[Partition], time_ms: int) -> Positions:
         """Of the first record at or after a time, for the partitions that have one.

@@ -159,8 +159,10 @@ class Cluster(contextlib.AbstractContextManager):
             self._create(topic, dict(config))
             self._seen.add(topic)
             self.topics([topic])
-        with self.admin(f"read the settings of {topic}") as admin:
+        # Not every user, or every service, shows a topic's settings.
+        with contextlib.suppress(Refused), self.admin(f"read the settings of {topic}") as admin:
             return int(admin.config(topic).get("max.message.bytes", DEFAULT_LIMIT_BYTES))
+        return DEFAULT_LIMIT_BYTES
 
     def _create(self, topic: str, config: dict[str, str]) -> None:
         """A managed service may refuse some settings. The last in `config` are given up first."""

@@ -192,10 +192,8 @@ class Admin:
     @_translated()
     def config(self, topic: str) -> dict[str, str]:
         resource = admin.ConfigResource(admin.ResourceType.TOPIC, topic)
-        with _except("AUTHORIZATION_FAILED"):
-            found = self._result(self._admin.describe_configs([resource])[resource])
-            return {name: entry.value for name, entry in found.items()}
-        return {}
+        found = self._result(self._admin.describe_configs([resource])[resource])
+        return {name: entry.value for name, entry in found.items()}
 
     @_translated()
     def offsets(self, partitions: Iterable[Partition], time_ms: int) -> Positions:

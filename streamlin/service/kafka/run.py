@@ -16,6 +16,7 @@ from streamlin.service.kafka.announcements import Announcer
 from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake, Taken
 from streamlin.service.kafka.offsets import Progress
+from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.read_ahead import ahead
@@ -99,18 +100,21 @@ class LearnerLoop:
 
     def _read(self) -> Iterator[Lesson]:
         """Runs on a thread of its own."""
-        stop, prepare = self._service.stop, self.pipeline.prepare
         intake = Intake(self.pipeline.settings.events, self._reader, self.progress.marks)
         try:
-            for delivery in self._reader.deliveries(stop):
+            for delivery in self._reader.deliveries(self._service.stop):
                 for taken in intake.take(delivery):
-                    # Reading JSON is the slower half of the work, and reading Arrow the faster.
-                    batches = [prepare(p.batch) if p.is_arrow else p.batch for p in taken.parts]
+                    batches = [self._balanced(part) for part in taken.parts]
                     yield Lesson(delivery, taken, batches)
-                    if stop.is_set():
+                    if self._service.stop.is_set():
                         return
         except UserError as error:
             self._read_fault = error
+
+    def _balanced(self, part: Part) -> Batch | Prepared:
+        """This thread prepares a batch unless it has the more work: JSON, and no predictions."""
+        has_time = part.is_arrow or self._outlets.predictions
+        return self.pipeline.prepare(part.batch) if has_time else part.batch
 
     def _learn(self, lesson: Lesson) -> None:
         delivery, taken, batches = lesson

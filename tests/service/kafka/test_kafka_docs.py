@@ -6,6 +6,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+from streamlin.settings.base import respelled
 from streamlin.settings.kafka import BrokerOptions
 from tests import commands
 from tests.services import Service, events
@@ -46,9 +47,9 @@ def test_the_prediction_example_has_the_real_fields(any_kafka):
     assert list(json.loads(example)) == list(real)
 
 
-def test_the_config_example_is_accepted():
-    [text] = blocks("operations.md", "toml")
-    given = {key.replace("-", "_"): value for key, value in tomllib.loads(text).items()}
-    options = BrokerOptions.of(given | {"sasl_password": "secret"})
-    assert options.security_protocol == "SASL_SSL"
-    assert options.passed_through == {"client_rack": "zone-a"}
+def test_the_config_examples_are_accepted():
+    tables = map(tomllib.loads, blocks("operations.md", "toml"))
+    examples = [BrokerOptions.of(respelled(t) | {"sasl_password": "secret"}) for t in tables]
+    assert {options.security_protocol for options in examples} == {"SASL_SSL"}
+    assert {o.sasl_mechanism for o in examples} == {"PLAIN", "SCRAM-SHA-512", "OAUTHBEARER"}
+    assert examples[0].passed_through == {"client_rack": "zone-a"}
