@@ -81,7 +81,7 @@ class StreamScorer:
         return self._served.pipeline.settings.events
 
     def _score(self, part: Part) -> Sequence[Rejection]:
-        result = self._served.pipeline.predict(part.batch)
+        result = self._served.pipeline.predict(part.batch, held_out=self._service.status.held_out)
         self._check.see_scores(result, part.origins)
         self._outlets.reject(part, result.rejections)
         self._outlets.answer(part, result, self._served.version)
