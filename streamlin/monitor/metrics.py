@@ -53,7 +53,7 @@ class StatusCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         reading, learner = self._status.read(), self._status.learner
         yield from _service(reading)
-        if snapshot := reading.snapshot:
+        if snapshot := reading.snapshot or reading.answered:
             yield from _outlook(snapshot)
             yield from _predictions(snapshot, learner.start if learner else None)
         if reading.snapshot and learner:

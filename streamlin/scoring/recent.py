@@ -14,8 +14,8 @@ from streamlin.scoring.outcomes import BINS
 SLICES, WIDTH = 10, 2 * BINS
 RETIRED = SLICES
 """The row that sums every slice that has given way."""
-OF_EACH_LABEL, MOST_EVENTS = 27, 100_000
-"""A slice of a binary task goes on until it holds so many of each label, or so many events."""
+MOST_EVENTS = 100_000
+"""A slice ends with so many, even if it lacks positives."""
 HEAD, EVENTS, POSITIVES = range(3)
 
 HISTOGRAM_STEPS = 20
@@ -36,14 +36,18 @@ def _turn(sums: np.ndarray, head: int) -> int:
 
 @kernel
 def _add_places(
-    places: np.ndarray, chances: np.ndarray, least: int, sums: np.ndarray, marks: np.ndarray
+    places: np.ndarray,
+    chances: np.ndarray,
+    least: tuple[int, int],
+    sums: np.ndarray,
+    marks: np.ndarray,
 ) -> None:
     head, events, positives = int(marks[HEAD]), int(marks[EVENTS]), marks[POSITIVES]
     for place in places:
         if place < 0:
             continue
-        if events >= least and (
-            min(positives, events - positives) >= OF_EACH_LABEL or events >= MOST_EVENTS
+        if events >= least[0] and (
+            min(positives, events - positives) >= least[1] or events >= MOST_EVENTS
         ):
             head, events, positives = _turn(sums, head), 0, 0.0
         sums[np.uint32(head), np.uint32(place)] += 1
@@ -77,9 +81,9 @@ def _add_classes(
 
 
 class Recent:
-    def __init__(self, events: int) -> None:
-        """Once there have been so many `events`, the slices always cover at least as many."""
-        self._least = -(-events // (SLICES - 1))
+    def __init__(self, events: int = 1, of_each_label: int = 0) -> None:
+        """What the slices cover at least, once there has been so much."""
+        self._least = -(-events // (SLICES - 1)), -(-of_each_label // (SLICES - 1))
         self._sums, self._marks = np.zeros((SLICES + 1, WIDTH)), np.zeros(3)
         self._before_run = np.zeros(WIDTH)
 
@@ -90,10 +94,15 @@ class Recent:
     def add_classes(
         self, classes: np.ndarray, probabilities: np.ndarray, arrives: np.ndarray
     ) -> None:
-        _add_classes(classes, probabilities, arrives, self._least, self._sums, self._marks)
+        _add_classes(classes, probabilities, arrives, self._least[0], self._sums, self._marks)
 
     def latest(self) -> np.ndarray:
         return self._sums[:SLICES].sum(axis=0)
+
+    def newest(self, events: int) -> np.ndarray:
+        """Of a pair of histograms: the sum of the fewest slices that hold so many events."""
+        sums = self._sums[(int(self._marks[HEAD]) - np.arange(SLICES)) % SLICES]
+        return sums[: np.searchsorted(sums.sum(axis=1).cumsum(), events) + 1].sum(axis=0)
 
     def lifetime(self, this_run: bool = False) -> np.ndarray:
         return self._sums.sum(axis=0) - (self._before_run if this_run else 0)

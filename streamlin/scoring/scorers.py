@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamlin.events.clock import Readings
@@ -15,7 +16,10 @@ from streamlin.scoring.tallies import Span, Tally
 from streamlin.scoring.thresholds import Threshold
 from streamlin.settings.models import ModelOptions
 
-RECENT_EVENTS, RECENT_LABELS = 2000, 4000
+RECENT_EVENTS, FOR_ESTIMATES, FOR_THRESHOLDS = 5000, 600, 240
+"""What estimates and thresholds rest on: so many events, and so many of each label."""
+LATEST_EVENTS = 2000
+"""The share predicted positive must show a change soon, and so rests on fewer."""
 CHANCE_BY_LABEL = np.repeat([0.0, 1.0], BINS)
 CHANCE_BY_DECISION = np.tile(BIN_PROBABILITIES, 2)
 
@@ -67,8 +71,8 @@ class ModelScorer:
         self.shape = judge.MULTICLASS if multiclass else judge.BINARY_MODEL
         self.tally = Tally(self.shape, span)
         self.threshold = Threshold(options.threshold)
-        self._arrivals = Recent(max(RECENT_EVENTS, span.events))
-        self._labelled = Recent(RECENT_LABELS)
+        self._arrivals = Recent(max(RECENT_EVENTS, span.events), FOR_ESTIMATES)
+        self._labelled = Recent(RECENT_EVENTS, FOR_THRESHOLDS)
         self._is_calibrated = options.loss in ("logistic", None) and not options.class_weight
 
     def count(
@@ -109,16 +113,18 @@ class ModelScorer:
         return counts.cells.sum(axis=1)
 
     def snapshot(self, moment: Moment, learning_rate: float | None) -> ModelSnapshot:
-        arrivals, classes = self._arrivals, moment.classes
+        arrivals, kind = self._arrivals, (moment.classes, self._is_calibrated)
+        outlook = outlook_of(arrivals.latest(), *kind)
+        if not self._multiclass:
+            latest = outlook_of(arrivals.newest(LATEST_EVENTS), *kind)
+            outlook = msgspec.structs.replace(latest, estimated=outlook.estimated)
         return ModelSnapshot(
             *moment.scores(self.tally, hints=not self.threshold.follows),
             learning_rate=learning_rate,
             threshold=None if self._multiclass else self.threshold.value,
             threshold_rule=self.threshold.rule.name,
-            outlook=outlook_of(arrivals.latest(), classes, self._is_calibrated),
-            lifetime_outlook=outlook_of(
-                arrivals.lifetime(moment.this_run), classes, self._is_calibrated
-            ),
+            outlook=outlook,
+            lifetime_outlook=outlook_of(arrivals.lifetime(moment.this_run), *kind),
         )
 
     def freeze(self) -> dict[str, Any]:

@@ -75,7 +75,8 @@ class Outlook(msgspec.Struct, frozen=True):
     histogram: list[int]
     """Those events by their probability, in 20 equal steps from 0 to 1."""
     estimated: Estimates
-    """All None for a model whose probabilities are not meant to be right, as a perceptron's."""
+    """These may rest on earlier events too. All are None for a model whose probabilities are not
+    meant to be right, as a perceptron's."""
 
 
 class ModelSnapshot(msgspec.Struct, frozen=True):

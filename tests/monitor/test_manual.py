@@ -5,18 +5,11 @@ import re
 import shlex
 import subprocess
 
-from tests import commands
 from tests.deploy.files import ROOT
 from tests.prometheus import program
 
 BLOCKS = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/monitoring.md").read_text(), re.DOTALL)
-REPORT, REQUEST, ANSWER = BLOCKS
-
-
-def test_the_report_example(tmp_path):
-    for line in REPORT.splitlines():
-        commands.run(*shlex.split(line)[1:], cwd=tmp_path)
-    assert '"labelled":20000' in (tmp_path / "report.html").read_text("utf-8")
+REQUEST, ANSWER = BLOCKS
 
 
 def test_the_predict_example(watched):

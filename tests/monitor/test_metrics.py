@@ -173,6 +173,20 @@ def test_a_replica_exports_the_age_of_its_model():
     assert "f1 logistic" not in metrics
 
 
+def test_a_replica_exports_what_it_knows_without_labels():
+    with server("serve") as watched:
+        watched.status.swap(learn(pipeline(threshold="recall:0.95"), events(2000)), 1, time.time())
+        answers = watched.predict([{"signal": n / 100} for n in range(-200, 200)]).json()
+        lint(watched)
+        metrics = watched.metrics()
+    flagged = [answer["probability"] for answer in answers if answer["prediction"]]
+    assert metrics["predicted_positive_ratio logistic"] == len(flagged) / 400
+    assert metrics["probability_count logistic"] == 400
+    assert metrics["threshold logistic"] == pytest.approx(min(flagged), abs=0.01)
+    precision = sum(flagged) / len(flagged)
+    assert metrics["estimated_precision logistic"] == pytest.approx(precision, abs=0.002)
+
+
 def test_the_manual_lists_exactly_the_exported_metrics(watched):
     with server("serve") as replica:
         text = watched.request("/metrics").text + replica.request("/metrics").text

@@ -60,6 +60,14 @@ def test_the_outlook_follows_the_latest_events_and_counts_each_once():
     assert pipeline.snapshot().models["logistic"].lifetime_outlook.events == 8000
 
 
+def test_a_surge_in_the_share_predicted_positive_shows_at_once():
+    pipeline, later = new(), rare(3000, 0, seed=1).drop_columns("y")
+    pour(pipeline, rare(100_000, -7.4))
+    assert outlook(pipeline).predicted_positive < 0.005
+    flagged = pour(pipeline, later.set_column(0, "a", pa.array(later["a"].to_numpy() + 2.5)))
+    assert outlook(pipeline).predicted_positive == pytest.approx(flagged.mean(), abs=0.02)
+
+
 def test_held_out_counts_what_predict_answers_across_versions_of_a_model():
     events, held_out, tables = numeric(3000), HeldOut(), []
     assert held_out.snapshot() is None

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from streamlin.events.decode.packed import pack, unpack
 from streamlin.scoring.segments import MAX_VALUES
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
 from tests.scoring.streams import restarted
@@ -44,6 +45,15 @@ def test_a_segment_waits_with_its_event_through_a_restart():
     pipeline = restarted(restarted(pipeline, segment=[]), segment=["country"])
     feed(pipeline, [{"id": n, "y": event["y"]} for n, event in enumerate(events)])
     assert sizes(pipeline, "country") == sizes(fed(events, segment=["country"]), "country")
+
+
+@pytest.mark.parametrize("given", [{}, {"ignore": ["tier"]}])
+@pytest.mark.parametrize("is_beside_x", [False, True])
+def test_a_segment_that_is_a_number_or_no_feature_survives_a_packer(given, is_beside_x):
+    pipeline, fields = new(segment=["Tier"], **given), {"x": {"a": 1}} if is_beside_x else {"a": 1}
+    batch = pipeline.decoder.objects([fields | {"tier": n % 3, "y": 1} for n in range(31)])
+    pipeline.process(unpack(pack(batch)))
+    assert sizes(pipeline, "Tier") == {"0": 11, "1": 10, "2": 10}
 
 
 def test_values_are_capped_and_spelled_as_they_first_came():

@@ -35,9 +35,9 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         if name in BASELINES:
             baselines[name] = tally
             continue
-        labelled = Recent(1).freeze()
+        labelled = Recent().freeze()
         labelled["sums"][0] = tallies["slices"][:, index, HISTOGRAMS:CONFUSION].sum(axis=0)
-        models[name] = {"tally": tally, "arrivals": Recent(1).freeze(), "labelled": labelled}
+        models[name] = {"tally": tally, "arrivals": Recent().freeze(), "labelled": labelled}
     scores = {
         "totals": kinds | {"scored": int(tallies["totals"][0]), "since_label": 0},
         "label_time": old["now"],
