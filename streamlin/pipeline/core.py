@@ -131,13 +131,16 @@ class Pipeline(Predictor):
         rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
         return Result(batch, rejections, rows, labels[rows], parts, self._options, self._classes())
 
-    def snapshot(self, idle_seconds: float = 0.0, this_run: bool = False) -> Snapshot:
+    def snapshot(
+        self, idle_seconds: float = 0.0, this_run: bool = False, brief: bool = False
+    ) -> Snapshot:
         """`idle_seconds` have passed since the last event, which empties a time window.
 
-        With `this_run`, the counts and `lifetime` scores leave out what was restored.
+        With `this_run`, the counts and `lifetime` scores leave out what was restored. A `brief`
+        one has the counts and their ratios, but no segments, confusion matrices or areas.
         """
         with self._turns:
-            moment = Moment(self._classes(), self._join.now(idle_seconds), this_run)
+            moment = Moment(self._classes(), self._join.now(idle_seconds), this_run, brief)
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
             return self._scores.snapshot(moment, rates, self._join.status())
 

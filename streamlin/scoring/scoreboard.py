@@ -21,6 +21,7 @@ from streamlin.scoring.scorers import BaselineScorer, ModelScorer, Moment, Truth
 from streamlin.scoring.segments import Segments
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.scoring.tallies import Span
+from streamlin.scoring.thresholds import FEWEST_OF_EACH_LABEL
 from streamlin.settings.models import BASELINES
 from streamlin.settings.pipeline import Settings
 
@@ -176,6 +177,7 @@ class Scoreboard:
         self, moment: Moment, learning_rates: Mapping[str, float | None], join: JoinStatus = NO_JOIN
     ) -> Snapshot:
         counts = self._counts(join) - (self._before_run if moment.this_run else Counter())
+        segments = {} if moment.is_brief else self._segments
         has_age = self._totals[SCORED] and self._label_time
         return Snapshot(
             events=counts["labelled"] + counts["unlabelled"],
@@ -194,7 +196,7 @@ class Scoreboard:
                 for name, scorer in self.models.items()
             },
             baselines={name: scorer.snapshot(moment) for name, scorer in self._baselines.items()},
-            segments={field: one.snapshot(moment) for field, one in self._segments.items()},
+            segments={field: one.snapshot(moment) for field, one in segments.items()},
             fields=self.fields.problems(self._events),
             events_since_label=int(self._totals[SINCE_LABEL]),
             label_age_seconds=max(moment.now - self._label_time, 0.0) if has_age else None,
@@ -242,3 +244,5 @@ class Scoreboard:
         for name, scorer in self.models.items():
             if not scorer.threshold.restore(state.get(name)):
                 scorer.follow()
+                if scorer.histograms().sum(axis=1).min() < FEWEST_OF_EACH_LABEL:
+                    log.warning("%s has too few labels for its --threshold: 0.5 for now", name)

@@ -12,7 +12,7 @@ from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS, OUTCOME
 from streamlin.scoring.ratios import outlook_of, scores_of
 from streamlin.scoring.recent import Recent
 from streamlin.scoring.snapshot import ModelSnapshot, Scores
-from streamlin.scoring.tallies import Span, Tally
+from streamlin.scoring.tallies import Counts, Span, Tally
 from streamlin.scoring.thresholds import Threshold
 from streamlin.settings.models import ModelOptions
 
@@ -31,15 +31,18 @@ class Moment(NamedTuple):
     """None in a binary task."""
     now: float
     this_run: bool = False
+    is_brief: bool = False
+    """Leave out what is slow: segments, confusion matrices, and all that needs a histogram."""
 
     def scores(self, tally: Tally, **options: bool) -> tuple[Scores, Scores]:
         """Over the tally's life or this run, and over its window."""
         size = 2 if self.classes is None else len(self.classes)
-        lifetime, window = tally.lifetime(size, self.this_run), tally.window(size, self.now)
-        return (
-            scores_of(lifetime, self.classes, **options),
-            scores_of(window, self.classes, **options),
-        )
+        both = [tally.lifetime(size, self.this_run), tally.window(size, self.now)]
+        if self.is_brief:
+            both = [Counts(cells.sum(axis=2, keepdims=True), loss) for cells, loss in both]
+            options["has_confusion"] = False
+        lifetime, window = (scores_of(counts, self.classes, **options) for counts in both)
+        return lifetime, window
 
 
 class Truth(NamedTuple):

@@ -4,7 +4,8 @@ from sklearn import metrics
 
 from streamlin.events.decode.packed import pack, unpack
 from streamlin.scoring.segments import MAX_VALUES
-from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
+from tests.pipeline.test_pipeline import ODD_VALUES
+from tests.pipelines import fed, feed, lifetime, mixed, new, numeric, records
 from tests.scoring.streams import restarted
 
 
@@ -37,6 +38,22 @@ def test_each_value_has_its_own_scores_and_window_worst_first():
             pair = labels[rows], found[rows]
             assert scores.confusion == metrics.confusion_matrix(pair[0], pair[1] > 0.5).tolist()
             assert scores.log_loss == pytest.approx(metrics.log_loss(*pair))
+
+
+def test_a_brief_snapshot_has_the_same_ratios_and_no_segments():
+    pipeline = fed(by_country(1500), segment=["country"])
+    brief, whole = pipeline.snapshot(brief=True), pipeline.snapshot()
+    for scope in ("lifetime", "window"):
+        short, long = (getattr(one.models["logistic"], scope) for one in (brief, whole))
+        assert (short.f1, short.log_loss, short.roc_auc) == (long.f1, long.log_loss, None)
+    assert (brief.segments, brief.events) == ({}, 1500)
+
+
+def test_any_value_can_be_a_segment():
+    events = [{"a": 1, "y": 1, "s": value} for value in (*ODD_VALUES, [1, "b"], {"c": 2})]
+    pipeline = fed(records(events), segment=["s"])
+    assert sum(sizes(pipeline, "s").values()) == lifetime(pipeline).labelled > 20
+    assert restarted(pipeline).snapshot() == pipeline.snapshot()
 
 
 def test_a_segment_waits_with_its_event_through_a_restart():

@@ -8,6 +8,7 @@ from streamlin.cli.summary import print_summary
 from tests import commands
 from tests.pipelines import fed, feed, mixed, new, numeric, records
 from tests.scoring.streams import pour, rare, restarted
+from tests.test_docs import blocks
 
 
 @pytest.fixture
@@ -103,3 +104,9 @@ def test_replay_inspect_and_predict(tmp_path):
     assert (model["threshold"], model["labelled"]) == (served["threshold"], 0)
     assert sum(model["predictions"]["histogram"]) == predicted["events"] == 1500
     assert model["estimated"]["recall"] == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_manuals_example_runs(tmp_path):
+    (script,) = blocks("docs/scores.md", "sh")
+    outputs = [commands.run(*line.split()[1:], cwd=tmp_path).stdout for line in script.splitlines()]
+    assert "threshold now" in outputs[1] and "recall:0.8" in outputs[2]

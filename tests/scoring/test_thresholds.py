@@ -102,6 +102,11 @@ def test_a_rule_that_is_new_to_a_state_applies_at_once():
     assert served(restarted(pipeline, threshold="recall:0.9")).threshold == choice.threshold
 
 
+def test_a_rule_that_has_no_labels_to_go_by_says_so(caplog):
+    assert served(restarted(fed(numeric(4)), threshold="best-f1")).threshold == 0.5
+    assert "logistic has too few labels for its --threshold" in caplog.text
+
+
 def test_the_hint_keeps_its_word():
     table, pipeline = rare(60_000, -8.7), new()
     pour(pipeline, table)
