@@ -8,7 +8,8 @@ import zipfile
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
-JAR = POM.parents[2] / ".cache" / f"registry-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}.jar"
+BUILT = POM.parents[2] / ".cache" / f"registry-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
+JAR = BUILT / "registry-runner.jar"
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 APP = "apicurio-registry-app"
 # Quarkus looks for endpoints only in the jars that it is told to index.
@@ -21,8 +22,8 @@ quarkus.index-dependency.app.artifact-id={APP}
 def built_jar():
     if JAR.exists():
         return JAR
-    JAR.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=JAR.parent) as name:
+    BUILT.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=BUILT.parent) as name:
         folder = Path(name)
         shutil.copy(POM, folder)
         _maven(folder, COPY_JARS, f"-DincludeArtifactIds={APP}", "-DoutputDirectory=.")
@@ -30,7 +31,7 @@ def built_jar():
         (resources := folder / "src/main/resources").mkdir(parents=True)
         (resources / "application.properties").write_text(properties + INDEXED)
         _maven(folder, "package")
-        (folder / "target/registry-runner.jar").rename(JAR)
+        (folder / "target").rename(BUILT)
     return JAR
 
 

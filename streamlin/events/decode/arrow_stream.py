@@ -17,7 +17,7 @@ MESSAGE_HEADER, DICTIONARY_DATA, DICTIONARY_IS_DELTA, BATCH_BUFFERS, BATCH_CODEC
 DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, struct.error)
 
 
-def read_stream(value: bytes) -> tuple[pa.Table, np.ndarray]:
+def read_stream(value: bytes, limit: int = MAX_ARROW_VALUES) -> tuple[pa.Table, np.ndarray]:
     """The table, in which no offset or index points outside its buffer, and its rows' sizes."""
     if len(value) > MAX_RECORD_BYTES:
         raise BadRecord("too_large", f"the record is over {MAX_RECORD_BYTES >> 20} MiB")
@@ -26,7 +26,7 @@ def read_stream(value: bytes) -> tuple[pa.Table, np.ndarray]:
             raise BadRecord("too_large", f"the record unpacks to over {MAX_ARROW_BYTES >> 20} MiB")
         table = pa.ipc.open_stream(value).read_all()
         table.validate()
-        sizes = row_sizes(table, MAX_ARROW_VALUES)
+        sizes = row_sizes(table, limit)
         # Any bytes are a valid number.
         for columns in uneven_columns(table.schema):
             table.select(columns).validate(full=True)

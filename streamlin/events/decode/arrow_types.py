@@ -15,7 +15,7 @@ from pyarrow import types
 
 from streamlin.events.batch import BadRecord
 from streamlin.events.decode.schemas import per_schema
-from streamlin.native.arrow import number_array, values_of
+from streamlin.native.arrow import number_array, strings_of, values_of
 
 Convert = Callable[[Any], pa.Array]
 
@@ -141,7 +141,7 @@ def _unchanged(array: pa.Array) -> pa.Array:
 
 def each(array: pa.Array, spell: Callable[[Any], str]) -> pa.StringArray:
     """For what Arrow cannot convert by itself."""
-    return pa.array([None if v is None else spell(v) for v in array.to_pylist()], STRING)
+    return strings_of("" if value is None else spell(value) for value in array.to_pylist())
 
 
 def run_indices(array: pa.RunEndEncodedArray) -> np.ndarray:

@@ -33,7 +33,8 @@ Sizes = np.ndarray | float
 def cut(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
     """Consecutive rows. A slice exceeds SLICE_SIZE only if it is a single row."""
     # Equal parts, since a small remainder costs as much Python as a whole slice.
-    start, step = 0, math.ceil(len(sizes) / max(1, math.ceil(len(sizes) / most_rows)))
+    parts = max(1, math.ceil(len(sizes) / most_rows))
+    start, step = 0, math.ceil(len(sizes) / parts)
     while start < len(sizes):
         totals = np.cumsum(sizes[start : start + step])
         stop = start + max(1, int(np.searchsorted(totals, SLICE_SIZE, "right")))

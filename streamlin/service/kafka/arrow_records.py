@@ -15,6 +15,13 @@ def serialized(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
+def row_alone(table: pa.Table, row: int) -> bytes:
+    """One row of a table of plain types, without the dictionaries that all rows share."""
+    alone = table.take(number_array(np.array([row])))
+    columns = [c.cast(pa.string()) if pa.types.is_dictionary(c.type) else c for c in alone.columns]
+    return serialized(pa.Table.from_arrays(columns, alone.column_names))
+
+
 def fitted(
     encode: Callable[[int, int], bytes], start: int, stop: int, fits: Callable[[bytes], bool]
 ) -> Iterator[bytes | int]:

@@ -1,7 +1,9 @@
-"""Turns Kafka records into batches: JSON, a user's Arrow, or a packer's, with repeats dropped."""
+"""Turns Kafka records into batches, a bounded slice at a time, with repeats dropped."""
 
+import functools
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,49 +11,185 @@ import pyarrow as pa
 
 from streamlin.connectors.kafka.reader import Delivery, TopicReader
 from streamlin.connectors.kafka.records import PartitionId, RecordColumns
-from streamlin.events.batch import BadRecord, Rejection
-from streamlin.events.decode.decoder import Decoder, is_arrow, read_arrow
+from streamlin.events.batch import BadRecord, Batch
+from streamlin.events.decode import registered
+from streamlin.events.decode.arrow_stream import read_stream
+from streamlin.events.decode.arrow_types import plain_table
+from streamlin.events.decode.batches import TOO_LARGE
+from streamlin.events.decode.codecs import Codecs, Sorted, guarded
+from streamlin.events.decode.decoder import Decoder, Ids, placed
+from streamlin.events.decode.keys import ids_of
+from streamlin.events.decode.slices import SLICE_SIZE, cut
 from streamlin.native.arrow import number_array
 from streamlin.service.kafka import packing
-from streamlin.service.kafka.arrow_records import serialized
+from streamlin.service.kafka.arrow_records import row_alone
 from streamlin.service.kafka.offsets import Mark, Marks
 from streamlin.service.kafka.parts import WHOLE_RECORD, Original, Origins, Part
 from streamlin.settings.events import EventOptions
+from streamlin.settings.registry import RegistryOptions
+
+log = logging.getLogger(__name__)
+
+SLICE_ROWS, MULTICLASS_SLICE_ROWS = 16_384, 2048
+"""A multiclass task keeps a margin for every event and class."""
+RETRY_SECONDS = 0.5
 
 
 @dataclass
 class Taken:
     parts: list[Part] = field(default_factory=list)
     marks: dict[PartitionId, Mark] = field(default_factory=dict)
-    """Those that have moved."""
+    """Those that have moved, once these parts are learned."""
     repeats: int = 0
+    skipped: int = 0
+    """Offsets lost to gaps. A delivery's last slice has them."""
     is_waiting: bool = False
     """For the schema registry."""
+
+
+def open_codecs(options: RegistryOptions) -> Codecs:
+    """Nothing is asked of the registry until a record names a schema."""
+    if not options.schema_registry:
+        return Codecs(None, options.id_from_key)
+    registered.require_extra("--schema-registry")
+
+    from streamlin.connectors.registry import Registry
+
+    return Codecs(Registry(options).schema, options.id_from_key)
 
 
 class Intake:
     """Only the learner has `marks`: in a group, a repeat may be the first copy to get through."""
 
-    def __init__(self, options: EventOptions, reader: TopicReader, marks: Marks | None) -> None:
-        self._options, self._decoder, self._sources = options, Decoder(options), reader.sources
-        self._labels_topic = reader.subscription.labels_topic
+    def __init__(
+        self,
+        decoder: Decoder | EventOptions,
+        reader: TopicReader,
+        marks: Marks | None,
+        codecs: Codecs | None = None,
+    ) -> None:
+        self._decoder = decoder if isinstance(decoder, Decoder) else Decoder(decoder)
+        self._sources, options = reader.sources, self._decoder.options
+        self._labels_topic, self._codecs = reader.subscription.labels_topic, codecs or Codecs()
         self._marks = None if marks is None else Marks(marks)
+        self._most_rows = MULTICLASS_SLICE_ROWS if options.multiclass else SLICE_ROWS
 
     def take(self, delivery: Delivery) -> Iterator[Taken]:
-        taken = Taken()
-        for records, is_table in _runs(delivery.records):
-            rows = np.full(len(records), WHOLE_RECORD, np.int32)
-            origins = Origins(self._sources, records.sources, records.offsets, rows, records.epochs)
-            part = (
-                self._arrow(records, origins, taken) if is_table else self._json(records, origins)
-            )
+        """One slice at least. The learner may stop after any of them."""
+        records, taken = delivery.records, Taken()
+        found, ids = yield from self._sorted(records)
+        for part, repeats in self._parts(records, found, ids):
+            if taken.parts:
+                yield taken
+                taken = Taken()
+            taken.repeats += repeats
             if len(part.origins):
                 self._mark_labels(part)
-                _fill_times(part, records, is_table)
                 taken.parts.append(part)
+                if self._marks is not None:
+                    taken.marks |= self._marks.move_past(part.origins)
         if self._marks is not None:
             taken.marks |= self._marks.move_to(delivery.positions)
+        taken.skipped = delivery.skipped
         yield taken
+
+    def _sorted(self, records: RecordColumns) -> Generator[Taken, None, tuple[Sorted, Ids]]:
+        """Waits for the registry, so that no record is rejected for want of an answer."""
+        values = registered.framed(records.values, records.headers, registered.VALUE_HEADER)
+        has_waited = False
+        while True:
+            try:
+                found, ids = self._codecs.sort(values), self._ids(records)
+            except registered.RegistryDown as error:
+                if not has_waited:
+                    log.warning("%s; retrying", error)
+                has_waited = True
+                yield Taken(is_waiting=True)
+                time.sleep(RETRY_SECONDS)
+                continue
+            if has_waited:
+                log.info("the schema registry answers again")
+            return found, ids
+
+    def _ids(self, records: RecordColumns) -> Ids:
+        if not self._codecs.id_from_key:
+            return None
+        keys = registered.framed(records.keys, records.headers, registered.KEY_HEADER)
+        return ids_of(keys, self._codecs)
+
+    def _parts(self, every: RecordColumns, found: Sorted, ids: Ids) -> Iterator[tuple[Part, int]]:
+        """Each with the number of repeats that were dropped from it."""
+        for run, is_table in found.runs(every.sizes, self._most_rows):
+            records = every[run]
+            if not is_table:
+                yield self._whole(records, found.batch(self._decoder, run, ids)), 0
+                continue
+            try:
+                table, sizes = guarded(
+                    functools.partial(read_stream, records.values[0]), "invalid_arrow"
+                )
+                for rows in cut(sizes, self._most_rows):
+                    read = functools.partial(self._rows, records, table, rows, sizes[rows.start])
+                    yield guarded(read, "invalid_arrow")
+            except BadRecord as error:
+                part = self._whole(records, self._rejected((error.reason, str(error))))
+                part.is_arrow = True
+                yield part, 0
+
+    def _whole(self, records: RecordColumns, batch: Batch) -> Part:
+        """A part that has a position for each record."""
+        _fill_times(batch, records.timestamps_ms[batch.positions])
+        return Part(
+            batch,
+            self._origins(records),
+            lambda at: (records.keys[at], records.values[at]),
+            keys=records.keys if self._codecs.id_from_key else None,
+            headers=records.headers,
+        )
+
+    def _origins(self, records: RecordColumns) -> Origins:
+        rows = np.full(len(records), WHOLE_RECORD, np.int32)
+        return Origins(self._sources, records.sources, records.offsets, rows, records.epochs)
+
+    def _rejected(self, fault: tuple[str, str]) -> Batch:
+        return placed(self._decoder.objects([]), np.arange(0), {0: fault})
+
+    def _rows(
+        self, record: RecordColumns, table: pa.Table, rows: slice, first_size: float
+    ) -> tuple[Part, int]:
+        """A part that has a position for each new row of a slice of an Arrow record."""
+        count = rows.stop - rows.start
+        table = table if count == table.num_rows else table[rows]
+        if is_packed := packing.is_packed(table):
+            origins = packing.origins_of(table, self._decoder.options)
+        else:
+            origins = self._origins(record)[np.zeros(count, np.intp)]
+            origins.rows = np.arange(rows.start, rows.stop, dtype=np.int32)
+        new = np.flatnonzero((self._marks or Marks()).is_new(origins, is_packed))
+        origins = origins if len(new) == count else origins[new]
+        if not len(new) or (first_size > SLICE_SIZE and not is_packed):
+            batch, whole = self._rejected(TOO_LARGE), (record.keys[0], record.values[0])
+            return Part(batch, origins, lambda _: whole, is_arrow=True), count - len(new)
+        table = table if is_packed else plain_table(table)
+        table = table if len(new) == count else table.take(number_array(new))
+        part = self._table(table, origins, is_packed)
+        _fill_times(part.batch, record.timestamps_ms)
+        return part, count - len(new)
+
+    def _table(self, table: pa.Table, origins: Origins, is_packed: bool) -> Part:
+        notes = packing.notes_of(table) if is_packed else {}
+        if faults := {row: note.fault for row, note in notes.items() if note.fault}:
+            kept = np.delete(np.arange(table.num_rows), list(faults))
+            batch = placed(self._decoder.table(table.take(number_array(kept))), kept, faults)
+        else:
+            batch = self._decoder.table(table)
+
+        def original(row: int) -> Original | None:
+            if (note := notes.get(row)) and (note.is_sent or note.original):
+                return note.original
+            return None, row_alone(table, row)
+
+        return Part(batch, origins, original, is_arrow=True, is_packed=is_packed)
 
     def _mark_labels(self, part: Part) -> None:
         """A record of the labels topic is a label, whatever other fields it has."""
@@ -60,66 +198,9 @@ class Intake:
             if (rows := is_labels[part.origins.indices[part.batch.positions]]).any():
                 part.batch = part.batch.as_labels(rows)
 
-    def _json(self, records: RecordColumns, origins: Origins) -> Part:
-        batch = self._decoder.records(records.values.tolist())
-        return Part(batch, origins, lambda at: (records.keys[at], records.values[at]))
 
-    def _arrow(self, record: RecordColumns, origin: Origins, taken: Taken) -> Part:
-        try:
-            table = read_arrow(record.values[0])
-            if is_packed := packing.is_packed(table):
-                origins = packing.origins_of(table, self._options)
-            else:
-                origins = origin[np.zeros(table.num_rows, np.intp)]
-                origins.rows = np.arange(table.num_rows, dtype=np.int32)
-            is_new = (self._marks or Marks()).is_new(origins, is_packed)
-            if not is_new.all():
-                table, origins = table.take(number_array(np.flatnonzero(is_new))), origins[is_new]
-            part = self._table(table, origins, is_packed)
-        except BadRecord as error:
-            batch = self._decoder.objects([])
-            batch.rejections = [Rejection(0, error.reason, str(error))]
-            return Part(batch, origin, lambda _: (record.keys[0], record.values[0]), True)
-        taken.repeats += len(is_new) - len(origins)
-        if is_packed and self._marks is not None:
-            taken.marks |= self._marks.move_past(origins)
-        return part
-
-    def _table(self, table: pa.Table, origins: Origins, is_packed: bool) -> Part:
-        notes = packing.notes_of(table) if is_packed else {}
-        if rejected := [row for row, note in notes.items() if note.fault]:
-            kept = np.delete(np.arange(table.num_rows), rejected)
-            events = table.take(number_array(kept))
-            batch = packing.with_faults(self._decoder.table(events), kept, notes)
-        else:
-            batch = self._decoder.table(table)
-
-        def original(row: int) -> Original | None:
-            if (note := notes.get(row)) and (note.is_sent or note.original):
-                return note.original
-            alone = table.take(number_array(np.array([row]))).replace_schema_metadata()
-            return None, serialized(alone)
-
-        return Part(batch, origins, original, is_arrow=True, is_packed=is_packed)
-
-
-def _runs(records: RecordColumns) -> Iterator[tuple[RecordColumns, bool]]:
-    """Each Arrow record alone, and the JSON records between them together."""
-    values, start = records.values.tolist(), 0
-    for at in [at for at, value in enumerate(values) if value and value[0] == 255]:
-        if is_arrow(values[at]):
-            if start < at:
-                yield records[start:at], False
-            yield records[at : at + 1], True
-            start = at + 1
-    if start < len(records):
-        yield records[start:], False
-
-
-def _fill_times(part: Part, records: RecordColumns, is_table: bool) -> None:
+def _fill_times(batch: Batch, stamps_ms: np.ndarray) -> None:
     """An event that states no time takes its record's, so a backlog ages as it did live."""
-    stamps = records.timestamps_ms[0 if is_table else part.batch.positions]
-    times = part.batch.times
-    np.copyto(times, stamps / 1000, where=np.isnan(times) & (stamps >= 0))
+    np.copyto(batch.times, stamps_ms / 1000, where=np.isnan(batch.times) & (stamps_ms >= 0))
     # One producer with a wrong clock must not make every waiting event expire.
-    np.minimum(times, time.time(), out=times)
+    np.minimum(batch.times, time.time(), out=batch.times)

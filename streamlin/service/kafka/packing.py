@@ -6,7 +6,6 @@ too, so that the learner counts each of them once.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -15,9 +14,9 @@ import pyarrow as pa
 from streamlin.connectors.kafka.client import UNKNOWN_EPOCH
 from streamlin.connectors.kafka.records import PartitionId
 from streamlin.errors import UserError
-from streamlin.events.batch import REASONS, BadRecord, Batch, Rejection
+from streamlin.events.batch import REASONS, BadRecord, Batch
 from streamlin.events.decode import packed
-from streamlin.events.decode.decoder import read_arrow
+from streamlin.events.decode.arrow_stream import read_stream
 from streamlin.native.arrow import is_valid, number_array, single_array, values_of
 from streamlin.service.kafka.arrow_records import fitted, serialized
 from streamlin.service.kafka.parts import Original, Origins, Part
@@ -75,7 +74,7 @@ def values(
 
     def fits(value: bytes) -> bool:
         try:
-            return len(value) <= room_bytes and read_arrow(value) is not None
+            return len(value) <= room_bytes and read_stream(value) is not None
         except BadRecord:
             return False
 
@@ -83,8 +82,8 @@ def values(
 
 
 def between(batch: Batch, start: int, stop: int) -> Batch:
-    """The events at some positions, with only the field names that they use."""
-    return batch.select((batch.positions >= start) & (batch.positions < stop)).trimmed()
+    """The events at some positions."""
+    return batch.select((batch.positions >= start) & (batch.positions < stop))
 
 
 def is_packed(table: pa.Table) -> bool:
@@ -130,10 +129,3 @@ def notes_of(table: pa.Table) -> dict[int, Note]:
     if any(note.fault and note.fault[0] not in REASONS for note in notes.values()):
         raise BadRecord("invalid_arrow", f"{NOTE} names an unknown reason")
     return notes
-
-
-def with_faults(batch: Batch, kept: np.ndarray, notes: Mapping[int, Note]) -> Batch:
-    """Put the events of the `kept` rows back among the rows that the packer rejected."""
-    rejections = [r._replace(position=int(kept[r.position])) for r in batch.rejections]
-    rejections += [Rejection(row, *note.fault) for row, note in notes.items() if note.fault]
-    return replace(batch, positions=kept[batch.positions], rejections=sorted(rejections))

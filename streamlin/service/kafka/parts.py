@@ -49,7 +49,7 @@ class Origins:
 
 @dataclass
 class Part:
-    """A run of JSON records, or one Arrow record."""
+    """Some records of one event each, or some rows of an Arrow record."""
 
     batch: Batch
     origins: Origins

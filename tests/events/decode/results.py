@@ -1,8 +1,11 @@
 """What a batch leads to, for comparing the ways in which the same events can come."""
 
+import numpy as np
 import pyarrow as pa
 
-from tests.pipelines import learned, new
+from streamlin.service.kafka.intake import open_codecs
+from streamlin.settings.registry import RegistryOptions
+from tests.pipelines import learned, new, records
 
 
 def outcome(decode, **given):
@@ -28,3 +31,24 @@ def stream(table, **options):
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
         writer.write_table(table)
     return sink.getvalue().to_pybytes()
+
+
+def codecs_of(registry):
+    return open_codecs(RegistryOptions(schema_registry=registry.url))
+
+
+def batches(decoder, codecs, values, most_rows=1000, ids=None):
+    """Records of one event each, as a service would slice and read them."""
+    found = codecs.sort(np.fromiter(values, object, len(values)))
+    lengths = np.array([len(value or b"") for value in values])
+    runs = found.runs(lengths, most_rows)
+    return [found.batch(decoder, run, ids).shifted(run.start) for run, _ in runs]
+
+
+def as_records(registry, values, most_rows=1000, **given):
+    codecs = codecs_of(registry)
+    return outcome(lambda decoder: batches(decoder, codecs, values, most_rows), **given)
+
+
+def as_json(events, **given):
+    return outcome(lambda decoder: decoder.records(records(events)), **given)

@@ -14,8 +14,8 @@ import pytest
 from streamlin.events.batch import BadRecord
 from streamlin.events.decode.arrow_stream import read_stream
 from streamlin.events.decode.arrow_types import plain_table
-from tests.events.decode.results import outcome, stream
-from tests.pipelines import new, records
+from tests.events.decode.results import as_json, outcome, stream
+from tests.pipelines import new
 
 WORDS = ["red", None, "a text that is too long for a view", "red"]
 BYTES = [word and word.encode() for word in WORDS]
@@ -109,9 +109,9 @@ TYPES = {
 }
 
 
-def as_json(columns, **given):
-    events = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return outcome(lambda decoder: decoder.records(records(events)), **given)
+def from_json(columns):
+    rows = zip(*columns.values(), strict=True)
+    return as_json([dict(zip(columns, row, strict=True)) for row in rows])
 
 
 @pytest.mark.parametrize("beside", [{}, {"ragged": [[1], [2, 3], [], [4]]}], ids=list)
@@ -120,11 +120,11 @@ def test_a_column_reads_as_its_json(name, beside):
     column, values = TYPES[name]
     others = {"n": [1, 2, 3, 4], "y": LABELS} | beside
     table = read_stream(stream(pa.table({"v": column} | others)))[0]
-    assert outcome(lambda decoder: decoder.table(table)) == as_json({"v": values} | others)
+    assert outcome(lambda decoder: decoder.table(table)) == from_json({"v": values} | others)
 
     pieces = pa.concat_tables([table[2:], table[1:2], table[:0]])
     columns = {key: [*own[2:], own[1]] for key, own in ({"v": values} | others).items()}
-    assert outcome(lambda decoder: decoder.table(pieces)) == as_json(columns)
+    assert outcome(lambda decoder: decoder.table(pieces)) == from_json(columns)
 
 
 def test_frames_read_as_their_json():
@@ -132,7 +132,7 @@ def test_frames_read_as_their_json():
     polars = pl.DataFrame(columns | {"t": MOMENTS}).with_columns(pl.col("c").cast(pl.Categorical))
     pandas = pd.DataFrame(columns | {"t": MOMENTS}).astype({"c": "category", "k": "category"})
     for table in (pa.table(polars), pa.table(pandas)):
-        assert outcome(lambda decoder, table=table: decoder.table(table)) == as_json(columns)
+        assert outcome(lambda decoder, table=table: decoder.table(table)) == from_json(columns)
 
 
 def test_a_whole_decimal_keeps_every_digit_as_an_id():
@@ -166,6 +166,6 @@ def test_an_envelope_in_a_table_opens_as_in_json(path):
     event = pa.struct({"a": pa.float64(), "y": pa.int8()})
     kinds = {"p": pa.struct({"after": event, "n": pa.int8()}), "m": pa.map_(pa.string(), event)}
     table = pa.Table.from_pylist(rows, pa.schema(kinds))
-    assert outcome(lambda decoder: decoder.table(table), event_path=path) == outcome(
-        lambda decoder: decoder.records(records(rows)), event_path=path
+    assert outcome(lambda decoder: decoder.table(table), event_path=path) == as_json(
+        rows, event_path=path
     )

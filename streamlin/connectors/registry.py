@@ -1,0 +1,179 @@
+"""Looks up schemas in a registry that speaks Confluent's API.
+
+It uses `http.client`, which follows no redirect and knows no proxy. So no request, and no secret,
+goes anywhere but to the URL that the user gave.
+"""
+
+import base64
+import contextlib
+import http.client
+import logging
+import ssl
+import time
+import uuid
+from http import HTTPStatus
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from streamlin.errors import UserError
+from streamlin.events.batch import BadRecord
+from streamlin.events.decode.registered import RegisteredSchema, RegistryDown, SchemaId, unusable
+from streamlin.events.limits import MAX_RECORD_BYTES
+from streamlin.settings.registry import RegistryOptions
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5.0
+UNKNOWN_SECONDS = 5.0
+"""How long an id that the registry does not know is not asked for again."""
+MAX_REFERENCES = 256
+MAY_PASS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+HUNG_UP = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
+
+
+class _Reference(msgspec.Struct, frozen=True):
+    name: str
+    subject: str
+    version: int
+
+
+class _Answer(msgspec.Struct, rename="camel"):
+    schema: str
+    schema_type: str | None = None
+    references: list[_Reference] | None = None
+
+
+class Registry:
+    def __init__(self, options: RegistryOptions) -> None:
+        self._url = urlsplit(str(options.schema_registry).rstrip("/"))
+        self._name = f"the schema registry at {self._url.geturl()}"
+        self._tls = _tls_context(options) if self._url.scheme == "https" else None
+        self._headers = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
+        self._known: dict[SchemaId, RegisteredSchema] = {}
+        self._faults: dict[SchemaId, tuple[float, str]] = {}
+        if authorization := _authorization(options):
+            self._headers["Authorization"] = authorization
+            if not self._tls:
+                log.warning("%s gets its secret unencrypted: prefer https://", self._name)
+
+    def schema(self, schema_id: SchemaId) -> RegisteredSchema:
+        """Raises BadRecord if the registry says that there is none, RegistryDown if it may yet
+        answer, and UserError if it will not until the user acts."""
+        if schema_id in self._known:
+            return self._known[schema_id]
+        now = time.monotonic()
+        self._faults = {i: fault for i, fault in self._faults.copy().items() if now < fault[0]}
+        if fault := self._faults.get(schema_id):
+            raise unusable(fault[1])
+        try:
+            schema = self._known[schema_id] = self._fetch(schema_id)
+        except BadRecord as error:
+            self._faults[schema_id] = (time.monotonic() + UNKNOWN_SECONDS, str(error))
+            raise
+        return schema
+
+    def _fetch(self, schema_id: SchemaId) -> RegisteredSchema:
+        kind = "guids" if isinstance(schema_id, uuid.UUID) else "ids"
+        answer = self._answer(f"/schemas/{kind}/{schema_id}", f"schema {schema_id}")
+        texts: dict[str, str] = {}
+        # JSON is read without its schema, so what that refers to is never needed.
+        if answer.schema_type != "JSON":
+            self._add_references(answer, texts, set())
+        return RegisteredSchema(answer.schema_type or "AVRO", answer.schema, (*texts.items(),))
+
+    def _add_references(self, answer: _Answer, texts: dict[str, str], seen: set[str]) -> None:
+        for reference in answer.references or []:
+            if reference.name in seen:
+                continue
+            seen.add(reference.name)
+            if len(seen) > MAX_REFERENCES:
+                raise unusable(f"the schema refers to over {MAX_REFERENCES} others")
+            path = f"/subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+            # Old records still need a version that has since been soft-deleted.
+            inner = self._answer(f"{path}?deleted=true", f"reference {reference.name!r}")
+            self._add_references(inner, texts, seen)
+            texts[reference.name] = inner.schema
+
+    def _answer(self, path: str, wanted: str) -> _Answer:
+        body = self._get(path)
+        # A wrong URL gives 404 too, and must not cost any record.
+        if body is None and (self._get("/schemas/types") or b"").lstrip().startswith(b"["):
+            raise unusable(f"{self._name} has no {wanted}")
+        try:
+            return msgspec.json.decode(body or b"", type=_Answer)
+        except ValueError:
+            raise UserError(
+                f"{self._name} does not answer as one: check --schema-registry. "
+                "For Apicurio it ends in a path such as /apis/ccompat/v7"
+            ) from None
+
+    def _get(self, path: str) -> bytes | None:
+        """None if nothing is there."""
+        try:
+            with contextlib.closing(self._connection()) as connection:
+                connection.request("GET", self._url.path + path, headers=self._headers)
+                response = connection.getresponse()
+                body = response.read(MAX_RECORD_BYTES)
+                if response.length and len(body) < MAX_RECORD_BYTES:
+                    raise http.client.IncompleteRead(b"")
+        except (OSError, http.client.HTTPException) as error:
+            if isinstance(error, ssl.SSLError) and not isinstance(error, HUNG_UP):
+                raise UserError(
+                    f"TLS with {self._name} failed: {error}. Check the URL, "
+                    "--schema-registry-ca and --schema-registry-certificate"
+                ) from None
+            # Only an error of our own system is quoted: the other side may echo a secret.
+            cause = error if isinstance(error, OSError) else "its answer was cut off or not HTTP"
+            raise RegistryDown(f"{self._name} cannot be reached: {cause}") from None
+        self._check(response.status)
+        return body if response.status == HTTPStatus.OK else None
+
+    def _connection(self) -> http.client.HTTPConnection:
+        if self._tls:
+            return http.client.HTTPSConnection(
+                self._url.netloc, timeout=TIMEOUT_SECONDS, context=self._tls
+            )
+        return http.client.HTTPConnection(self._url.netloc, timeout=TIMEOUT_SECONDS)
+
+    def _check(self, status: int) -> None:
+        if status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
+            return
+        answered = f"{self._name} answered HTTP {status}"
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in MAY_PASS:
+            raise RegistryDown(answered)
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise UserError(
+                f"{answered}, refusing us: check --schema-registry-username and "
+                "STREAMLIN_SCHEMA_REGISTRY_PASSWORD, or STREAMLIN_SCHEMA_REGISTRY_TOKEN"
+            )
+        if HTTPStatus.MULTIPLE_CHOICES <= status < HTTPStatus.BAD_REQUEST:
+            raise UserError(f"{answered}, and no redirect is followed: give the final URL")
+        raise UserError(f"{answered}: check --schema-registry")
+
+
+def _authorization(options: RegistryOptions) -> str | None:
+    """A secret read from a file often ends in a line break."""
+    if options.schema_registry_token:
+        return f"Bearer {options.schema_registry_token.strip()}"
+    if options.schema_registry_password:
+        password = options.schema_registry_password.rstrip("\r\n")
+        pair = f"{options.schema_registry_username}:{password}".encode(errors="surrogateescape")
+        return f"Basic {base64.b64encode(pair).decode()}"
+    return None
+
+
+def _tls_context(options: RegistryOptions) -> ssl.SSLContext:
+    flag = "--schema-registry-ca"
+    try:
+        context = ssl.create_default_context(cafile=options.schema_registry_ca)
+        flag = "--schema-registry-certificate, its key or the key's password"
+        if options.schema_registry_certificate:
+            # With None, OpenSSL would ask for the password on the terminal.
+            password = (options.schema_registry_key_password or "").rstrip("\r\n")
+            context.load_cert_chain(
+                options.schema_registry_certificate, options.schema_registry_key, password
+            )
+    except OSError as error:
+        raise UserError(f"{flag} cannot be used: {error}") from None
+    return context

@@ -1,0 +1,1 @@
+from tests.registry.server import stand_in  # noqa: F401
