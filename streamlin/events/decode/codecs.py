@@ -52,6 +52,10 @@ REGISTERED = {"AVRO": _avro, "PROTOBUF": _protobuf, "JSON": lambda *_: JSON}
 """The codec of a schema, by its type."""
 
 
+class TooManyEvents(UserError):
+    """For one request."""
+
+
 class Group(NamedTuple):
     """Records of one event each that are read alike."""
 
@@ -156,8 +160,8 @@ class Codecs:
 
     def document(self, decoder: Decoder, body: bytes, most_events: int) -> tuple[Batch, int, bool]:
         """What one request holds: its events, their count, and whether they came as a list.
-        A JSON array is a list too. Raises BadRecord, and what `sort` does."""
-        too_many = BadRecord("too_large", f"the list has over {most_events:,} events")
+        A JSON array is a list too. Raises TooManyEvents, BadRecord, and what `sort` does."""
+        too_many = TooManyEvents(f"the list has over {most_events:,} events")
         if body.startswith(arrow_stream.MAGIC):
             read = functools.partial(arrow_stream.read_stream, body, DOCUMENT_SIZE)
             if (table := guarded(read, "invalid_arrow")[0]).num_rows > most_events:

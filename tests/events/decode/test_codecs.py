@@ -9,9 +9,8 @@ import pyarrow as pa
 import pytest
 
 from streamlin.errors import UserError
-from streamlin.events.batch import BadRecord
 from streamlin.events.decode import registered
-from streamlin.events.decode.codecs import Codecs
+from streamlin.events.decode.codecs import Codecs, TooManyEvents
 from streamlin.events.decode.keys import ids_of
 from tests.events.decode.results import as_json, as_records, batches, codecs_of, outcome, stream
 from tests.pipelines import new, records
@@ -132,7 +131,7 @@ def test_a_request_may_hold_any_format(stand_in):
         assert codecs.document(new().decoder, body, 3)[1:] == (len(expected), expected is some)
         assert outcome(lambda d, body=body: codecs.document(d, body, 3)[0]) == as_json(expected)
         if expected is some:
-            with pytest.raises(BadRecord, match="over 2 events"):
+            with pytest.raises(TooManyEvents, match="over 2 events"):
                 codecs.document(new().decoder, body, 2)
 
 
