@@ -27,7 +27,7 @@ from streamlin.settings.simulate import LengthOptions
 if TYPE_CHECKING:
     from streamlin.pipeline import Pipeline
 
-DEFAULT_RATE, DEFAULT_WINDOW = 250.0, 500
+DEFAULT_SCENARIO, DEFAULT_RATE, DEFAULT_WINDOW = "sudden-drift", 250.0, 500
 REDRAW_SECONDS = 0.25
 LOG_SECONDS = 2.0
 
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("scenario", default="sudden-drift")
+@click.argument("scenario", default=DEFAULT_SCENARIO)
 @takes(
     LengthOptions,
     PaceOptions,
@@ -58,7 +58,7 @@ def command(scenario: str, given: Given) -> None:
 
     from streamlin.connectors.files.chunk import numbered
     from streamlin.monitor.server import serving
-    from streamlin.monitor.status import Status
+    from streamlin.monitor.status import Coverage, Status
     from streamlin.pipeline import Pipeline
     from streamlin.service.files.pieces import prepared
     from streamlin.service.pace import paced
@@ -66,11 +66,11 @@ def command(scenario: str, given: Given) -> None:
     from streamlin.simulators.catalog import is_multiclass, stream
 
     chunks = paced(numbered(stream(scenario, pace.seed, events)), pace.rate or DEFAULT_RATE)
-    pipeline = Pipeline(
-        Settings.of({"window": DEFAULT_WINDOW, **given, "multiclass": is_multiclass(scenario)})
-    )
+    window = {"window": DEFAULT_WINDOW} if scenario == DEFAULT_SCENARIO else {}
+    pipeline = Pipeline(Settings.of({**window, **given, "multiclass": is_multiclass(scenario)}))
     status = Status("demo")
     status.attach(pipeline)
+    status.coverage = Coverage([scenario])
     rejections = RejectionLog(status)
     with serving(status, http) as url:
         log.info("dashboard at %s/ and metrics at %s/metrics; Ctrl-C stops", url, url)
@@ -85,6 +85,7 @@ def command(scenario: str, given: Given) -> None:
                 rejections.note(pipeline.process(batch).rejections, "record {}".format, piece.quote)
                 status.saw_events()
                 show()
+            status.coverage.ending = "stopped" if stop.is_set() else "finished"
     print_summary(pipeline.snapshot(), time.perf_counter() - start, as_json)
 
 

@@ -32,6 +32,7 @@ DEFAULTS = {
     "positive": None,
     "multiclass": False,
     "as_written": False,
+    "dates": None,
     **msgspec.structs.asdict(FeatureOptions()),
     **msgspec.structs.asdict(LearnerOptions()),
     **dict.fromkeys([*NAME_LISTS, "class_weight"]),

@@ -1,8 +1,8 @@
 """A running mean and deviation for each number, which outliers and sentinels cannot spoil.
 
 Each number keeps a random sample of its values. The distinct ones among them set a fence, and
-what lies outside it never enters the mean or the deviation. A sentinel such as -9999 is one
-distinct value however common it is, so it cannot move the fence.
+what lies outside it can move the mean and the deviation only a little. A sentinel such as -9999
+is one distinct value however common it is, so it cannot move the fence.
 """
 
 import math
@@ -27,19 +27,21 @@ RECORD = np.dtype(
             *("count", "mean", "variance"),
             *("sum", "squares", "gathered", "room"),  # Distances that wait to be merged.
             *("seen", "changes"),  # The sample's source, and its news since the fence was set.
-            *("far_value", "far_repeats", "far_run"),
+            *("below", "above"),  # The last far value on each side,
+            *("repeats_below", "repeats_above"),  # and how many in a row were like it.
+            "far_run",  # Far values since the last that was not.
             *("gap", "merged_at"),  # Events for each value, and the event of the last merge.
         )
     ]
 )
-RESULT_DEVIATIONS, INPUT_DEVIATIONS = 6.0, 8.0
+RESULT_DEVIATIONS, INPUT_DEVIATIONS = 6.0, 16.0
 MEMORY = 30_000.0
 """Values older than about this many fade, so that the scale follows a drifting number."""
 LONGEST_STRIDE, LONGEST_BLOCK, VALUES_PER_STRIDE = 16.0, 16.0, 256.0
-REACH, FULL_BULK = 8.0, 16.0
+REACH, FULL_BULK = 4.0, 16.0
 """The fence's reach, in widths of the bulk. A smaller bulk tells less, and reaches further."""
 SENTINEL_REPEATS, MOVE_RUN = 3, 4
-"""So many far values in a row are a sentinel if alike, and otherwise a move of the number."""
+"""So many alike far values make a sentinel. After so many in a row, the number may have moved."""
 SLACK, SLACK_FROM = 0.2, 1000.0
 """Once a number has this many values, its scale stays put while it is right within this share.
 Each move of the scale shifts the knots under what they have learned."""
@@ -117,23 +119,26 @@ def observe(scaler: Scaler, entry: int, value: float) -> None:
         own.stride, own.room, own.mean = 1, 1, value
         own.merged_at = scaler.events[0] - 1 - min(scaler.events[0], 8)
     is_far = _is_far(own, value)
-    if is_far:
-        _note_far(own, value)
-    else:
+    own.far_run = own.far_run + 1 if is_far else 0
+    has_new_sentinel = is_far and own.floor < value < own.ceiling and _note_far(own, value)
+    # A long tail may widen the scale, so that the knots cover more of it, but not without bound.
+    is_tail = own.variance > 0 and not _is_swollen(own) and own.floor < value < own.ceiling
+    if is_tail or not is_far:
         distance = value - own.mean
         if own.variance > 0:
             distance = clip(distance, INPUT_DEVIATIONS / own.factor)
         own.sum, own.squares = own.sum + distance, own.squares + distance * distance
-        own.gathered, own.far_run = own.gathered + 1, 0
+        own.gathered += 1
     place, own.seen = own.seen, own.seen + 1
     if place >= SAMPLE:
-        chance = SAMPLE if own.far_run >= MOVE_RUN else min(own.seen, MEMORY / LONGEST_STRIDE)
+        has_moved = own.far_run >= MOVE_RUN and not _holds(scaler.samples[entry], value)
+        chance = SAMPLE if has_moved else min(own.seen, MEMORY / LONGEST_STRIDE)
         place = as_int(mix(np.uint64(own.seen)) >> np.uint64(11)) / 2.0**53 * chance
     if place < SAMPLE:
         scaler.samples[entry, as_int(place)], own.changes = value, own.changes + 1
     own.room -= 1
-    if own.room <= 0 or own.far_repeats == SENTINEL_REPEATS:
-        _merge(scaler, entry)
+    if own.room <= 0 or has_new_sentinel:
+        _merge(scaler, entry, has_new_sentinel)
 
 
 @inline
@@ -143,12 +148,26 @@ def _is_far(own: Any, value: float) -> bool:
 
 
 @inline
-def _note_far(own: Any, value: float) -> None:
-    """Codes such as -9998 and -9999 count as alike."""
-    is_alike = abs(value - own.far_value) <= abs(value - own.low) / 50
-    is_known = not own.floor < value < own.ceiling
-    own.far_repeats = own.far_repeats + 1 if is_alike and not is_known else 1
-    own.far_value, own.far_run = value, own.far_run + (value != own.far_value)
+def _holds(sample: np.ndarray, value: float) -> bool:
+    found = False
+    for index in range(SAMPLE):
+        found |= sample[index] == value
+    return found
+
+
+@inline
+def _note_far(own: Any, value: float) -> bool:
+    """Return whether the value is now a sentinel. Codes such as -9998 and -9999 count as alike."""
+    margin = abs(value - own.low) / 50
+    if value < own.low:
+        own.repeats_below = 1 + own.repeats_below * (abs(value - own.below) <= margin)
+        own.below = value
+        own.floor = value + margin if own.repeats_below >= SENTINEL_REPEATS else own.floor
+    else:
+        own.repeats_above = 1 + own.repeats_above * (abs(value - own.above) <= margin)
+        own.above = value
+        own.ceiling = value - margin if own.repeats_above >= SENTINEL_REPEATS else own.ceiling
+    return not own.floor < value < own.ceiling
 
 
 @routine
@@ -172,7 +191,7 @@ def _set_fence(own: Any, sample: np.ndarray, ordered: np.ndarray) -> None:
     for first in range(1, distinct - held + 1):
         if ordered[first + held - 1] - ordered[first] < own.high - own.low:
             own.low, own.high = ordered[first], ordered[first + held - 1]
-    doubt = max(FULL_BULK / held, 1.0)
+    doubt = max(FULL_BULK / held, 1.0) ** 1.25
     own.reach = (own.high - own.low) * REACH * doubt
     if own.floor >= own.low - own.reach / 2:
         own.floor = -NOWHERE
@@ -192,24 +211,19 @@ def _start_afresh(own: Any, sample: np.ndarray) -> None:
 
 
 @routine
-def _merge(scaler: Scaler, entry: int) -> None:
+def _merge(scaler: Scaler, entry: int, has_new_sentinel: bool) -> None:
     """Square roots and divisions are slow, so settled statistics are brought up to date rarely."""
     own, now = scaler.records[entry], scaler.events[0]
     sample = scaler.samples[entry, : min(as_int(own.seen), SAMPLE)]
     values, weight = (_block_size(own) - own.room) * own.stride, own.stride
     own.gap += ((now - own.merged_at) - own.gap * values) / min(own.seen * own.stride, MEMORY)
-    has_new_sentinel = own.far_repeats == SENTINEL_REPEATS
-    if has_new_sentinel:
-        nearest = own.far_value + (own.low - own.far_value) / 50
-        own.floor = nearest if nearest < own.low else own.floor
-        own.ceiling = nearest if nearest > own.low else own.ceiling
-        own.far_repeats = 0
     if own.changes >= 4 or len(sample) < SAMPLE:
         _set_fence(own, sample, scaler.ordered)
     is_outside = not own.low - own.reach <= own.mean <= own.high + own.reach
     is_spoiled = is_outside or math.sqrt(own.variance) > own.reach
     # A sentinel may have got in before the fence knew it.
-    if is_spoiled or max(own.count, own.seen) <= SAMPLE or (has_new_sentinel and _is_swollen(own)):
+    is_spoiled |= has_new_sentinel and _is_swollen(own)
+    if is_spoiled or max(own.count, own.seen) <= SAMPLE:
         _start_afresh(own, sample)
         weight = 1.0
     total = own.count + own.gathered * weight
@@ -225,7 +239,7 @@ def _merge(scaler: Scaler, entry: int) -> None:
 
 @inline
 def _is_swollen(own: Any) -> bool:
-    return math.sqrt(own.variance) > own.high - own.low
+    return own.variance > (own.high - own.low) ** 2
 
 
 @inline

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
+from streamlin.events.dates import Dates
 from streamlin.events.examples import Examples, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
@@ -41,6 +42,8 @@ class Learners:
     def __init__(self, settings: Settings) -> None:
         self.multiclass = settings.events.multiclass
         self.labels = Labels(settings.events, settings.features.categorical)
+        named = settings.features
+        self.dates = Dates(settings.events, (*named.ignore, *named.categorical, *named.text))
         self.encoder = Encoder(settings.features, settings.events)
         self.columns = self._model_columns = COLUMNS_AT_ONCE if self.multiclass else 1
         """The margins of an event. The models make room for a class only when they meet it."""
@@ -57,8 +60,8 @@ class Learners:
         return Linear(options, self.encoder, self._model_columns)
 
     def prepare(self, batch: Batch) -> Prepared:
-        """This needs no state, so a thread that reads ahead may call it."""
-        reading = self.encoder.reader.read(batch.cells, batch.block)
+        """This needs no model, so a thread that reads ahead may call it."""
+        reading = self.encoder.reader.read(self.dates.features(batch.cells), batch.block)
         if len(rows := self.encoder.overcrossed(reading)):
             return self.prepare(batch.without(dict.fromkeys(rows.tolist(), OVERCROSSED)))
         return Prepared(batch, reading)
@@ -128,6 +131,7 @@ class Learners:
     def freeze(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {
             "labels": self.labels.freeze(),
+            "dates": self.dates.freeze(),
             "features": self.encoder.freeze(),
             "columns": self._model_columns,
             "models": {name: self.models[name].freeze() for name in names},
@@ -136,6 +140,7 @@ class Learners:
     def restore(self, state: dict[str, Any]) -> None:
         """A model that the state does not hold stays as new."""
         self.labels.restore(state["labels"])
+        self.dates.restore(state["dates"])
         self.make_room(state["columns"] - 1)
         self.encoder.restore(state["features"])
         for name in self.models.keys() & state["models"].keys():

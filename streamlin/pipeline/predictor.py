@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
+from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.decode.decoder import Decoder
 from streamlin.events.examples import UNLABELLED, Examples
@@ -40,8 +41,9 @@ class Curve(msgspec.Struct, frozen=True):
 class Predictor:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.decoder = Decoder(settings.events)
         self._learners = learners = Learners(settings)
+        self.dates = learners.dates
+        self.decoder = Decoder(settings.events)
         self._options = {name: model.options for name, model in learners.models.items()}
         self._turns = Turns()
 
@@ -51,14 +53,16 @@ class Predictor:
 
     def prepare(self, batch: Batch | Prepared) -> Prepared:
         """The work that needs no state, for a thread that reads ahead."""
+        if (served := self.settings.run.model[0]) in self.settings.unopened:
+            names = " ".join(f"--model {name}" for name in self.settings.run.model)
+            raise UserError(f"{served} is saved as a pickle: if you trust the state, give {names}")
         return batch if isinstance(batch, Prepared) else self._learners.prepare(batch)
-
-    def _examples(self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray) -> Examples:
-        return self._learners.examples(prepared, labels, adds)
 
     def _unlabelled(self, prepared: Prepared) -> Examples:
         rows = len(prepared.batch)
-        return self._examples(prepared, np.full(rows, UNLABELLED, np.int32), np.zeros(rows, bool))
+        return self._learners.examples(
+            prepared, np.full(rows, UNLABELLED, np.int32), np.zeros(rows, bool)
+        )
 
     def _classes(self) -> list[str] | None:
         return list(self._learners.labels.classes) if self._learners.multiclass else None

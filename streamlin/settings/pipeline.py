@@ -16,6 +16,7 @@ GROUPS = (EventOptions, FeatureOptions, LearnerOptions, RunOptions, ScoringOptio
 
 ADJUSTABLE = frozenset(
     {"label", "id", "weight", "time", "event_path", "as_written", "threshold", "activation"}
+    | {"dates", "time_format"}
     | {*ScoringOptions.__struct_fields__, *JoinOptions.__struct_fields__}
 )
 """Settings that may differ from a checkpoint's, because no weight's meaning depends on them."""

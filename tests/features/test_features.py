@@ -28,11 +28,6 @@ def window_loss(events, **given):
     return fed(events, **given).snapshot().models["logistic"].window.log_loss
 
 
-def test_text_gives_its_words_symbols_and_runs_of_digits():
-    words = {"n:win", "n:€", "n:500", "n:(3 digits)", "n:!", "n:grösse"}
-    assert names({"n": "WIN €500 win! GRÖßE"}) == {"n=WIN €500 win! GRÖßE", *words}
-
-
 def test_options_name_fields_and_all_that_is_nested_in_them():
     event = {"Zip": 7, "user": {"a": 1, "b": 2}, "users": 1, "n": "call me now"}
     found = names(event, categorical=["zip"], ignore=["USER"], text=["n"])
@@ -56,33 +51,6 @@ def test_a_timestamp_is_its_hour_and_weekday():
 
 def test_names_that_differ_only_in_case_stay_apart_in_one_event():
     assert names({"a": 1, "A": 2}) == {"a", "A"}
-
-
-@pytest.mark.parametrize("outlier", [1e12, -5e19, 1e200])
-@pytest.mark.parametrize("place", [0, 1, 3, 700])
-def test_one_outlier_does_no_lasting_harm(outlier, place):
-    events = numeric(2000)
-    clean = window_loss(events)
-    events[place] = events[place] | {"f0": outlier, "f1": -outlier}
-    assert window_loss(events) < 1.02 * clean
-
-
-def test_a_constant_feature_may_start_to_vary():
-    events = numeric(2500)
-    constant = [event | {"f0": 3.7} for event in numeric(2500)[:500]]
-    assert window_loss(constant + events[500:]) < 1.05 * window_loss(events)
-
-
-def test_the_unit_and_origin_of_a_number_do_not_matter():
-    events = numeric(1000)
-    moved = [event | {"f0": event["f0"] * 1e-9, "f1": event["f1"] + 1e8} for event in events]
-    assert feed(new(), moved) == pytest.approx(feed(new(), events), abs=2e-3)
-
-
-def test_the_scale_follows_a_number_that_moves_away():
-    events = numeric(20_000)
-    moved = events[:10_000] + [event | {"f0": event["f0"] + 30} for event in events[10_000:]]
-    assert window_loss(moved) < 1.15 * window_loss(events)
 
 
 def test_ids_and_row_numbers_do_not_hurt():

@@ -47,6 +47,7 @@ class Twin:
         self.loss, self.classes = loss, classes
         self.weights, self.squares = {}, {}
         self.recent, self.stack, self.stack_squares = np.zeros((3, 4))
+        self.labels, self.rarity = np.zeros(2), 0
         self.shares = np.full(4, 0.25)
         self.lost = self.updates = self.next_restart = self.restarts = 0
 
@@ -62,7 +63,10 @@ class Twin:
         mixed_loss, mixed_gradient = loss_and_gradient(self.loss, mixed, label)
         self._correct(mixed_gradient @ lanes)
         believed_loss = losses @ self.shares
-        kept = self._rank(losses)
+        if self.classes == 1:
+            self.labels = self.labels * 0.9999 + np.eye(2)[label]
+            self.rarity = max(1 - 10 * (self.labels.min() + 1) / (self.labels.sum() + 2), 0)
+        kept = self._rank(losses, 1 - self.rarity)
         self._restart_if_lost(believed_loss)
         if mixed_loss > 0 or self.loss != "perceptron":
             self._step(terms, gradients, kept)
@@ -74,14 +78,14 @@ class Twin:
         step = 0.02 * gradient / np.sqrt(2 + self.stack_squares)
         self.stack = np.clip(self.stack - step, -0.5, 0.5)
 
-    def _rank(self, losses):
+    def _rank(self, losses, news):
         """Return how much of its squared gradients each lane keeps."""
-        recent = self.recent * 0.999 + losses
+        recent = self.recent * (1 - 0.001 * news) + losses
         self.recent = np.minimum(recent - recent.min(), 40)
         belief = np.exp(-0.2 * self.recent)
         self.shares = belief / belief.sum()
         is_behind = self.recent - self.recent[~IS_SLOW].min() > 20
-        return np.where(IS_SLOW, np.where(is_behind, 0.99, 1), 0.985)
+        return 1 - news * np.where(IS_SLOW, 0.01 * is_behind, 0.015)
 
     def _restart_if_lost(self, loss):
         ignorance = math.log(max(self.classes, 2)) if self.loss == "logistic" else 1
@@ -102,4 +106,5 @@ class Twin:
             gradient = gradients[moving] * value * (USES_KNOTS if is_knot else 1)
             squares = self.squares[name][moving] * kept + gradient**2
             self.squares[name][moving] = squares
-            self.weights[name][moving] -= rates * rough_inverse_root(1 + squares) * gradient
+            haste = 1 + 4 * self.rarity * (name == "bias")
+            self.weights[name][moving] -= haste * rates * rough_inverse_root(1 + squares) * gradient

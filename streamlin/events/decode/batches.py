@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from streamlin.events.batch import Batch
 from streamlin.events.cells import BESIDE_X, Block, Cells
+from streamlin.events.dates import Dates
 from streamlin.events.decode import flatten, packed
 from streamlin.events.decode.columns import (
     NotColumnar,
@@ -39,7 +40,7 @@ TOO_LARGE = (
 NOT_AN_OBJECT = ("not_an_object", "an event must be an object with named fields")
 NO_FEATURES = ("no_features", "the record has no features, and is not an id with a label")
 BAD_WEIGHT = ("bad_weight", "a weight must be a finite number, 0 or more")
-BAD_TIME = ("bad_time", "a time must be a date, a timestamp or Unix time")
+BAD_TIME = ("bad_time", "a time must be Unix time, or a date that reads one way (see --dates)")
 
 
 class NotPlain(Exception):
@@ -52,8 +53,9 @@ class NotPlain(Exception):
 class BatchMaker:
     """Where `ids` are given, each that is not null replaces its event's own."""
 
-    def __init__(self, options: EventOptions) -> None:
+    def __init__(self, options: EventOptions, dates: Dates | None = None) -> None:
         self._options, self._roles = options, Roles(options)
+        self._dates = dates or Dates(options)
         self._divided = functools.lru_cache(16)(self._divide)
 
     def from_events(
@@ -98,7 +100,7 @@ class BatchMaker:
     def _batch(
         self, cells: Cells, block: Block, faults: Faults, ids: pa.StringArray | None
     ) -> Batch:
-        cells, found, role_names = self._roles.find(cells, block)
+        cells, found, role_names = self._roles.find(self._dates.times(cells), block)
         batch = batch_of(cells, block, found, role_names)
         if ids is not None:
             batch = replace(batch, ids=ids.fill_null(batch.ids) if ids.null_count else ids)

@@ -17,8 +17,11 @@ from streamlin.learn.linear.state import (
     MARGINS,
     MIXED,
     MIXED_GRADIENTS,
+    NEGATIVES,
     NEXT_RESTART,
     PENALTY_CLOCK,
+    POSITIVES,
+    RARITY,
     UPDATES,
     LinearState,
     columns_of,
@@ -37,6 +40,7 @@ LOST_SLACK, LOST_CAP, LOST_LIMIT = 1.25, 4.5, 50.0
 """The model is lost when its losses, as multiples of the loss of knowing nothing, capped and less
 the slack, add up to the limit."""
 RESTART_SPACING = 500
+RARE_SHARE, LABEL_MEMORY = 0.1, 0.9999
 
 
 @inline
@@ -82,6 +86,16 @@ def squared_norm(inputs: Inputs, row: int) -> float:
 
 
 @inline
+def _weigh_labels(counters: np.ndarray, label: int, importance: float) -> None:
+    """Where one label is rare, memories must fade slowly enough to span many of it."""
+    kept = 1 - (1 - LABEL_MEMORY) * min(importance, 1.0)
+    negatives = counters[NEGATIVES] = counters[NEGATIVES] * kept + importance * (label == 0)
+    positives = counters[POSITIVES] = counters[POSITIVES] * kept + importance * (label == 1)
+    rarer_share = (min(negatives, positives) + 1) / (negatives + positives + 2)
+    counters[RARITY] = max(1 - rarer_share / RARE_SHARE, 0.0)
+
+
+@inline
 def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], losses: Any) -> bool:
     """Update the race, and return whether the mixture had any loss."""
     (label, classes, importance), work, counters = event, model.work, model.counters
@@ -92,7 +106,9 @@ def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], l
         gradient += load(work[MARGINS], column) * load(work[MIXED_GRADIENTS], column)
     race.stack(model.race, gradient * importance)
     believed_loss = total(losses * load(model.race, race.SHARE))
-    race.rank(model.race, min(losses, 1e6), importance)
+    if not classes:
+        _weigh_labels(counters, label, importance)
+    race.rank(model.race, min(losses, 1e6), importance, min(importance, 1) * (1 - counters[RARITY]))
     surprise = min(believed_loss / loss_of_ignorance(loss, classes), LOST_CAP)
     counters[LOST] = max(counters[LOST] + (surprise - LOST_SLACK) * min(importance, 1), 0)
     if counters[LOST] > LOST_LIMIT:

@@ -12,11 +12,11 @@ from streamlin.learn.linear import kernel, race
 from streamlin.learn.linear.mini_batch import MiniBatch
 from streamlin.learn.linear.state import (
     CLASSES,
+    COUNTERS,
     GATHERED,
     LAST_FACTOR,
     LAST_GATHERED,
     MIXED_GRADIENTS,
-    NEXT_RESTART,
     PENALTY_CLOCK,
     SCHEDULES,
     UPDATES,
@@ -57,7 +57,7 @@ class Linear:
         )
         kind, lanes = (np.float32, LANES) if self._adaptive else (np.float64, 1)
         shape = slots, columns, 2 * lanes if self._adaptive else 1
-        counters = np.zeros(NEXT_RESTART + 1)
+        counters = np.zeros(COUNTERS)
         counters[LAST_FACTOR] = 1
         self.state = LinearState(
             recipe=recipe,

@@ -46,9 +46,8 @@ def mixture(race: np.ndarray) -> Any:
 
 
 @inline
-def rank(race: np.ndarray, losses: Any, importance: float) -> None:
-    """Memories fade by `importance` if that is below 1, as a slight event is little news."""
-    news = min(importance, 1.0)
+def rank(race: np.ndarray, losses: Any, importance: float, news: float) -> None:
+    """`news`, from 0 to 1, is how much the event makes memories fade."""
     recent = load(race, RECENT) * (1 - (1 - DISCOUNT) * news) + losses * importance
     recent = min(recent - least(recent), LONGEST_LEAD)
     belief = math.exp(recent * -SHARPNESS)

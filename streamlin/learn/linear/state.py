@@ -12,7 +12,8 @@ SCHEDULES = ("adaptive", "inverse-sqrt", "inverse", "exponential", "constant")
 ADAPTIVE, INVERSE_SQRT, INVERSE, EXPONENTIAL, CONSTANT = range(5)
 
 UPDATES, CLASSES, PENALTY_CLOCK, GATHERED, LAST_GATHERED, LAST_FACTOR, LOST, NEXT_RESTART = range(8)
-"""A model's counters."""
+NEGATIVES, POSITIVES, RARITY, COUNTERS = range(8, 12)
+"""A model's counters. RARITY rises from 0 towards 1 as one label of a binary task gets rare."""
 MARGINS, GRADIENTS, MIXED, MIXED_GRADIENTS = range(4)
 """The rows of a model's working memory: each lane's margins, and their mixture in every lane."""
 

@@ -10,6 +10,7 @@ from streamlin.learn.linear import race
 from streamlin.learn.linear.state import (
     GRADIENTS,
     MARGINS,
+    RARITY,
     LinearState,
     item_of,
     squares_at,
@@ -22,6 +23,7 @@ from streamlin.native.lanes import has_lanes, like, load, store, total
 
 BIAS = 0
 """Its slot."""
+RARE_BIAS_HASTE = 4.0
 
 
 @inline
@@ -43,8 +45,11 @@ def descend(model: LinearState, item: int, gradient: Any, step: tuple[Any, float
 
 @inline
 def bias_step(model: LinearState, step: tuple[Any, float, Any]) -> tuple[Any, float, Any]:
-    fixed = model.recipe.bias_rate
-    return step if fixed < 0 else (like(model.weights, 0.0), fixed, step[2])
+    """With a rare label the margins have far to fall. The bias goes ahead, so that a category
+    that happens to be current, such as the weekday, does not take the fall for its own."""
+    fixed, haste = model.recipe.bias_rate, 1 + RARE_BIAS_HASTE * model.counters[RARITY]
+    rate = step[0] * haste if fixed < 0 else like(model.weights, 0.0)
+    return rate, step[1] if fixed < 0 else fixed, step[2]
 
 
 @inline

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamlin.features.encoder import MULTICLASS_WEIGHTS, WEIGHTS_OF_ALL_CLASSES
 from streamlin.features.scaler import NOWHERE, RECORD, SAMPLE
+from streamlin.learn.linear.state import COUNTERS
 from streamlin.state.format1 import labels
 
 SET_BY_UPGRADE = ("keep_case", "as_written", "max_weights")
@@ -29,6 +30,7 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         "settings": settings,
         "learners": {
             "labels": labels.upgraded(learners["labels"], settings["multiclass"]),
+            "dates": {"day_first": [], "time_format": None},
             "features": {
                 **{name: _table(features[name]) for name in ("numbers", "categories", "products")},
                 "scaler": _scaler(features["statistics"]),
@@ -66,4 +68,7 @@ def _model(old: dict[str, Any]) -> dict[str, Any]:
     unused = [
         name for name in ("stamps", "gathered", "links") if name in old and not len(old[name][0])
     ]
-    return {name: part for name, part in old.items() if name not in unused}
+    model = {name: part for name, part in old.items() if name not in unused}
+    if "counters" in model:
+        model["counters"] = np.pad(old["counters"], (0, COUNTERS - len(old["counters"])))
+    return model
