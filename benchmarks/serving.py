@@ -111,11 +111,11 @@ def _costs(client: Client, rounds: int) -> list[float | str]:
     with chromium(program) as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(client.url)
-        page.evaluate("void Object.defineProperty(document, 'hidden', {get: () => window.away})")
+        page.evaluate("{ const own = refresh; refresh = async () => window.away || own(); null }")
         page.wait_for_selector("#chart-f1 .scatterlayer", state="attached")
 
         def hide(hidden: bool) -> None:
-            """The page does nothing in a background tab."""
+            """A page that fetches nothing draws nothing."""
             page.evaluate("value => { window.away = value }", hidden)
 
         @contextlib.contextmanager

@@ -13,7 +13,7 @@ import msgspec
 from streamlin import native
 from streamlin.events.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import Point
-from streamlin.monitor.status import Learner, Mark, Reading, Status
+from streamlin.monitor.status import Learner, Mark, Status
 from streamlin.scoring.notices import FEW_POSITIVES, notices
 from streamlin.scoring.snapshot import Snapshot
 
@@ -57,20 +57,21 @@ class Dashboard:
         coverage = copy.copy(status.coverage)  # First, so that an ending comes with final figures.
         has_ended = bool(coverage and coverage.ending)
         reading = status.read()
+        snapshot = reading.snapshot
         data = msgspec.structs.asdict(reading) | {
             "history": history,
             "marks": marks,
             "coverage": coverage,
             "compiling": bool(native.compiling),
             "troubles": status.troubles(),
-            "notices": _notices(reading),
+            "notices": [one._asdict() for one in notices(snapshot)] if snapshot else [],
             "rejections": status.latest_rejections(),
             "rejected_in_a_row": rejected_in_a_row,
         }
-        if status.learner and reading.snapshot:
-            if reading.snapshot.labelled and (has_ended or self._are_details_due):
+        if status.learner and snapshot:
+            if snapshot.labelled and (has_ended or self._are_details_due):
                 self._refresh_details(status.learner.pipeline)
-            data |= self._details | _learning(status.learner, reading.snapshot, status.idle_seconds)
+            data |= self._details | _learning(status.learner, snapshot, status.idle_seconds)
         if has_ended:
             self._has_told_the_end.set()
         return msgspec.json.encode(data)
@@ -114,16 +115,6 @@ def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict
         "few_positives": FEW_POSITIVES,
         "delay_bounds": DELAY_BOUNDS,
     }
-
-
-def _notices(reading: Reading) -> list[dict[str, str]]:
-    """A replica sees no labels, so only its fields can be amiss."""
-    if reading.snapshot:
-        found = notices(reading.snapshot)
-    else:
-        answered = notices(reading.answered) if reading.answered else []
-        found = [notice for notice in answered if notice.kind == "field"]
-    return [{"kind": notice.kind, "text": notice.text} for notice in found]
 
 
 def _positive_label(pipeline: "Pipeline") -> str:

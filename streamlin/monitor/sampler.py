@@ -10,6 +10,8 @@ from streamlin.monitor.history import History, Point
 from streamlin.monitor.status import KEPT_MARKS, Mark, Reading, Status
 
 SAMPLE_SECONDS = 1.0
+SAVED_POINTS_PER_SECOND = 10
+"""The longer the history, the less often it is saved, so that it does not wear a disk."""
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +23,8 @@ class Sampler:
         self._status = status
         self._lock = threading.Lock()
         self._history: History | None = None
-        self._saved_with: float | None = None
-        """The time of the checkpoint at which the history was last saved."""
+        self._saved_with = 0.0
+        """The time of the checkpoint after which the history was last saved."""
         self._has_warned = False
         self._accepted = self._rejected_before = 0
         self.rejected_in_a_row = 0
@@ -39,12 +41,16 @@ class Sampler:
         reading = self._status.read()
         self._count_rejected(reading)
         with self._lock:
-            self._opened().add(Point.of(reading, reading.time))
-        # A folder with no checkpoint is left empty.
-        checkpoint = reading.last_checkpoint_at
-        if checkpoint and (is_last or checkpoint != self._saved_with):
+            kept = self._opened()
+            kept.add(Point.of(reading, reading.time))
+        if (checkpoint := reading.last_checkpoint_at) is None:
+            return  # A folder that has no checkpoint stays empty.
+        if (
+            is_last
+            or abs(checkpoint - self._saved_with) > len(kept.whole_run) / SAVED_POINTS_PER_SECOND
+        ):
             self._saved_with = checkpoint
-            self._save()
+            self._save(kept)
 
     def recall(self, span: str) -> tuple[list[Point], list[Mark]]:
         if not self._has_begun:
@@ -72,13 +78,13 @@ class Sampler:
             self._accepted, self._rejected_before = reading.accepted, rejected
         self.rejected_in_a_row = rejected - self._rejected_before
 
-    def _save(self) -> None:
+    def _save(self, kept: History) -> None:
         learner = self._status.learner
-        if not (learner and learner.folder and self._history):
+        if not (learner and learner.folder):
             return
         _, marks = self.recall("recent")
         try:
-            history.save(msgspec.structs.replace(self._history, marks=marks), learner.folder)
+            history.save(msgspec.structs.replace(kept, marks=marks), learner.folder)
         except OSError as error:
             if not self._has_warned:
                 log.warning("the dashboard's charts will not outlast a restart: %s", error)

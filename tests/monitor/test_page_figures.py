@@ -61,6 +61,14 @@ def test_before_labels_come_it_shows_estimates_beside_what_was_measured(page, wa
     assert [count or 0 for count in lines(page, "histogram")["events"]] == model.outlook.histogram
 
 
+def test_a_broken_field_is_named(page, watched):
+    watched.feed(events(5000))
+    watched.feed([{"renamed": event["signal"], "noise": event["noise"]} for event in events(3000)])
+    page.goto(watched.url)
+    assert {row[0] for row in rows(page, "fields")} == {"signalmissing", "renamednew"}
+    expect(page.locator("#findings")).to_contain_text("signal")
+
+
 def test_one_sided_labels_are_named_as_the_cause_and_their_delay_is_drawn(page):
     with watching(time="t") as watched:
         watched.feed([event | {"t": 1.7e9 + n} for n, event in enumerate(rare(2000))])

@@ -7,15 +7,13 @@ const FAILING_CLASS_EVENTS = 5;
 
 function showFindings(view) {
   const { data } = view;
-  const ofKind = (...kinds) => data.notices.filter(({ kind }) => kinds.includes(kind)).map(({ text }) => [text]);
-  const fields = ofKind("field");
-  const moreFields = fields.length > SHOWN_NAMES ? [[`In all, ${(data.snapshot ?? data.answered).fields.length} fields have changed: see Fields, below.`]] : [];
+  const ofKind = (kind) => data.notices.filter((notice) => notice.kind === kind).map(({ text }) => [text]);
   const warnings = [
     ...(data.ready ? data.troubles.map((text) => [sentence(text)]) : []),
     ...mostlyRejected(data),
-    ...data.notices.filter(({ kind }) => !["field", "threshold", "partial"].includes(kind)).map(({ text }) => [text]),
-    ...fields.slice(0, SHOWN_NAMES),
-    ...moreFields,
+    ...ofKind("one_sided"),
+    ...changedFields((data.snapshot ?? data.answered)?.fields ?? []),
+    ...ofKind("labels_stopped"),
     ...(view.snapshot ? labelFindings(view) : []),
   ];
   const item = (look) => (parts) => element("li", { class: look }, ...parts);
@@ -28,6 +26,13 @@ function mostlyRejected({ rejected, accepted }) {
   const count = sum(Object.values(rejected));
   if (!accepted || count < Math.max(accepted, REJECTED_IN_A_ROW)) return [];
   return [[`${whole(count)} of this run's ${whole(count + accepted)} records were rejected: see Rejected records, below.`]];
+}
+
+/** A live page would otherwise warn for months of a change that has become normal. */
+function changedFields(fields) {
+  const changed = fields.filter(({ is_learned: isNormal }) => report || !isNormal);
+  const first = changed.slice(0, SHOWN_NAMES).map(({ field, detail }) => ["The field ", element("b", {}, named(field)), ` ${detail}.`]);
+  return changed.length > SHOWN_NAMES ? [...first, [`In all, ${changed.length} fields have changed: see Fields, below.`]] : first;
 }
 
 /** Labels that make the figures undefined, or flattering. */

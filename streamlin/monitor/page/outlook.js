@@ -31,7 +31,7 @@ function showOutlook({ scope = "window", served, data }) {
 
 function showFields({ fields }) {
   const rows = fields.map(({ field, problem, detail, at_event: event, is_learned: isLearned }) => [
-    inline(named(field), badge(problem), isLearned ? badge("since learned") : ""),
+    inline(named(field), badge(problem), isLearned ? badge("now normal") : ""),
     element("div", { class: "words" }, named(detail)),
     whole(event),
   ]);

@@ -24,7 +24,7 @@ function whatIsScored({ data, scope, snapshot, served }) {
   const ofThem = snapshot.multiclass ? "" : `, ${whole(positives)} of them positive`;
   const parts = [labelled ? `Figures cover ${events}${ofThem}.` : `There are no labelled events${lasting || " yet"}.`];
   if (snapshot.multiclass) parts.push(" Precision, recall and F1 are averaged over the classes.");
-  else parts.push(" The positive class is ", element("code", {}, named(data.positive)), ".");
+  else parts.push(" The positive class is ", element("b", {}, named(data.positive)), ".");
   if (![null, 0.5].includes(served.figures.threshold)) parts.push(` ${thresholdInEffect(served.figures)}`);
   if (snapshot.label_age_seconds > OLD_LABEL_SECONDS) {
     parts.push(` The latest label is ${duration(snapshot.label_age_seconds)} old.`);
@@ -84,7 +84,7 @@ function showModels({ scope, snapshot, models, baselines }) {
     const { scores, figures } = model;
     const badges = [
       models.length > 1 && model === models[0] && "served",
-      ranked.length > 1 && model === best && best.scores.f1 && "best",
+      ranked.length > 1 && model === best && "best",
       figures.lifetime.labelled < snapshot.labelled && "joined later",
     ];
     const partial = scores.labelled < labelled ? [element("br", {}), small(`only the last ${whole(scores.labelled)} events`)] : [];
