@@ -18,7 +18,7 @@ class Recorder:
             self.sample()
 
     def sample(self) -> None:
-        reading = self._status.read()
+        reading = self._status.read(brief=True)
         if reading.snapshot:
             self._history.add(Point.of(reading, reading.snapshot.labelled))
 

@@ -38,7 +38,7 @@ class Sampler:
     def sample(self, is_last: bool = False) -> None:
         if not self._has_begun:
             return
-        reading = self._status.read()
+        reading = self._status.read(brief=True)
         self._count_rejected(reading)
         with self._lock:
             kept = self._opened()

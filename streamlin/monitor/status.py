@@ -136,7 +136,7 @@ class Status:
 
     def mark(self, kind: MarkKind, text: str) -> None:
         """Point out this moment on the charts. Call it after `attach`."""
-        labelled = self.learner.pipeline.snapshot().labelled if self.learner else 0
+        labelled = self.learner.pipeline.snapshot(brief=True).labelled if self.learner else 0
         with self._lock:
             self._marks.append(Mark(kind, excerpt(text), time.time(), labelled))
 
@@ -210,13 +210,14 @@ class Status:
     def idle_seconds(self) -> float:
         return max(0.0, time.time() - (self._last_event_at or self._started_at))
 
-    def read(self) -> Reading:
+    def read(self, brief: bool = False) -> Reading:
+        """`brief` is quicker, and holds all that the charts over time need."""
         learner, served, snapshot = self.learner, self.served, None
         with self._lock:
             counters, rejected = dict(self._counters), dict(self._rejected)
         accepted = sum(counters[name] for name in HANDLED)
         if learner:
-            snapshot = learner.pipeline.snapshot(self.idle_seconds)
+            snapshot = learner.pipeline.snapshot(self.idle_seconds, brief=brief)
             rejected = since(learner.start.rejected, snapshot.rejected)
             accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
         return Reading(
