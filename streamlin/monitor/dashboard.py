@@ -1,6 +1,5 @@
 """The dashboard's files, and the data that its scripts draw."""
 
-import copy
 import functools
 import re
 import threading
@@ -13,7 +12,7 @@ import msgspec
 from streamlin import native
 from streamlin.events.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import Point
-from streamlin.monitor.status import Learner, Mark, Status
+from streamlin.monitor.status import Coverage, Learner, Mark, Status, excerpt
 from streamlin.scoring.notices import FEW_POSITIVES, notices
 from streamlin.scoring.snapshot import Snapshot
 
@@ -54,7 +53,7 @@ class Dashboard:
 
     def data(self, history: list[Point], marks: list[Mark], rejected_in_a_row: int = 0) -> bytes:
         status, self._asked_at = self._status, time.monotonic()
-        coverage = copy.copy(status.coverage)  # First, so that an ending comes with final figures.
+        coverage = _copied(status.coverage)  # First, so that an ending comes with final figures.
         has_ended = bool(coverage and coverage.ending)
         reading = status.read()
         snapshot = reading.snapshot
@@ -96,6 +95,13 @@ class Dashboard:
         coverage = self._status.coverage
         if coverage and coverage.ending:
             self._has_told_the_end.wait(max(0, self._asked_at + LINGER_SECONDS - time.monotonic()))
+
+
+def _copied(coverage: Coverage | None) -> Coverage | None:
+    """A file's name need not be valid UTF-8."""
+    if coverage is None:
+        return None
+    return msgspec.structs.replace(coverage, files=list(map(excerpt, coverage.files)))
 
 
 def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict[str, Any]:

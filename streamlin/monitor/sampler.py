@@ -45,10 +45,8 @@ class Sampler:
             kept.add(Point.of(reading, reading.time))
         if (checkpoint := reading.last_checkpoint_at) is None:
             return  # A folder that has no checkpoint stays empty.
-        if (
-            is_last
-            or abs(checkpoint - self._saved_with) > len(kept.whole_run) / SAVED_POINTS_PER_SECOND
-        ):
+        gap_seconds = len(kept.whole_run) / SAVED_POINTS_PER_SECOND
+        if is_last or abs(checkpoint - self._saved_with) > gap_seconds:
             self._saved_with = checkpoint
             self._save(kept)
 

@@ -71,9 +71,9 @@ def test_a_resumed_replay_says_what_it_added(page, tmp_path):
 
 
 def test_a_stopped_replay_of_many_passes_says_so(page, tmp_path):
-    files = [f"<b>{n}.csv" for n in range(7)]
+    files = [f"<b>{n}\udce9.csv" for n in range(7)]
     coverage = Coverage(files, shuffled=True, passes=3, ending="stopped")
     open_report(page, tmp_path, pipeline(), events(50), coverage=coverage)
     expect(page.locator("#state")).to_have_text("Report of a stopped replay")
-    expect(page.locator("#coverage")).to_contain_text("<b>4.csv and 2 more files, shuffled.")
+    expect(page.locator("#coverage")).to_contain_text("<b>4?.csv and 2 more files, shuffled.")
     expect(page.locator("#coverage")).to_contain_text("the first of 3 passes")
