@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from streamlin.events.batch import BadRecord
-from streamlin.events.decode.json_text import loads
+from streamlin.errors import UserError
+from streamlin.events.batch import BadRecord, Batch
 from streamlin.monitor.status import Served, Status
 from streamlin.monitor.uploads import Uploads, unavailable
 
@@ -32,27 +32,30 @@ def _explained_features(text: str) -> int:
 def _answer(status: Status, body: bytes, explained: int) -> tuple[bytes, int]:
     if (served := status.served) is None:
         raise unavailable("there is no model yet")
+    # Not above: the probes answer before numba is loaded.
+    from streamlin.events.decode.codecs import Codecs, TooManyEvents
+
+    codecs = status.codecs or Codecs()
     try:
-        document = loads(body)
+        batch, count, is_list = codecs.document(served.pipeline.decoder, body, MAX_EVENTS)
+    except TooManyEvents as error:
+        raise HTTPException(413, str(error)) from None
     except BadRecord as error:
-        raise HTTPException(400, f"the body is not a JSON event or list: {error}") from None
-    is_list = isinstance(document, list)
-    events = document if is_list else [document]
-    if len(events) > MAX_EVENTS:
-        raise HTTPException(413, f"the list has over {MAX_EVENTS:,} events")
-    answers = _score(status, served, events, explained) if events else []
+        raise HTTPException(400, f"the body is not an event or a list of them: {error}") from None
+    except UserError as error:  # The schema registry is down, or refuses us.
+        raise unavailable(str(error)) from None
+    answers = _score(status, served, batch, count, explained) if count else []
     return msgspec.json.encode(answers if is_list else answers[0]), len(answers)
 
 
 def _score(
-    status: Status, served: Served, events: list[Any], explained: int
+    status: Status, served: Served, batch: Batch, count: int, explained: int
 ) -> list[dict[str, Any]]:
     """All events or none, so that an answer's place in the list always names its event."""
     pipeline = served.pipeline
-    batch = pipeline.decoder.objects(events)
     result = pipeline.predict(batch, served_only=True, held_out=status.held_out)
-    if len(result.rows) < len(events):
-        position = min(set(range(len(events))) - set(batch.positions[result.rows].tolist()))
+    if len(result.rows) < count:
+        position = min(set(range(count)) - set(batch.positions[result.rows].tolist()))
         details = {rejection.position: rejection.detail for rejection in result.rejections}
         raise HTTPException(422, f"event {position}: {details.get(position, 'it has no features')}")
     model: dict[str, Any] = {"model": pipeline.settings.run.model[0]}

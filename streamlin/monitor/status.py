@@ -14,6 +14,7 @@ import msgspec
 from streamlin.scoring.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from streamlin.events.decode.codecs import Codecs
     from streamlin.pipeline import HeldOut, Pipeline
 
 Key = TypeVar("Key")
@@ -113,6 +114,7 @@ class Status:
         self.learner: Learner | None = None
         self.served: Served | None = None
         self.coverage: Coverage | None = None
+        self.codecs: Codecs | None = None
         self.held_out: HeldOut | None = None
         self._lock = threading.Lock()
         self._started_at = time.time()

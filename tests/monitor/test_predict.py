@@ -5,9 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from streamlin.events.decode.codecs import Codecs
+from streamlin.events.decode.registered import RegistryDown
 from streamlin.monitor.predict import MAX_EVENTS
 from streamlin.monitor.uploads import MAX_BODY_BYTES
 from tests.monitor.watched import events, learn, pipeline, server, watching
+from tests.services import arrow_record
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +37,21 @@ def test_a_list_is_answered_in_order_as_the_stream_would_be(watched):
     streamed = watched.pipeline.process(watched.pipeline.decoder.objects(asked[:1])).table()
     assert answers[0]["probability"] == streamed["probability"][0].as_py()
     assert watched.predict([]).json() == []
+
+
+def test_an_arrow_table_is_answered_as_a_list(trained):
+    asked = events(20, seed=1)
+    assert trained.request("/predict", arrow_record(asked)).json() == trained.predict(asked).json()
+    assert trained.request("/predict", arrow_record(asked)[:100]).status == 400
+
+
+def test_a_registry_that_is_down_is_no_fault_of_the_request(watched):
+    def lookup(schema_id):
+        raise RegistryDown("the schema registry is out of reach")
+
+    watched.status.codecs = Codecs(lookup)
+    reply = watched.request("/predict", b"\0\0\0\0\7{}")
+    assert (reply.status, reply.json()) == (503, {"error": "the schema registry is out of reach"})
 
 
 def test_nothing_is_learned_or_kept(trained):
