@@ -98,7 +98,7 @@ class Pending:
             if has_room and end + MOVES - ledger.base < NUMBER_MASK:
                 return ledger._replace(table=self.notes.table)
         self._ledger = ledger = None  # The old index is freed before the new one is filled.
-        index = np.zeros(2 * ids + min(4 * ids, 1 << 22) + 8 * MOVES, np.uint64)
+        index = np.zeros(2 * ids + min(ids, 1 << 21) + 8 * MOVES, np.uint64)
         cursors, filled = self._arrays["cursors"], np.zeros(1, np.int64)
         ledger = Ledger(self.notes.table, cursors, index, start - 1, filled)
         for position in self.notes.scan():
