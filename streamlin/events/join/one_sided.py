@@ -2,6 +2,7 @@
 
 That takes two signs at once: most events get no label, and the late labels are nearly all positive.
 Rare positives, a sample of labels, or a new rule under which all is positive each give one at most.
+Until a negative comes, it is enough that some events get no label.
 """
 
 import math
@@ -23,7 +24,7 @@ SLACK_EVENTS = 50
 
 BALANCE = np.dtype(
     [
-        ("unanswered", "<i8"),  # Up by one for an event, and down by two for a label.
+        ("unanswered", "<i8"),  # Up by one for an event, down by one or two for a label.
         ("lead", "<i8"),  # Up by one for a positive, and down by many for a negative.
         ("whole", "<i8"),  # The part of the lead that events with their own label make up.
         ("labels", "<i8"),
@@ -40,12 +41,13 @@ def weigh_label(balance: Any, label: int, is_oldest: bool, expired: int) -> None
     """Take a late label, given whether no older event waits, and how many have ever expired."""
     has_skipped = not is_oldest or expired > balance.expired
     balance.expired = expired
-    balance.unanswered = max(balance.unanswered - 2, 0)
     balance.labels, balance.positives = balance.labels + 1, balance.positives + label
+    has_negative = balance.positives < balance.labels
+    balance.unanswered = max(balance.unanswered - 1 - has_negative, 0)
     balance.lead += int(has_skipped) if label else -POSITIVES_PER_NEGATIVE
     if balance.lead <= 0 or balance.unanswered <= SLACK_EVENTS:
         balance.lead = balance.whole = balance.is_one_sided = 0
-        if balance.positives < balance.labels:
+        if has_negative:
             balance.usual_share = (balance.positives + 1) / (balance.labels + 2)
     else:
         share = balance.usual_share

@@ -62,6 +62,10 @@ def test_a_restart_with_the_option_learns_all_that_was_held():
     assert (status(pipeline).held, status(pipeline).one_sided) == (0, False)
 
 
+def test_common_positives_are_held_too():
+    assert fed(one_sided(payments(10, bias=1)), **GIVEN).snapshot().labelled <= 1
+
+
 def test_a_few_negatives_release_nothing_and_many_release_all():
     events = payments(6, bias=-4)
     strays = {event["id"] for event in events[3000::1000]}
