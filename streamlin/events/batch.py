@@ -89,9 +89,6 @@ class Batch:
         names = self.cells.marked_names()
         return [names[field] for field in np.flatnonzero(self.cells.used_fields())]
 
-    def trimmed(self) -> "Batch":
-        return self
-
     def shifted(self, offset: int) -> "Batch":
         rejections = [r._replace(position=r.position + offset) for r in self.rejections]
         return replace(self, positions=self.positions + offset, rejections=rejections)

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
+from streamlin.events.decode.batches import BatchMaker
 from streamlin.events.decode.decoder import Decoder
 from streamlin.events.examples import UNLABELLED, Examples
 from streamlin.features.naming import named_slots, slot_name
@@ -43,7 +44,7 @@ class Predictor:
         self.settings = settings
         self._learners = learners = Learners(settings)
         self.dates = learners.dates
-        self.decoder = Decoder(settings.events)
+        self.decoder = Decoder(settings.events, BatchMaker(settings.events, self.dates))
         self._options = {name: model.options for name, model in learners.models.items()}
         self._turns = Turns()
 
