@@ -2,7 +2,8 @@
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/streamlin && /opt/streamlin/bin/pip install --no-cache-dir '.[librdkafka]'
+RUN python -m venv /opt/streamlin \
+    && /opt/streamlin/bin/pip install --no-cache-dir '.[librdkafka,registry]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/streamlin /opt/streamlin

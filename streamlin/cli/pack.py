@@ -16,12 +16,13 @@ from streamlin.settings.kafka import (
     check_topics,
 )
 from streamlin.settings.output import OutputOptions
+from streamlin.settings.registry import RegistryOptions
 
 OWN = (BrokerOptions, StreamOptions, PackOptions, IntakeOptions, MisreadOptions)
 
 
 @click.command()
-@takes(*OWN, EventOptions, HttpOptions, OutputOptions)
+@takes(*OWN, RegistryOptions, EventOptions, HttpOptions, OutputOptions)
 def command(given: Given) -> None:
     """Turn events into Arrow batches for `run`.
 

@@ -19,13 +19,14 @@ from streamlin.settings.kafka import (
 )
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import GROUPS
+from streamlin.settings.registry import RegistryOptions
 from streamlin.settings.state import StateOptions
 
 OWN = (BrokerOptions, StreamOptions, IntakeOptions, AnswerOptions, MisreadOptions)
 
 
 @click.command()
-@takes(*OWN, *GROUPS, StateOptions, HttpOptions, OutputOptions)
+@takes(*OWN, RegistryOptions, *GROUPS, StateOptions, HttpOptions, OutputOptions)
 def command(given: Given) -> None:
     """Learn from Kafka topics.
 

@@ -8,10 +8,11 @@ from streamlin.settings.base import Given
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.http import HttpOptions
 from streamlin.settings.kafka import AnswerOptions, BrokerOptions, StreamOptions, check_topics
+from streamlin.settings.registry import RegistryOptions
 
 
 @click.command()
-@takes(BrokerOptions, AnswerOptions, StreamOptions, MisreadOptions, HttpOptions)
+@takes(BrokerOptions, AnswerOptions, StreamOptions, RegistryOptions, MisreadOptions, HttpOptions)
 def command(given: Given) -> None:
     """Answer from the model that `run` publishes.
 

@@ -49,7 +49,7 @@ class Announcer:
         """Its version counts the labels learned."""
         if not self._publisher:
             return None
-        version, now = pipeline.snapshot().labelled, time.time()
+        version, now = pipeline.snapshot(brief=True).labelled, time.time()
         is_old = now - self._published.time > REPUBLISH_SECONDS
         if not version or (version == self._published.version and not is_old):
             return None

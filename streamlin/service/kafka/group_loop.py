@@ -12,7 +12,7 @@ from streamlin.service.kafka.intake import Intake
 from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
-from streamlin.settings.events import EventOptions
+from streamlin.events.decode.decoder import Decoder
 
 COMMIT_SECONDS = 1.0
 
@@ -23,15 +23,14 @@ class GroupLoop:
         service: Service,
         subscription: Subscription,
         check: MisreadCheck,
-        options: Callable[[], EventOptions],
+        decoder: Callable[[], Decoder],
         handle: Callable[[Part], Sequence[Rejection]],
     ) -> None:
         """`handle` sends what a part gives, and returns what it rejected."""
         self._service, self._status, self._check = service, service.status, check
-        self._options, self._handle = options, handle
+        self._decoder, self._handle = decoder, handle
         reader = GroupReader(service.cluster, subscription, str(service.stream.group))
         self._reader = service.stack.enter_context(reader)
-        self._intake: tuple[EventOptions, Intake] | None = None
         self._held: list[Part] = []
 
     def run(self) -> None:
@@ -48,10 +47,8 @@ class GroupLoop:
 
     def _take(self, delivery: Delivery) -> bool:
         """False if it was stopped in a wait, with records undone that a commit would pass over."""
-        options = self._options()
-        if not self._intake or self._intake[0] != options:
-            self._intake = options, Intake(options, self._reader, None)
-        for taken in self._intake[1].take(delivery):
+        intake = Intake(self._decoder(), self._reader, None, self._service.codecs)
+        for taken in intake.take(delivery):
             report(self._status, delivery, taken)
             if taken.is_waiting and self._service.stop.is_set():
                 return False

@@ -18,7 +18,7 @@ RIVALS_SECONDS = 600.0
 def report(status: Status, delivery: Delivery, taken: Taken) -> None:
     report_wait(status, REGISTRY_WAIT if taken.is_waiting else delivery.fault)
     status.set_lag({(topic, number): lag for (topic, number), lag in delivery.lag.items()})
-    status.count("skipped_offsets", delivery.skipped)
+    status.count("skipped_offsets", taken.skipped)
     status.count("repeats_dropped", taken.repeats)
     if taken.parts:
         status.saw_events()

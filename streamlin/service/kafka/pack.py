@@ -39,12 +39,13 @@ def pack(service: Service) -> PackOutcome:
     check = MisreadCheck(msgspec.structs.asdict(events), build(MisreadOptions, given).max_rejected)
     outlets.open(None, service.stream.dead_letter_topic)
     packer = Packer(outlets.sender(str(options.packed_topic), ROOMY_TOPIC), outlets, status, events)
-    Decoder(events).objects([{"": 0}])  # Compile before the group waits for this member.
+    decoder = Decoder(events)
+    decoder.objects([{"": 0}])  # Compile before the group waits for this member.
     # A record that the learner may reject travels along, key and all.
     subscription = service.subscription._replace(
         linger_seconds=options.linger_seconds, with_keys=True
     )
-    loop = GroupLoop(service, subscription, check, lambda: events, packer.handle)
+    loop = GroupLoop(service, subscription, check, lambda: decoder, packer.handle)
     started_at = time.perf_counter()
     loop.run()
     seconds, reading = time.perf_counter() - started_at, status.read()

@@ -71,7 +71,7 @@ class LearnerLoop:
             pipeline,
             labels_follow=bool(subscription.labels_topic),
         )
-        events = pipeline.snapshot().events
+        events = pipeline.snapshot(brief=True).events
         log.info("reading %s, after %d events", " and ".join(subscription.topics), events)
         self._is_unsaved = bool(publisher and events and not self.progress.is_named)
         self._read_fault: UserError | None = None
@@ -100,7 +100,8 @@ class LearnerLoop:
 
     def _read(self) -> Iterator[Lesson]:
         """Runs on a thread of its own."""
-        intake = Intake(self.pipeline.settings.events, self._reader, self.progress.marks)
+        decoder, codecs = self.pipeline.decoder, self._service.codecs
+        intake = Intake(decoder, self._reader, self.progress.marks, codecs)
         try:
             for delivery in self._reader.deliveries(self._service.stop):
                 for taken in intake.take(delivery):
@@ -127,7 +128,7 @@ class LearnerLoop:
             self.progress.is_direct = not part.is_packed
             self._is_unsaved, self._active_at = True, time.monotonic()
         self.progress.marks.take_over(taken.marks)
-        self.progress.skipped_offsets += delivery.skipped
+        self.progress.skipped_offsets += taken.skipped
         # A new state stays unsaved until its first record, so that its settings can still change.
         if taken.marks and not self._is_unsaved:
             self._is_unsaved = delivery.is_start or self._store.has_checkpoint
@@ -140,9 +141,9 @@ class LearnerLoop:
             self._advance(idle_seconds)
 
     def _advance(self, idle_seconds: float) -> None:
-        before = self.pipeline.snapshot()
+        before = self.pipeline.snapshot(brief=True)
         self.pipeline.advance(self.pipeline.now(idle_seconds))
-        after = self.pipeline.snapshot()
+        after = self.pipeline.snapshot(brief=True)
         self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
 
     def _checkpoint(self, is_final: bool = False, has_read_all: bool = False) -> None:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from streamlin.connectors.kafka.models import Published, follow
 from streamlin.events.batch import Rejection
+from streamlin.events.decode.decoder import Decoder
 from streamlin.monitor.status import Served
 from streamlin.service.kafka.group_loop import GroupLoop
 from streamlin.service.kafka.health import RivalWarning
@@ -74,11 +75,11 @@ class StreamScorer:
         service = self._service
         GroupLoop(service, service.subscription, self._check, self._take_newest, self._score).run()
 
-    def _take_newest(self) -> EventOptions:
+    def _take_newest(self) -> Decoder:
         """The model for the next records, which are then decoded as it expects."""
         assert self._service.status.served
         self._served: Served = self._service.status.served
-        return self._served.pipeline.settings.events
+        return self._served.pipeline.decoder
 
     def _score(self, part: Part) -> Sequence[Rejection]:
         result = self._served.pipeline.predict(part.batch, held_out=self._service.status.held_out)

@@ -10,10 +10,12 @@ from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
 from streamlin.settings.http import HttpOptions
 from streamlin.settings.kafka import BrokerOptions, IntakeOptions, StreamOptions, input_topics
+from streamlin.settings.registry import RegistryOptions
 
 if TYPE_CHECKING:
     from streamlin.connectors.kafka.cluster import Cluster
     from streamlin.connectors.kafka.starts import Subscription
+    from streamlin.events.decode.codecs import Codecs
     from streamlin.monitor.status import Status
     from streamlin.service.kafka.outputs import Outlets
 
@@ -32,13 +34,14 @@ class Service(NamedTuple):
     stop: threading.Event
     cluster: "Cluster"
     outlets: "Outlets"
+    codecs: "Codecs"
 
 
 @contextlib.contextmanager
 def started(role: str, given: Given) -> Iterator[Service]:
     """Answer the probes, then check the brokers and the input topics before anything slow."""
     brokers, http = BrokerOptions.of(given), build(HttpOptions, given)
-    stream = build(StreamOptions, given)
+    stream, registry = build(StreamOptions, given), build(RegistryOptions, given)
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
 
@@ -52,14 +55,15 @@ def started(role: str, given: Given) -> Iterator[Service]:
             cluster.topics(topics)
         log.info("dashboard at %s/", url)
 
+        from streamlin.service.kafka.intake import open_codecs
         from streamlin.service.kafka.outputs import Outlets
 
         outlets = stack.enter_context(Outlets(cluster, status, stop))
-        subscription = _subscription(given, stream)
-        yield Service(given, stream, subscription, stack, status, stop, cluster, outlets)
+        subscription, codecs = _subscription(given, stream, registry), open_codecs(registry)
+        yield Service(given, stream, subscription, stack, status, stop, cluster, outlets, codecs)
 
 
-def _subscription(given: Given, stream: StreamOptions) -> "Subscription":
+def _subscription(given: Given, stream: StreamOptions, registry: RegistryOptions) -> "Subscription":
     from streamlin.connectors.kafka.client import END, START
     from streamlin.connectors.kafka.starts import Subscription
 
@@ -70,5 +74,6 @@ def _subscription(given: Given, stream: StreamOptions) -> "Subscription":
         start_ms if stream.start_time is None else round(stream.start_time * 1000),
         intake.until_end,
         stream.skip_gaps,
-        with_keys=bool(stream.dead_letter_topic),
+        with_keys=bool(stream.dead_letter_topic) or registry.id_from_key,
+        with_headers=bool(registry.schema_registry),
     )
