@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import confluent_kafka as confluent
+import kafka
 import pytest
 from confluent_kafka import admin
 
@@ -226,9 +227,16 @@ class Broker:
 
     def committed(self, group):
         """A group's offsets, by topic and partition."""
-        request = confluent.ConsumerGroupTopicPartitions(group)
-        answer = self.admin.list_consumer_group_offsets([request])[group].result()
-        return {(p.topic, p.partition): p.offset for p in answer.topic_partitions}
+
+        def ask():
+            # confluent-kafka's admin client can crash on this question.
+            with (
+                contextlib.suppress(kafka.errors.KafkaError),
+                contextlib.closing(kafka.KafkaAdminClient(bootstrap_servers=self.address)) as asker,
+            ):
+                return asker.list_group_offsets({group: None})
+
+        return {tuple(p): entry.offset for p, entry in wait_until(ask)[group].items()}
 
     def send(self, topic, records, timestamps_ms=None, keys=None, config=None):
         """Send dicts as JSON, and bytes or None as they are, to each partition in turn."""

@@ -67,8 +67,8 @@ def test_the_image_gets_what_the_package_is_built_from():
     allowed = set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
     folders = PROJECT["tool"]["setuptools"]["package-dir"].values()
     assert allowed == {"pyproject.toml", PROJECT["project"]["readme"], *folders}
-    [extra] = re.findall(r"'\.\[(\w+)\]'", DOCKERFILE)
-    assert extra in PROJECT["project"]["optional-dependencies"]
+    [extras] = re.findall(r"'\.\[([\w,]+)\]'", DOCKERFILE)
+    assert set(extras.split(",")) <= PROJECT["project"]["optional-dependencies"].keys()
 
 
 def test_panels_do_not_overlap_and_use_the_chosen_data_source():

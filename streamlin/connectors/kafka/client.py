@@ -127,9 +127,6 @@ class Admin(Protocol):
         `END` comes with the present leader's epoch.
         """
 
-    def committed(self, group: str, partitions: Iterable[Partition]) -> Positions:
-        """The group's positions, for the partitions that have one."""
-
     def commit(self, group: str, positions: Positions) -> None:
         """Set the positions of a group that has no members."""
 
@@ -155,6 +152,9 @@ class Consumer(Protocol):
 
     def position(self, partition: Partition) -> int:
         """An offset below which all has been polled. At the end it passes transaction markers."""
+
+    def committed(self, partitions: Iterable[Partition]) -> Positions:
+        """The group's positions, for the partitions that have one."""
 
     def commit(self, positions: Positions) -> bool:
         """Commit as a member. False if the group has moved on."""

@@ -41,7 +41,7 @@ class GroupReader(TopicReader):
         self._queues = {}
         if assigned:
             self._current |= {p: s for p, s in self._describe().items() if p not in self._current}
-            committed = self._ask_committed()
+            committed = self._ask_committed(consumer)
             chosen = self._starts.chosen(self._current, {p.topic for p in committed})
             # For every partition, or other members would take theirs for newly added ones.
             if chosen and not self._commit(consumer, chosen):
@@ -51,9 +51,9 @@ class GroupReader(TopicReader):
             log.info("reading %s", ", ".join(map(str, sorted(assigned))))
         return []
 
-    def _ask_committed(self) -> Positions:
-        with self._cluster.admin(f"look up group {self.group}") as admin:
-            return admin.committed(self.group, self._current)
+    def _ask_committed(self, consumer: Consumer) -> Positions:
+        with self._cluster.explained(f"look up group {self.group}"):
+            return consumer.committed(self._current)
 
     def _commit(self, consumer: Consumer, positions: Positions) -> bool:
         with self._cluster.explained(f"commit for group {self.group}"):
@@ -80,7 +80,7 @@ class GroupReader(TopicReader):
                 self._committed = share
             if self._goals is not None and self.has_read_its_share:
                 # Another member may die before it finishes, and leave its share to this one.
-                done = {p: position.offset for p, position in self._ask_committed().items()}
+                done = {p: at.offset for p, at in self._ask_committed(self._consumer).items()}
                 self._has_reached_goals = all(done.get(p, -1) >= o for p, o in self._goals.items())
         except Unavailable as error:
             log.warning("%s", error)

@@ -212,10 +212,6 @@ class Admin:
             raise Unavailable("a partition has no leader") from None
 
     @_translated()
-    def committed(self, group: str, partitions: Iterable[Partition]) -> Positions:
-        return _positions(self._admin.list_group_offsets({group: _theirs(partitions)})[group])
-
-    @_translated()
     def commit(self, group: str, positions: Positions) -> None:
         for error in self._admin.alter_group_offsets(group, _commits(positions)).values():
             if error is not errors.NoError:
@@ -312,6 +308,11 @@ class Consumer(kafka.ConsumerRebalanceListener):
     @_translated()
     def position(self, partition: Partition) -> int:
         return self._consumer.position(TopicPartition(*partition), timeout_ms=0) or 0
+
+    @_translated()
+    def committed(self, partitions: Iterable[Partition]) -> Positions:
+        found = {p: self._consumer.committed(p, True, TIMEOUT_MS) for p in _theirs(partitions)}
+        return _positions({partition: entry for partition, entry in found.items() if entry})
 
     @_translated()
     def commit(self, positions: Positions) -> bool:

@@ -206,12 +206,6 @@ class Admin:
         return _positions((partition, self._result(future)) for partition, future in asked.items())
 
     @_translated()
-    def committed(self, group: str, partitions: Iterable[Partition]) -> Positions:
-        request = confluent.ConsumerGroupTopicPartitions(group, _theirs(partitions))
-        answer = self._result(self._admin.list_consumer_group_offsets([request])[group])
-        return _checked(answer.topic_partitions)
-
-    @_translated()
     def commit(self, group: str, positions: Positions) -> None:
         request = confluent.ConsumerGroupTopicPartitions(group, _commits(positions))
         answer = self._result(self._admin.alter_consumer_group_offsets([request])[group])
@@ -324,6 +318,11 @@ class Consumer:
 
     def position(self, partition: Partition) -> int:
         return self._ends_reached.get(partition, 0)
+
+    @_translated()
+    def committed(self, partitions: Iterable[Partition]) -> Positions:
+        # The admin client's way to ask crashes the process if the group's coordinator has moved.
+        return _checked(self._consumer.committed(_theirs(partitions), TIMEOUT_SECONDS))
 
     @_translated()
     def commit(self, positions: Positions) -> bool:

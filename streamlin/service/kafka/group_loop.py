@@ -7,12 +7,12 @@ from streamlin.connectors.kafka.group import GroupReader
 from streamlin.connectors.kafka.reader import Delivery
 from streamlin.connectors.kafka.starts import Subscription
 from streamlin.events.batch import Rejection
+from streamlin.events.decode.decoder import Decoder
 from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake
 from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
-from streamlin.events.decode.decoder import Decoder
 
 COMMIT_SECONDS = 1.0
 

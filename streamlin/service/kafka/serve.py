@@ -14,7 +14,7 @@ from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
 from streamlin.settings.base import build
-from streamlin.settings.events import EventOptions, MisreadOptions
+from streamlin.settings.events import MisreadOptions
 from streamlin.settings.kafka import AnswerOptions
 from streamlin.state.checkpoint import loads
 

@@ -60,6 +60,7 @@ def started(role: str, given: Given) -> Iterator[Service]:
 
         outlets = stack.enter_context(Outlets(cluster, status, stop))
         subscription, codecs = _subscription(given, stream, registry), open_codecs(registry)
+        status.codecs = codecs
         yield Service(given, stream, subscription, stack, status, stop, cluster, outlets, codecs)
 
 
