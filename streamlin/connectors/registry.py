@@ -8,6 +8,7 @@ import base64
 import contextlib
 import http.client
 import logging
+import re
 import ssl
 import time
 import uuid
@@ -29,6 +30,8 @@ UNKNOWN_SECONDS = 5.0
 """How long an id that the registry does not know is not asked for again."""
 MAX_REFERENCES = 256
 MAY_PASS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+NOT_REGISTERED = re.compile(rb'"error_code"\s*:\s*4040[123]\b')
+"""The registry has no such subject, version or schema."""
 HUNG_UP = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
 
 
@@ -96,20 +99,23 @@ class Registry:
             texts[reference.name] = inner.schema
 
     def _answer(self, path: str, wanted: str) -> _Answer:
-        body = self._get(path)
-        # A wrong URL gives 404 too, and must not cost any record.
-        if body is None and (self._get("/schemas/types") or b"").lstrip().startswith(b"["):
+        status, body = self._get(path)
+        if status == HTTPStatus.OK:
+            with contextlib.suppress(ValueError):
+                return msgspec.json.decode(body, type=_Answer)
+        # A wrong URL finds nothing too, and must not cost any record.
+        elif NOT_REGISTERED.search(body) or self._is_registry():
             raise unusable(f"{self._name} has no {wanted}")
-        try:
-            return msgspec.json.decode(body or b"", type=_Answer)
-        except ValueError:
-            raise UserError(
-                f"{self._name} does not answer as one: check --schema-registry. "
-                "For Apicurio it ends in a path such as /apis/ccompat/v7"
-            ) from None
+        raise UserError(
+            f"{self._name} does not answer as one (HTTP {status}): check --schema-registry. "
+            "For Apicurio it ends in a path such as /apis/ccompat/v7"
+        )
 
-    def _get(self, path: str) -> bytes | None:
-        """None if nothing is there."""
+    def _is_registry(self) -> bool:
+        status, body = self._get("/schemas/types")
+        return status == HTTPStatus.OK and b'"AVRO"' in body
+
+    def _get(self, path: str) -> tuple[int, bytes]:
         try:
             with contextlib.closing(self._connection()) as connection:
                 connection.request("GET", self._url.path + path, headers=self._headers)
@@ -127,7 +133,7 @@ class Registry:
             cause = error if isinstance(error, OSError) else "its answer was cut off or not HTTP"
             raise RegistryDown(f"{self._name} cannot be reached: {cause}") from None
         self._check(response.status)
-        return body if response.status == HTTPStatus.OK else None
+        return response.status, body
 
     def _connection(self) -> http.client.HTTPConnection:
         if self._tls:
@@ -137,8 +143,7 @@ class Registry:
         return http.client.HTTPConnection(self._url.netloc, timeout=TIMEOUT_SECONDS)
 
     def _check(self, status: int) -> None:
-        if status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
-            return
+        """Raises for a status that is not about the schema that was asked for."""
         answered = f"{self._name} answered HTTP {status}"
         if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in MAY_PASS:
             raise RegistryDown(answered)
@@ -149,7 +154,6 @@ class Registry:
             )
         if HTTPStatus.MULTIPLE_CHOICES <= status < HTTPStatus.BAD_REQUEST:
             raise UserError(f"{answered}, and no redirect is followed: give the final URL")
-        raise UserError(f"{answered}: check --schema-registry")
 
 
 def _authorization(options: RegistryOptions) -> str | None:

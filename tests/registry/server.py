@@ -115,7 +115,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         elif server.behind:
             status, body = _passed_on(server.behind + self.path)
         elif path not in server.answers:
-            status, body = 404, b'{"error_code": 40403, "message": "not found"}'
+            code = 40403 if path.startswith("/schemas/ids/") else 404
+            status, body = 404, b'{"error_code": %d, "message": "not found"}' % code
         self.send_response(status)
         self.send_header("Content-Length", len(body))
         if server.location:

@@ -13,7 +13,7 @@ from streamlin.events.decode.registered import RegistryDown
 from streamlin.settings.base import build
 from streamlin.settings.registry import RegistryOptions
 from tests.commands import free_port
-from tests.registry.server import StandIn
+from tests.registry.server import StandIn, guid
 
 SECRET = "correct-hörse:battery"
 BASIC = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
@@ -51,7 +51,7 @@ def test_no_status_is_a_records_fault(status, kind, stand_in):
 
 
 def test_only_a_registry_that_is_there_can_lack_a_schema(stand_in):
-    assert failure(stand_in.url)[0] is BadRecord
+    assert failure(stand_in.url)[0] is failure(stand_in.url, guid(1))[0] is BadRecord
     assert failure(stand_in.url + "/wrong/path")[0] is UserError
     assert failure(f"http://127.0.0.1:{free_port()}")[0] is RegistryDown
     stand_in.hangs_up = True

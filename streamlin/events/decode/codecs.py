@@ -194,6 +194,8 @@ def guarded(read: Callable[[], Result], reason: str) -> Result:
         return read()
     except (UserError, KeyboardInterrupt, SystemExit):
         raise
+    except ImportError as error:  # This is no record's fault.
+        raise UserError(f"a decoder is not installed properly: {error}") from None
     except BaseException as error:
         raise BadRecord(reason, f"it cannot be read: {str(error) or repr(error)}") from None
 

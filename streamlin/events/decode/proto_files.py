@@ -2,7 +2,7 @@
 
 import base64
 import functools
-import importlib
+import importlib.util
 import re
 import subprocess
 import sys
@@ -88,11 +88,12 @@ def _add_built_in(files: Files, names: list[str]) -> None:
     for name in names:
         if name in files:
             continue
+        module = name.removesuffix(".proto").replace("/", ".") + "_pb2"
         if name in CONFLUENT_FILES:
             _add(files, name, CONFLUENT_FILES[name])
-        elif GOOGLE_FILE.fullmatch(name):
-            module = importlib.import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
-            _add(files, name, base64.b64encode(module.DESCRIPTOR.serialized_pb).decode())
+        elif GOOGLE_FILE.fullmatch(name) and importlib.util.find_spec(module):
+            file = importlib.import_module(module).DESCRIPTOR.serialized_pb
+            _add(files, name, base64.b64encode(file).decode())
 
 
 def _protoc(text: str, imported: Files) -> FileDescriptorProto:

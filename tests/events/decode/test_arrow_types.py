@@ -52,6 +52,7 @@ TYPES = {
     "dictionary of integers": (coded(pa.array([5, 6, 7]), pa.int8()), [5, None, 7, 5]),
     "dictionary of times": (coded(pa.array(MOMENTS), pa.int8()), [*ISO[:3], ISO[0]]),
     "runs": (pc.run_end_encode(pa.array([5, 5, None, 7])), [5, 5, None, 7]),
+    "int16": (pa.array([5, None, -7, 5], pa.int16()), [5, None, -7, 5]),
     "float16": (pa.array(NUMBERS).cast(pa.float16()), NUMBERS),
     "decimal32": decimals(pa.decimal32(5, 2)),
     "decimal128": decimals(pa.decimal128(20, 10)),

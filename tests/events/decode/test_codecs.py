@@ -42,7 +42,10 @@ def test_schemas_may_change_from_record_to_record(kind, most_rows, stand_in):
 
 def test_each_bad_record_is_rejected_alone(stand_in):
     values, kept = list(written(stand_in, "AVRO", events(50))), events(50)
-    odd = [stand_in.register(*own) for own in (("AVRO", "{"), ("PROTOBUF", "?"), ("XSD", "<a/>"))]
+    odd = [
+        stand_in.register(*own)
+        for own in (("AVRO", "{"), ("PROTOBUF", 'import "google/type/no.proto";'), ("XSD", "<a/>"))
+    ]
     bad = {
         3: (values[3][:-3], "invalid_avro"),
         4: (b"\0\0\0\1\0abc", "schema_registry"),
