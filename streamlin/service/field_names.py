@@ -35,7 +35,7 @@ class FieldNames:
         # Listing a batch's names costs time, so a stream that is known is looked at ever less.
         if not len(batch) or (self._events < self._next_look and not self._unseen):
             return
-        self._next_look = self._events * 5 // 4
+        self._next_look = 2 * self._events
         names, dropped = batch.names, batch.dropped_names
         self._fields = self._fields or names
         if self._unseen:

@@ -96,7 +96,7 @@ class MisreadCheck:
         self._names = FieldNames(self.settings, self.given)
         self._said: set[str] = set()
         self._uncommitted = 0
-        before = self.learner.snapshot() if self.learner else None
+        before = self.learner.snapshot(brief=True) if self.learner else None
         self._is_new = not self.is_live or bool(before and not before.events)
         self._learned_before = before.labelled if before else 0
         self.labels_follow |= bool(before and before.pending)
@@ -252,14 +252,14 @@ class MisreadCheck:
         return False
 
     def _has_learned(self, learner: Pipeline) -> bool:
-        return learner.snapshot().labelled > self._learned_before
+        return learner.snapshot(brief=True).labelled > self._learned_before
 
     def _judge_learned(self, learner: Pipeline) -> None:
         """Files that taught nothing were read in vain, unless their events wait in a state."""
         names = [name for name, evidence in self._inputs.items() if evidence.events]
         if not names or self._has_learned(learner):
             return
-        snapshot = learner.snapshot()
+        snapshot = learner.snapshot(brief=True)
         join, is_kept = snapshot.join, self.is_saved and (snapshot.pending or snapshot.early_labels)
         if self.settings["expire_negative"] and (join.held or join.events):
             young = f"no event has reached --pending-age {self.settings['pending_age']}"

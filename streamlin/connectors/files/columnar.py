@@ -14,11 +14,10 @@ import pyarrow as pa
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.errors import UserError
-from streamlin.events.decode.slices import cut, row_sizes
+from streamlin.events.decode.slices import BYTES_PER_VALUE, SLICE_SIZE, cut, row_sizes
 
 PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-READ_ROWS, READ_BYTES = 1 << 16, 16 << 20
-"""Parquet is read in large batches, as each one costs time for every column and dictionary."""
+CHUNK_ROWS = 1 << 16
 PROBE_ROWS = 64
 SMALL_DICTIONARY_BYTES = 32 << 10
 COLUMN_BYTES = 2 << 20
@@ -27,14 +26,15 @@ HELD_BYTES = 160 << 20
 
 
 def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
-    rows = 0
+    rows, is_parquet = 0, head.startswith(PARQUET)
     try:
-        for batch in _parquet(file.name) if head.startswith(PARQUET) else _arrow(file, head):
+        for batch in _parquet(file.name) if is_parquet else _arrow(file, head):
             table = pa.Table.from_batches([batch])
             names = table.column_names
             # pandas saves its row numbers under such a name.
             table = table.select([i for i, n in enumerate(names) if "__index_level_" not in n])
-            for some in cut(row_sizes(table), READ_ROWS):
+            # Parquet's batches come bounded, which spares weighing each.
+            for some in [slice(None)] if is_parquet else cut(row_sizes(table), CHUNK_ROWS):
                 part = table[some]
                 yield Chunk(part, np.arange(rows + 1, rows + 1 + len(part)))
                 rows += len(part)
@@ -57,19 +57,19 @@ def _parquet(path: str) -> Iterable[pa.RecordBatch]:
         page_checksum_verification=True,
     )
     names = parquet.schema_arrow.names
-    row_bytes = 0
+    row_size = 0.0
     for index in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(index)
         columns = [group.column(column) for column in range(group.num_columns)]
         values = sum(column.num_values for column in columns)
         held_bytes = sum(min(column.total_uncompressed_size, COLUMN_BYTES) for column in columns)
-        if not row_bytes and group.num_rows and held_bytes <= HELD_BYTES:
+        has_text = any(column.physical_type == "BYTE_ARRAY" for column in columns)
+        if has_text and not row_size and group.num_rows and held_bytes <= HELD_BYTES:
             # Dictionaries hide how long the texts are until some have been read.
-            probe = next(parquet.iter_batches(PROBE_ROWS, [index], use_threads=False))
-            row_bytes = probe.nbytes // len(probe)
-        size_bytes = max(group.total_byte_size, row_bytes * group.num_rows)
-        size_bytes = max(size_bytes, 8 * values, 1)
-        step = max(1, min(READ_ROWS, group.num_rows * READ_BYTES // size_bytes))
+            probe = _checked(next(parquet.iter_batches(PROBE_ROWS, [index])))
+            row_size = row_sizes(pa.Table.from_batches([probe])).mean()
+        size = max(values, group.total_byte_size / BYTES_PER_VALUE, row_size * group.num_rows, 1)
+        step = max(1, min(CHUNK_ROWS, int(group.num_rows * SLICE_SIZE / size)))
         read = functools.partial(parquet.iter_batches, step, [index])
         if held_bytes <= HELD_BYTES:
             yield from map(_checked, read())

@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from streamlin.connectors.files import columnar, json_files, research_formats
-from streamlin.connectors.files.chunk import Chunk, with_tail
+from streamlin.connectors.files.chunk import Chunk, numbered, with_tail
 from streamlin.connectors.files.delimited import Delimited
 from streamlin.connectors.files.layout import TableLayout, find_layout
 from streamlin.connectors.files.numbers import Numbers
 from streamlin.connectors.files.remarks import remark
 from streamlin.connectors.files.streams import Text, check_utf8, unpacked, whole_lines
 from streamlin.errors import UserError
+from streamlin.events.decode import avro_files
 from streamlin.settings.events import field_key, with_parents
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
@@ -31,7 +32,7 @@ TABLE_SUFFIXES = {".csv", ".tsv"}
 LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 TELLING_BYTES = 16
 SAMPLE_LINES = 50
-BLOCK_LINES = 16_384
+BLOCK_LINES = 2000
 """Each block, and each column in it, costs some Python, which must be spread over enough rows."""
 LARGEST_BLOCK_BYTES = 8 << 20
 
@@ -108,6 +109,9 @@ class Input:
             raise UserError("it is empty")
         if head.startswith((columnar.PARQUET, columnar.ARROW_FILE, columnar.ARROW_STREAM)):
             return self._columnar(contents, head, seekable=bool(self.size) and not packed)
+        if head.startswith(avro_files.MAGIC):
+            self.unit = "row"
+            return numbered(avro_files.read_avro(contents))
         size = None if packed else self.size
         text = Text(contents, self._options.encoding, not (self.size or packed), size)
         rest, first = iter(text), b""
@@ -115,7 +119,8 @@ class Input:
             if len(first := first + block) >= TELLING_BYTES:
                 break
         wanted = BLOCK_LINES * len(first) // (first.count(b"\n") + 1)
-        text.block_bytes = max(text.block_bytes, min(wanted, LARGEST_BLOCK_BYTES))
+        # The first block is small, so that learning starts soon.
+        text.block_bytes = min(max(4 * text.block_bytes, wanted), LARGEST_BLOCK_BYTES)
         chunks = self._text(first, itertools.chain([first], rest))
         if size and self.unit == "line":
             return chunks if self.has_line_break(size) else with_tail(chunks)

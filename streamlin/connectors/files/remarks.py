@@ -1,4 +1,4 @@
-"""Points out fields that look like numbers or times to a person, and are read as categories."""
+"""Points out fields that look like numbers to a person, and are read as categories."""
 
 import contextlib
 import logging
@@ -11,14 +11,10 @@ import msgspec
 import pyarrow as pa
 
 from streamlin.connectors.files.rows import Records, json_records
+from streamlin.settings.events import with_parents
 
 SAMPLE_RECORDS = 20
-READ_AS_TEXT = {
-    "dates that are not ISO 8601 (2024-01-31)": re.compile(
-        r"(\d\d?[/.]\d\d?[/.]\d{4}|\d{4}/\d\d?/\d\d?|\d\d?[ -][A-Z][a-z]{2}[ -]\d{2,4})( .*)?"
-    ),
-    "numbers with a unit": re.compile(r"-?\d[\d.,]* [^\d\s]{1,6}"),
-}
+WITH_UNIT = re.compile(r"-?\d[\d.,]* [^\d\s]{1,6}")
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +30,14 @@ def remark(source: str, records: Records, settled: set[str]) -> None:
         for record in json_records(records[:SAMPLE_RECORDS]):
             for name, text in _strings(msgspec.json.decode(record)):
                 fields[name].append(text)
-    for kind, pattern in READ_AS_TEXT.items():
-        names = [n for n in fields if n.lower() not in settled]
-        names = [name for name in names if all(map(pattern.fullmatch, fields[name]))]
-        if names:
-            log.warning(
-                "%s: %r holds %s, such as %r, which are read as categories%s: rewrite them, or "
-                "give --ignore or --categorical",
-                *(source, names[0][:60], kind, fields[names[0]][0][:60]),
-                f" (as do {len(names) - 1} more fields)" * (len(names) > 1),
-            )
+    names = [name for name in fields if not with_parents(name) & settled]
+    if names := [name for name in names if all(map(WITH_UNIT.fullmatch, fields[name]))]:
+        log.warning(
+            "%s: %r holds numbers with a unit, such as %r, which are read as categories%s: "
+            "rewrite them, or give --ignore or --categorical",
+            *(source, names[0][:60], fields[names[0]][0][:60]),
+            f" (as do {len(names) - 1} more fields)" * (len(names) > 1),
+        )
 
 
 def _strings(event: Any) -> Iterator[tuple[str, str]]:

@@ -17,10 +17,10 @@ PLACES_PER_FILE = 1 << 40
 
 def batch_events(settings: Settings) -> int:
     """The most to take at once. river's models are slow enough to hold up a stop, and a
-    multiclass task keeps a margin for every event and class."""
+    multiclass task works on a margin for every event and class."""
     if any(settings.model(name).river for name in settings.run.model):
         return 256
-    return 2048 if settings.events.multiclass else 8192
+    return 8192 if settings.events.multiclass else 32_768
 
 
 class Feed:

@@ -13,6 +13,7 @@ from streamlin.pipeline import Pipeline
 from streamlin.service.files.feed import Feed
 from streamlin.service.files.replay import Replay
 from streamlin.service.files.resume import Bookmark
+from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
@@ -36,6 +37,7 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
     if state.state and output and Path(output).suffix.lower() in COMPRESSORS:
         raise UserError("--predictions: a compressed file cannot be resumed, as --state needs")
     pipeline, feed, bookmark = _resumed(stack, files, given)
+    pipeline.dates.survey = FileSurvey(feed, pipeline.settings)
     if options.epochs > 1:
         for source in feed.inputs:
             source.keep()

@@ -9,6 +9,7 @@ from streamlin.errors import UserError
 from streamlin.pipeline import HeldOut
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited
 from streamlin.service.read_ahead import ahead
@@ -30,6 +31,7 @@ class FileScorer:
         self._pipeline, self._output = load(folder, given)[0], output
         settings = self._pipeline.settings
         self.feed = Feed.of(files, (), given, settings)
+        self._pipeline.dates.survey = FileSurvey(self.feed, settings)
         self._check = MisreadCheck(settings.flat(), max_rejected, is_live=False, given=given)
 
     def run(self, show: Callable[[int, int], None]) -> Snapshot:

@@ -58,7 +58,10 @@ class Replay:
         return self.options.epochs == 1 and not self.options.shuffle
 
     def __post_init__(self) -> None:
-        self._log, self._was_warm = RejectionLog(self.status), self.pipeline.snapshot().labelled > 0
+        self._log, self._was_warm = (
+            RejectionLog(self.status),
+            self.pipeline.snapshot(brief=True).labelled > 0,
+        )
         self._held: list[Rejection] = []
         """Not logged while the run is in doubt, so that one cause gets one line."""
 

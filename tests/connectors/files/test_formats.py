@@ -109,8 +109,7 @@ def test_a_large_row_group_comes_in_small_chunks(tmp_path):
 
 def test_long_texts_that_repeat_come_in_small_chunks(tmp_path):
     pq.write_table(pa.table({"text": ["word " * 4000] * 2000}), tmp_path / "a.parquet")
-    sizes = [chunk.records.nbytes for chunk in chunks(tmp_path / "a.parquet")]
-    assert max(sizes) < 20 << 20
+    assert max(map(len, chunks(tmp_path / "a.parquet"))) < 1000
 
 
 def test_a_table_with_no_rows(read):
@@ -119,7 +118,7 @@ def test_a_table_with_no_rows(read):
 
 def test_a_wide_row_group_is_read_a_few_columns_at_a_time(read, monkeypatch):
     monkeypatch.setattr(columnar_files, "HELD_BYTES", 1)
-    monkeypatch.setattr(columnar_files, "READ_BYTES", 200)
+    monkeypatch.setattr(columnar_files, "SLICE_SIZE", 10)
     assert read(PARQUET).rows == EVENTS
 
 
