@@ -11,7 +11,18 @@ import click
 
 from streamlin.errors import UserError
 
-COMMANDS = ("demo", "replay", "run", "simulate", "predict", "inspect", "pack", "serve")
+COMMANDS = (
+    "demo",
+    "replay",
+    "run",
+    "simulate",
+    "predict",
+    "inspect",
+    "history",
+    "rollback",
+    "pack",
+    "serve",
+)
 
 
 class Commands(click.Group):

@@ -48,13 +48,17 @@ class Inputs(NamedTuple):
         values = np.empty(shape, np.float32 if has_knots else np.float64)
         return cls(np.zeros((rows + 1, 2), np.int64), np.empty(shape, np.uint32), values)
 
+    def from_row(self, row: int) -> "Inputs":
+        return Inputs(self.starts[row:], self.slots, self.values)
+
     def terms(self, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The row, the slot and the value of every term of the first rows."""
         parts = []
         for section in range(len(self.slots)):
             starts = self.starts[: rows + 1, min(section, LINEAR)]
             own = np.repeat(np.arange(rows), np.diff(starts))
-            parts.append((own, self.slots[section, : len(own)], self.values[section, : len(own)]))
+            places = slice(starts[0], starts[-1])
+            parts.append((own, self.slots[section, places], self.values[section, places]))
         owners, slots, values = map(np.concatenate, zip(*parts, strict=True))
         return owners, slots, values
 

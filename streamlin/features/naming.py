@@ -14,6 +14,7 @@ from streamlin.features.directory import (
 )
 from streamlin.features.encoder import Encoder
 from streamlin.features.tokens import CATEGORY, CODE, DIGITS, HOUR, NUMBER, PIECE, WEEKDAY, WORD
+from streamlin.settings.events import field_key, with_parents
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 FORMS = {
@@ -36,9 +37,7 @@ def entry_name(
     A shared entry is named after the feature that most of its uses had, if there is one. A name
     that was cut ends in the entry's number, which tells it from others that start the same.
     """
-    is_number = entry < encoder.layout.numbers
-    table = encoder.numbers if is_number else encoder.categories
-    entry -= 0 if is_number else encoder.layout.numbers
+    is_number, (table, entry) = entry < encoder.layout.numbers, _place(encoder, entry)
     is_shared, name = entry >= len(table.keys), table.name(entry)
     if is_shared and not (name and with_votes):
         return f"(shared {'number' if is_number else 'category'} {entry})"
@@ -67,25 +66,47 @@ def feature_slots(encoder: Encoder, slots: np.ndarray) -> np.ndarray:
     )
 
 
-def slot_name(encoder: Encoder, slot: int) -> str:
+def _entries(encoder: Encoder, slot: int) -> list[int]:
+    """The entry that a feature's first slot belongs to, the two of a product, or none if shared."""
     layout = encoder.layout
-
-    def factor(entry: int) -> str:
-        return f"(projection {entry})" if encoder.options.projection else entry_name(encoder, entry)
-
-    if slot < layout.first_number:
-        return "(rbf features)" if slot else "(bias)"
     if slot < layout.first_category:
         entry = (slot - layout.first_number) // layout.slots_per_number
-        return "(shared number)" if _is_folded(encoder, encoder.numbers, entry) else factor(entry)
+        return [] if entry < 0 or _is_folded(encoder, encoder.numbers, entry) else [entry]
     if slot < layout.first_product:
         entry = slot - layout.first_category
-        is_folded = _is_folded(encoder, encoder.categories, entry)
-        return "(shared category)" if is_folded else factor(layout.numbers + entry)
+        return [] if _is_folded(encoder, encoder.categories, entry) else [layout.numbers + entry]
     entry = slot - layout.first_product
     if entry >= encoder.products.filled[0] or _is_folded(encoder, encoder.products, entry):
-        return "(shared product)"
-    return " * ".join(sorted(map(factor, struct.unpack("<II", encoder.products.name(entry)))))
+        return []
+    return list(struct.unpack("<II", encoder.products.name(entry)))
+
+
+def slot_name(encoder: Encoder, slot: int) -> str:
+    if slot < encoder.layout.first_number:
+        return "(rbf features)" if slot else "(bias)"
+    is_projected = encoder.options.projection
+    names = [
+        f"(projection {e})" if is_projected else entry_name(encoder, e)
+        for e in _entries(encoder, slot)
+    ]
+    return " * ".join(sorted(names)) or "(shared weight)"
+
+
+def is_ignored(encoder: Encoder, slot: int) -> bool:
+    if not encoder.options.ignore or encoder.options.projection:
+        return False
+    ignored = set(map(field_key, encoder.options.ignore))
+    names = (
+        table.name(own) for table, own in (_place(encoder, e) for e in _entries(encoder, slot))
+    )
+    fields = (name[2 : 2 + name[1]].decode(errors="ignore") for name in names if name)
+    return any(with_parents(field) & ignored for field in fields)
+
+
+def _place(encoder: Encoder, entry: int) -> tuple[Table, int]:
+    if entry < encoder.layout.numbers:
+        return encoder.numbers, entry
+    return encoder.categories, entry - encoder.layout.numbers
 
 
 def _is_folded(encoder: Encoder, table: Table, entry: int | np.ndarray) -> np.ndarray:

@@ -1,12 +1,17 @@
 """Which features matter to a model: overall, and in one event."""
 
+import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from streamlin.events.examples import Examples
 from streamlin.features.encoder import Encoder
 from streamlin.features.inputs import Inputs
-from streamlin.features.naming import feature_slots
+from streamlin.features.naming import feature_slots, slot_name
 from streamlin.features.probes import is_number, probes, records_of
 from streamlin.learn.protocol import Model
 
@@ -17,6 +22,15 @@ class Effect(NamedTuple):
     column: int
     amount: float
     """What it adds to that column's margin."""
+
+
+class Contribution(msgspec.Struct, gc=False):
+    feature: str
+    contribution: float
+    """What the feature added to one event's margin."""
+
+
+Explanation = list[Contribution]
 
 
 def responses(
@@ -51,24 +65,52 @@ def largest_swings(model: Model, encoder: Encoder, slots: np.ndarray, count: int
     return _largest(slots, np.std(found, axis=0), count)
 
 
-def contributions(
-    model: Model, encoder: Encoder, inputs: Inputs, columns: np.ndarray, count: int
-) -> list[list[Effect]]:
-    """For each row of the inputs, the features that add most to the margin of its column."""
-    found: list[list[Effect]] = [[] for _ in columns]
-    effects = model.effects(inputs, len(columns))
-    if effects is None or not effects.size:
+class Explainer:
+    """Runs a model, and notes for each event the features that moved its deciding margin most."""
+
+    def __init__(self, encoder: Encoder, count: int) -> None:
+        self._encoder, self._count = encoder, count
+        self._found: list[Explanation] = []
+
+    def take(self) -> list[Explanation]:
+        """One for each example since the last call."""
+        found, self._found = self._found, []
         return found
-    rows, slots, _ = inputs.terms(len(columns))
-    features, places = np.unique(rows << 32 | feature_slots(encoder, slots), return_inverse=True)
-    amounts = np.bincount(places, effects[np.arange(len(rows)), columns[rows]])
-    order = np.lexsort((-np.abs(amounts), features >> 32))
-    rows, slots, amounts = features[order] >> 32, features[order] & 0xFFFFFFFF, amounts[order]
-    chosen = (np.arange(len(rows)) - np.searchsorted(rows, rows) < count) & (amounts != 0)
-    parts = (array[chosen].tolist() for array in (rows, slots, columns[rows], amounts))
-    for row, *effect in zip(*parts, strict=True):
-        found[row].append(Effect(*effect))
-    return found
+
+    def test_then_train(
+        self, model: Model, examples: Examples, inputs: Inputs, margins: np.ndarray
+    ) -> None:
+        """The weights are read anew after each lesson, so that they are those that predicted."""
+        total, terms = len(examples.labels), []
+        ends = np.flatnonzero((examples.labels >= 0) & (examples.weights > 0)) + 1
+        for start, end in itertools.pairwise(sorted({0, *ends.tolist(), total})):
+            own = inputs.from_row(start)
+            effects = model.effects(own, end - start)
+            model.test_then_train(examples.part(start, end), own, margins[start:])
+            if effects is not None and effects.size:
+                rows, slots, _ = own.terms(end - start)
+                columns = margins[start:end].argmax(axis=1)[rows]
+                terms.append((start + rows, slots, effects[np.arange(len(rows)), columns]))
+        found: list[Explanation] = [[] for _ in range(total)]
+        name = functools.cache(functools.partial(slot_name, self._encoder))
+        if terms:
+            for row, slot, amount in self._strongest(
+                *map(np.concatenate, zip(*terms, strict=True))
+            ):
+                found[row].append(Contribution(name(slot), amount))
+        self._found += found
+
+    def _strongest(
+        self, rows: np.ndarray, slots: np.ndarray, amounts: np.ndarray
+    ) -> Iterator[tuple[int, int, float]]:
+        """Add up the terms of each feature of each row, and give each row's largest."""
+        keys = rows << 32 | feature_slots(self._encoder, slots)
+        features, places = np.unique(keys, return_inverse=True)
+        amounts = np.bincount(places, amounts)
+        order = np.lexsort((-np.abs(amounts), features >> 32))
+        rows, slots, amounts = features[order] >> 32, features[order] & 0xFFFFFFFF, amounts[order]
+        chosen = (np.arange(len(rows)) - np.searchsorted(rows, rows) < self._count) & (amounts != 0)
+        return zip(*(array[chosen].tolist() for array in (rows, slots, amounts)), strict=True)
 
 
 def _largest(slots: np.ndarray, amounts: np.ndarray, count: int) -> list[Effect]:

@@ -19,12 +19,15 @@ from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
 from streamlin.features.encoder import Encoder
 from streamlin.features.reading import Reading
 from streamlin.learn.challenger import Challenger, UnopenedChallenger
+from streamlin.learn.explain import Explainer
 from streamlin.learn.linear.model import Linear
 from streamlin.learn.protocol import Model
 from streamlin.settings.pipeline import Settings
 
 COLUMNS_AT_ONCE = 4
 MARGINS_AT_ONCE = 1 << 17
+VERSION_LEAP = 10**9
+"""More labels than can be learned, and lost in a crash, between two checkpoints."""
 OVERCROSSED = ("too_large", f"an event may have {MAX_CROSSED:,} features to multiply")
 
 
@@ -48,6 +51,8 @@ class Learners:
         self.columns = self._model_columns = COLUMNS_AT_ONCE if self.multiclass else 1
         """The margins of an event. The models make room for a class only when they meet it."""
         self.models = {name: self._new_model(settings, name) for name in settings.run.model}
+        self.learns, self.version = settings.run.learn, 0
+        """The version counts the labels learned, and leaps when the models change otherwise."""
         self._weighed_classes = -1
         self.follow_classes()
 
@@ -73,26 +78,38 @@ class Learners:
         return self.encoder.examples(prepared.reading, labels, weights, adds)
 
     def test_then_train(
-        self, examples: Examples, served_only: bool = False
+        self, examples: Examples, served_only: bool = False, explainer: Explainer | None = None
     ) -> Iterator[tuple[slice, Examples, Verdicts]]:
         """Work through the examples, and yield each part's place, the part and its margins."""
         models = dict(list(self.models.items())[: 1 if served_only else None])
         rows = min(MARGINS_AT_ONCE // self.columns, *(m.rows_at_once for m in models.values()))
-        start, total = 0, len(examples.labels)
+        served, start, total = next(iter(models.values())), 0, len(examples.labels)
         while start < total:
             end = self._fitting(examples.labels, start, min(start + rows, total))
             part, done = examples.part(start, end), 0
             margins = {name: np.empty((end - start, self.columns)) for name in models}
-            for some, inputs in self.encoder.inputs(part):
+            lessons = part if self.learns else part._replace(weights=np.zeros(end - start))
+            for some, inputs in self.encoder.inputs(lessons):
                 for name, model in models.items():
-                    model.test_then_train(some, inputs, margins[name][done:])
+                    if explainer and model is served:
+                        explainer.test_then_train(model, some, inputs, margins[name][done:])
+                    else:
+                        model.test_then_train(some, inputs, margins[name][done:])
                 done += len(some.labels)
+            self.version += self.learns * int(np.count_nonzero(part.labels >= 0))
             yield slice(start, end), part, margins
             start = end
 
+    def versions_of(self, labels: np.ndarray) -> np.ndarray:
+        """For the part just yielded: the version that predicted each example."""
+        is_lesson = (labels >= 0) & self.learns
+        if is_lesson.all():
+            return np.arange(self.version - len(labels), self.version)
+        return self.version - np.cumsum(is_lesson[::-1])[::-1]
+
     def _fitting(self, labels: np.ndarray, start: int, end: int) -> int:
         """Where a part must end, so that the models widen at the same event in any batch."""
-        if self._model_columns == self.columns:
+        if self._model_columns == self.columns or not self.learns:
             return end
         self.make_room(int(labels[start]))
         beyond = np.flatnonzero(labels[start:end] >= self._model_columns)
@@ -134,6 +151,7 @@ class Learners:
             "dates": self.dates.freeze(),
             "features": self.encoder.freeze(),
             "columns": self._model_columns,
+            "version": self.version,
             "models": {name: self.models[name].freeze() for name in names},
         }
 
@@ -141,6 +159,7 @@ class Learners:
         """A model that the state does not hold stays as new."""
         self.labels.restore(state["labels"])
         self.dates.restore(state["dates"])
+        self.version = state["version"]
         self.make_room(state["columns"] - 1)
         self.encoder.restore(state["features"])
         for name in self.models.keys() & state["models"].keys():

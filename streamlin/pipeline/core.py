@@ -14,6 +14,7 @@ from streamlin.events.join.joiner import Join, Steps
 from streamlin.learn.baselines import Baselines
 from streamlin.learn.decisions import answers_of
 from streamlin.native.arrow import is_valid
+from streamlin.pipeline.audit import Auditor
 from streamlin.pipeline.held_out import HeldOut
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Answered, Result
@@ -21,6 +22,7 @@ from streamlin.scoring.ratios import curves_of
 from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Curves, Snapshot
+from streamlin.settings.audit import NO_AUDIT, AuditOptions
 from streamlin.settings.pipeline import Settings
 
 
@@ -35,7 +37,9 @@ class Pipeline(Predictor):
         first_category = self._learners.encoder.layout.numbers
         self._join = Join(settings.join, first_category, self._scores.verdict_names, folder)
 
-    def process(self, batch: Batch | Prepared, training: bool = False) -> Result:
+    def process(
+        self, batch: Batch | Prepared, training: bool = False, audit: AuditOptions = NO_AUDIT
+    ) -> Result:
         """With `training`, as in a later epoch, only learn: count nothing and keep nothing."""
         prepared, learners = self.prepare(batch), self._learners
         batch = prepared.batch
@@ -47,21 +51,24 @@ class Pipeline(Predictor):
             adds = (labels >= 0) | (has_id & (labels == UNLABELLED))
             examples = learners.examples(prepared, labels, adds)
             if training:
-                return self._result(batch, rejections, labels, self._unjoined(prepared, examples))
+                answered = self._unjoined(prepared, examples, audit)
+                return self._result(batch, rejections, labels, answered)
             self._scores.begin(prepared, labels, rejections)
             steps = self._join.steps(batch, examples, prepared.stated, learners.columns)
-            parts = [part for some in steps for part in self._take(some)]
+            parts = [part for some in steps for part in self._take(some, Auditor(learners, audit))]
             result = self._result(batch, rejections, labels, parts)
             self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
             return result
 
-    def _take(self, steps: Steps) -> Iterator[Answered]:
+    def _take(self, steps: Steps, auditor: Auditor) -> Iterator[Answered]:
         """The order of the stages, for steps that the join has put in order."""
         for start, end in self._scores.stretches(steps.examples.labels):
             stretch = steps.part(start, end)
             # 1. Each model predicts an event, and then learns from it if it has a label.
-            for place, examples, margins in self._learners.test_then_train(stretch.examples):
+            predicted = self._learners.test_then_train(stretch.examples, False, auditor.explainer)
+            for place, examples, margins in predicted:
                 part, labels = stretch.part(place.start, place.stop), examples.labels
+                trail = auditor.trail(labels, margins)
                 # 2. The baselines guess, and the thresholds decide.
                 verdicts = self._baselines.test_then_train(examples) | margins
                 verdicts |= self._scores.decide(margins, part.rows, labels)
@@ -70,14 +77,14 @@ class Pipeline(Predictor):
                 # 4. The verdicts are held against the labels.
                 clock = Readings(part.times, part.doubted)
                 answers = self._scores.count(verdicts, part.rows, labels, clock)
-                yield Answered.of(part.rows, labels, answers)
+                yield Answered.of(part.rows, labels, answers, trail)
                 self._turns.let_others_in()
 
     def advance(self, now: float) -> None:
         """Let time pass without input, so that waiting events expire."""
         with self._turns:
             for steps in self._join.tick(now):
-                list(self._take(steps))
+                list(self._take(steps, Auditor(self._learners, NO_AUDIT)))
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -85,7 +92,11 @@ class Pipeline(Predictor):
             return self._join.now(idle_seconds)
 
     def predict(
-        self, batch: Batch | Prepared, served_only: bool = False, held_out: HeldOut | None = None
+        self,
+        batch: Batch | Prepared,
+        served_only: bool = False,
+        held_out: HeldOut | None = None,
+        audit: AuditOptions = NO_AUDIT,
     ) -> Result:
         """Score events with every model, or only the first. Nothing changes but `held_out`."""
         prepared = self.prepare(batch)
@@ -93,17 +104,18 @@ class Pipeline(Predictor):
         with self._turns:
             labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
             if held_out is None:
-                parts = self._unjoined(prepared, examples, served_only)
+                parts = self._unjoined(prepared, examples, audit, served_only)
                 return self._result(batch, batch.rejections, labels, parts)
             with held_out.counting(self.settings, self._scores, self._classes()) as scores:
                 scores.begin(prepared, labels, batch.rejections)
-                parts = self._unjoined(prepared, examples, served_only, scores)
+                parts = self._unjoined(prepared, examples, audit, served_only, scores)
                 return self._result(batch, batch.rejections, labels, parts)
 
     def _unjoined(
         self,
         prepared: Prepared,
         examples: Examples,
+        audit: AuditOptions,
         served_only: bool = False,
         scores: Scoreboard | None = None,
     ) -> Iterator[Answered]:
@@ -111,14 +123,17 @@ class Pipeline(Predictor):
         batch = prepared.batch
         is_late = ~prepared.stated & is_valid(batch.ids) & is_valid(batch.labels)
         examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
-        for place, part, margins in self._learners.test_then_train(examples, served_only):
+        auditor = Auditor(self._learners, audit)
+        for place, part, margins in self._learners.test_then_train(
+            examples, served_only, auditor.explainer
+        ):
             rows = np.arange(place.start, place.stop)
             if scores:
                 answers = scores.count_held_out(margins, rows, part.labels == REJECTED)
             else:
                 cuts = {name: self._scores.models[name].threshold.cut for name in margins}
                 answers = {name: answers_of(margins[name], cut) for name, cut in cuts.items()}
-            yield Answered.of(rows, part.labels, answers)
+            yield Answered.of(rows, part.labels, answers, auditor.trail(part.labels, margins))
 
     def _result(
         self,

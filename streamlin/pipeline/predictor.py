@@ -10,16 +10,16 @@ from streamlin.events.batch import Batch
 from streamlin.events.decode.batches import BatchMaker
 from streamlin.events.decode.decoder import Decoder
 from streamlin.events.examples import UNLABELLED, Examples
-from streamlin.features.naming import named_slots, slot_name
+from streamlin.features.naming import is_ignored, named_slots, slot_name
 from streamlin.features.probes import usual_values
 from streamlin.learn.explain import (
     Effect,
-    contributions,
+    Explainer,
     largest_swings,
     largest_weights,
     responses,
 )
-from streamlin.learn.learners import Learners, Prepared
+from streamlin.learn.learners import VERSION_LEAP, Learners, Prepared
 from streamlin.learn.protocol import Model
 from streamlin.pipeline.turns import Turns
 from streamlin.scoring.snapshot import Weight
@@ -51,6 +51,15 @@ class Predictor:
     @property
     def _served(self) -> Model:
         return next(iter(self._learners.models.values()))
+
+    @property
+    def version(self) -> int:
+        """Of the models as they stand. No two different sets of models of one state share one."""
+        return self._learners.version
+
+    def leap_version(self) -> None:
+        """The models have changed other than by learning."""
+        self._learners.version += VERSION_LEAP
 
     def prepare(self, batch: Batch | Prepared) -> Prepared:
         """The work that needs no state, for a thread that reads ahead."""
@@ -97,21 +106,34 @@ class Predictor:
         encoder, step = self._learners.encoder, WEIGHTS_AT_ONCE // self._learners.columns
         layout, slots, effects = encoder.layout, named_slots(encoder), []
         for start in range(0, len(slots), step):
-            effects += largest(self._served, encoder, slots[start : start + step], count)
+            effects += self._heeded(largest, slots[start : start + step], count)
             self._turns.let_others_in()
             if encoder.layout != layout:
                 return self._ranked(largest, count)
         return sorted(effects, key=lambda effect: -abs(effect.amount))[:count]
 
+    def _heeded(
+        self, largest: Callable[..., list[Effect]], slots: np.ndarray, count: int
+    ) -> list[Effect]:
+        """A field that was ignored later on keeps its weights, but they no longer count."""
+        encoder, asked = self._learners.encoder, count
+        while True:
+            found = largest(self._served, encoder, slots, asked)
+            heeded = [effect for effect in found if not is_ignored(encoder, effect.slot)]
+            if len(heeded) >= count or len(found) < asked:
+                return heeded[:count]
+            asked *= 8
+
     def explain(self, batch: Batch | Prepared, count: int) -> list[list[Weight]]:
         """For each event, the features that moved the served model's deciding margin most."""
-        prepared, encoder, found = self.prepare(batch), self._learners.encoder, []
+        explainer = Explainer(self._learners.encoder, count)
         with self._turns:
-            for part, inputs in encoder.inputs(self._unlabelled(prepared)):
-                margins = np.empty((len(part.labels), self._learners.columns))
-                self._served.test_then_train(part, inputs, margins)
-                found += contributions(self._served, encoder, inputs, margins.argmax(axis=1), count)
-            return [self._named(effects) for effects in found]
+            list(
+                self._learners.test_then_train(
+                    self._unlabelled(self.prepare(batch)), True, explainer
+                )
+            )
+        return [[Weight(one.feature, one.contribution) for one in own] for own in explainer.take()]
 
     def _named(self, effects: list[Effect]) -> list[Weight]:
         encoder, classes = self._learners.encoder, self._classes()

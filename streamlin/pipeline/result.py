@@ -1,7 +1,7 @@
 """What the pipeline made of one batch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from streamlin.events.batch import Batch, Rejection
 from streamlin.events.examples import REJECTED
 from streamlin.learn.decisions import Answers, activate, logistic
 from streamlin.native.arrow import number_array, strings_of
+from streamlin.pipeline.audit import Trail
 from streamlin.settings.models import ModelOptions
 
 
@@ -18,15 +19,19 @@ class Answered(NamedTuple):
 
     rows: np.ndarray
     answers: dict[str, Answers]
+    trail: Trail
 
     @classmethod
-    def of(cls, rows: np.ndarray, labels: np.ndarray, answers: dict[str, Answers]) -> "Answered":
+    def of(
+        cls, rows: np.ndarray, labels: np.ndarray, answers: dict[str, Answers], trail: Trail
+    ) -> "Answered":
         """From steps, less those of rejected rows and of events that waited."""
         predicted = (rows >= 0) & (labels != REJECTED)
         if predicted.all():
-            return cls(rows, answers)
+            return cls(rows, answers, trail)
         steps = np.flatnonzero(predicted)
-        return cls(rows[steps], {name: one.select(steps) for name, one in answers.items()})
+        answers = {name: one.select(steps) for name, one in answers.items()}
+        return cls(rows[steps], answers, trail.select(steps))
 
 
 @dataclass
@@ -70,6 +75,13 @@ class Result:
             "score": number_array(scores, known),
         }
         return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def audit_values(self) -> dict[str, list[Any]]:
+        """Further columns: `model_version` and, if asked for, `probabilities` and `explanation`."""
+        return Trail.joined([part.trail for part in self.parts]).values(self.classes)
+
+    def audit_arrays(self) -> dict[str, pa.Array]:
+        return Trail.joined([part.trail for part in self.parts]).arrays(self.classes)
 
     def _column(self, model: str, name: str) -> np.ndarray:
         parts = [getattr(part.answers[model], name) for part in self.parts]

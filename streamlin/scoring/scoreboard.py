@@ -76,7 +76,7 @@ class Scoreboard:
         }
         self._former_segments: dict[str, Any] = {}
         """Waiting events may still carry the codes of a field that is no longer a --segment."""
-        self.fields = FieldWatch(learns)
+        self.fields = FieldWatch(learns and settings.run.learn)
         self._following = [one for one in self.models.values() if one.threshold.follows]
         self._learns, self._drift, self._next_drift_log = learns, Drift(), 0.0
         self._totals, self._label_time = np.zeros(len(TOTALS), np.int64), 0.0

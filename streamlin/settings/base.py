@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -35,8 +36,9 @@ def flag_name(field: str) -> str:
 def respelled(given: Given) -> dict[str, Any]:
     """Read option names as flags spell them: with dashes, and `no-scale` for `scale = false`."""
     options = {name.replace("-", "_"): value for name, value in given.items()}
-    if "no_scale" in options:
-        options["scale"] = not options.pop("no_scale")
+    for name in ("scale", "learn"):
+        if f"no_{name}" in options:
+            options[name] = not options.pop(f"no_{name}")
     return options
 
 
@@ -60,3 +62,14 @@ def seconds(duration: str, field: str) -> float:
     if not match or float(match[1]) == 0:
         raise UserError(f"{flag_name(field)}: {duration!r} is not a duration such as 90s, 5m or 7d")
     return float(match[1]) * SECONDS_PER_UNIT[match[2]]
+
+
+def unix_time(text: str) -> float | None:
+    """Read Unix seconds or milliseconds, or ISO 8601, which is in UTC unless it has a zone."""
+    if re.fullmatch(r"\d{10}(\.\d+|\d{3})?", text):
+        return float(text) / (1000 if text.isdecimal() and len(text) > 10 else 1)
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

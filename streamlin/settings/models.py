@@ -76,6 +76,9 @@ class RunOptions(Options, frozen=True, kw_only=True):
         Names, option(f"A model to run; the first is served. One of {', '.join(MODELS)}.")
     ] = ("logistic", "perceptron")
     models: Annotated[dict[str, dict[str, Any]], option("Settings by model.", flag=False)] = {}
+    learn: Annotated[
+        bool, option("With --no-learn: predict, join and count, but leave the models as they are.")
+    ] = True
 
     def __post_init__(self) -> None:
         if not self.model or len(set(self.model)) < len(self.model):

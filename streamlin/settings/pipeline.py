@@ -1,6 +1,7 @@
 """The settings of the pipeline. They are saved in every checkpoint."""
 
-from typing import Any
+import json
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,12 +15,27 @@ from streamlin.settings.scoring import ScoringOptions
 
 GROUPS = (EventOptions, FeatureOptions, LearnerOptions, RunOptions, ScoringOptions, JoinOptions)
 
-ADJUSTABLE = frozenset(
-    {"label", "id", "weight", "time", "event_path", "as_written", "threshold", "activation"}
-    | {"dates", "time_format"}
-    | {*ScoringOptions.__struct_fields__, *JoinOptions.__struct_fields__}
-)
-"""Settings that may differ from a checkpoint's, because no weight's meaning depends on them."""
+FIXED = frozenset({"positive", "multiclass", *FeatureOptions.__struct_fields__} - {"ignore"})
+FIXED_IN_A_MODEL = ("loss", "bias", "river", "params")
+"""The meaning of the weights depends on these, so a state keeps them for life."""
+OF_THE_MODELS = (*LearnerOptions.__struct_fields__, "model", "models", "ignore", "as_written")
+"""The other settings that decide what the models predict. A rollback puts them back too."""
+
+
+class Change(NamedTuple):
+    subject: str
+    old: Any
+    new: Any
+    is_refused: bool
+
+    @property
+    def alters_models(self) -> bool:
+        others = (*ScoringOptions.__struct_fields__, *JoinOptions.__struct_fields__)
+        return self.subject not in map(flag_name, others)
+
+    def __str__(self) -> str:
+        old, new = (json.dumps(value, ensure_ascii=False) for value in (self.old, self.new))
+        return f"{self.subject} changes from {old} to {new}"
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -67,18 +83,35 @@ class Settings(msgspec.Struct, frozen=True):
 
     def resumed(self, given: Given) -> "Settings":
         """These saved settings with the user's on top. A conflict is an error that names it."""
-        settings = Settings.of({**self.flat(), **given})
-        saved, wanted = self.flat(), settings.flat()
-        conflicts = [
-            f"{flag_name(name)} is {wanted[name]!r} but was saved as {saved[name]!r}"
-            for name in saved
-            if name not in ADJUSTABLE and _meaning(name, saved) != _meaning(name, wanted)
-        ]
-        if conflicts:
-            raise UserError("; ".join(conflicts) + ": drop the setting or use another --state")
+        settings = Settings.of({**self.flat(), "learn": True, **given})
+        if conflicts := [change for change in self.changes(settings) if change.is_refused]:
+            causes = (f"{c.subject} is {c.new!r} but was saved as {c.old!r}" for c in conflicts)
+            raise UserError(
+                "; ".join(dict.fromkeys(causes)) + ": that changes what the weights mean, so drop "
+                "the setting or use another --state"
+            )
         unnamed = () if "model" in given else settings.run.model
         unopened = tuple(name for name in unnamed if settings.model(name).river)
         return msgspec.structs.replace(settings, unopened=unopened)
+
+    def changes(self, other: "Settings") -> list[Change]:
+        """From these settings to the other. --no-learn holds for one run, and is no change."""
+        old, new = self.flat(), other.flat()
+        differing = [name for name in old if _meaning(name, old) != _meaning(name, new)]
+        changes = [
+            Change(flag_name(name), old[name], new[name], name in FIXED or name in FIXED_IN_A_MODEL)
+            for name in differing
+            if name not in ("models", "learn")
+        ]
+        for model in (name for name in other.run.model if name in self.run.model):
+            before, after = (msgspec.structs.asdict(one.model(model)) for one in (self, other))
+            changes += [
+                Change(f"{name} of {model}", before[name], after[name], name in FIXED_IN_A_MODEL)
+                for name in before
+                if before[name] != after[name]
+                and (old.get(name), new.get(name)) != (before[name], after[name])
+            ]
+        return changes
 
 
 def _meaning(name: str, settings: dict[str, Any]) -> Any:

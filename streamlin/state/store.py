@@ -3,6 +3,7 @@
 import copy
 import logging
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -15,11 +16,14 @@ from streamlin.events.join.joiner import without_waiting
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
+from streamlin.settings.state import StateOptions
 from streamlin.state import checkpoint
+from streamlin.state.folder import CURRENT, LOCK, NEW, PREVIOUS, WAITING, has_checkpoint, sync
+from streamlin.state.history import HOUR, History, Kept
 
-CURRENT, PREVIOUS, NEW, LOCK = "checkpoint", "checkpoint.previous", "checkpoint.new", "lock"
-WAITING = "waiting"
-"""The folder of waiting events. It keeps the files that the two checkpoints name."""
+ROLLED_BACK = "rolled_back"
+"""Among the sources, until the next start has told of it."""
+KEPT_SCORES = ("labelled", "precision", "recall", "f1", "accuracy", "roc_auc", "log_loss")
 
 Sources = dict[str, Any]
 """Where reading resumes: plain JSON values, under a key for each kind of source."""
@@ -27,11 +31,18 @@ Sources = dict[str, Any]
 log = logging.getLogger(__name__)
 
 
+class InUse(UserError):
+    pass
+
+
 class Store:
     """Holds the folder's lock while it is entered."""
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: str | Path, options: StateOptions | None = None) -> None:
+        self.folder, self._history_share = Path(folder), (options or StateOptions()).history_share
+        self.history, self._kept_at = History(self.folder), time.time()
+        self.marks: list[tuple[str, str]] = []
+        """What `open` found new, and has not been saved: each `change` and `rollback`, in words."""
         self._lock = filelock.FileLock(self.folder / LOCK, blocking=False, thread_local=False)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
@@ -43,7 +54,7 @@ class Store:
         try:
             self._lock.acquire()
         except filelock.Timeout:
-            raise UserError(f"another process is using the state in {self.folder}") from None
+            raise InUse(f"another process is using the state in {self.folder}") from None
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -55,7 +66,7 @@ class Store:
 
     @property
     def has_checkpoint(self) -> bool:
-        return any((self.folder / name).exists() for name in (CURRENT, PREVIOUS))
+        return has_checkpoint(self.folder)
 
     def open(self, given: Given) -> tuple[Pipeline, Sources]:
         """Restore the checkpoint, or start afresh if there has never been one."""
@@ -65,13 +76,50 @@ class Store:
         if not state:
             return Pipeline(Settings.of(given), self._waiting), {}
         self._check_files(state)
-        try:
-            return checkpoint.restored(state, given, self._waiting), state["sources"]
-        except UserError:
-            if "scores" not in state or any(state["scores"]["totals"].values()):
-                raise
+        saved, sources = Settings.of(state["settings"]), state["sources"]
+        if "scores" in state and not any(state["scores"]["totals"].values()):
             # No event was ever accepted, so a mistaken setting can simply be put right.
-            return Pipeline(Settings.of(given), self._waiting), state["sources"]
+            try:
+                saved.resumed(given)
+            except UserError:
+                return Pipeline(Settings.of(given), self._waiting), sources
+        pipeline = checkpoint.restored(state, given, self._waiting)
+        changes = saved.changes(pipeline.settings)
+        self.marks = [("rollback", sources.pop(ROLLED_BACK))] if ROLLED_BACK in sources else []
+        if self._history_share and pipeline.version and (changes or pipeline.settings.run.learn):
+            about = _about(pipeline, "change" if changes else "start", saved.run.model)
+            self._add_to_history(about, is_needed=bool(changes))
+        for change in changes:
+            log.info("%s", change)
+            self.marks.append(("change", str(change)))
+        if pipeline.version and any(change.alters_models for change in changes):
+            pipeline.leap_version()
+        return pipeline, sources
+
+    def keep_snapshot(self, pipeline: Pipeline, reason: str) -> Kept:
+        """Of the checkpoint that the pipeline was loaded from. Older ones are thinned later."""
+        return self._snapshot(_about(pipeline, reason, pipeline.settings.run.model))
+
+    def _snapshot(self, about: Kept) -> Kept:
+        """In a loop of crashes, one snapshot serves every start."""
+        self._kept_at = about.time
+        for last in self.history.snapshots()[-1:]:
+            if (last.model_version, last.events) == (about.model_version, about.events):
+                return last
+        path = self.folder / (CURRENT if (self.folder / CURRENT).exists() else PREVIOUS)
+        present = {file.name for file in self._waiting.glob("*")}
+        return self.history.add(about, path, checkpoint.files_named(path) & present)
+
+    def _add_to_history(self, about: Kept, is_needed: bool = False) -> None:
+        """Unless a snapshot `is_needed`, learning matters more."""
+        try:
+            self._snapshot(about)
+            self.history.thin(about.time, self._history_share)
+        except OSError as error:
+            fault = f"cannot keep a snapshot in {self.folder}: {error.strerror}"
+            if is_needed:
+                raise UserError(fault) from None
+            log.warning("%s", fault)
 
     def missing_files(self, state: dict[str, Any]) -> set[str]:
         """The files of waiting events that a state needs, and that are gone."""
@@ -106,7 +154,7 @@ class Store:
             if not is_wanted(checkpoint.read(file, str(previous))["sources"]):
                 return False
         previous.replace(self.folder / CURRENT)
-        _sync(self.folder)
+        sync(self.folder)
         return True
 
     @property
@@ -118,7 +166,16 @@ class Store:
     ) -> None:
         """Copy the state now, and write it in the background. `done` runs once it is durable."""
         self.wait()
-        self.save_state(pipeline.freeze() | {"sources": copy.deepcopy(sources)}, done)
+        is_due = self._history_share and not 0 <= time.time() - self._kept_at < HOUR
+        about = _about(pipeline, "hourly", pipeline.settings.run.model) if is_due else None
+
+        def once_durable() -> None:
+            if done:
+                done()
+            if about:
+                self._add_to_history(about)
+
+        self.save_state(pipeline.freeze() | {"sources": copy.deepcopy(sources)}, once_durable)
 
     def save_state(self, state: dict[str, Any], done: Callable[[], Any] | None = None) -> None:
         self._writing = self._writer.submit(self._write, state, done)
@@ -134,12 +191,7 @@ class Store:
         needed, outgoing = checkpoint.files_of(state), checkpoint.files_named(previous)
         try:
             if unsynced := needed - checkpoint.files_named(current):
-                for path in [
-                    *(self._waiting / name for name in unsynced),
-                    self._waiting,
-                    self.folder,
-                ]:
-                    _sync(path)
+                sync(*(self._waiting / name for name in unsynced), self._waiting, self.folder)
             with open(new, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 checkpoint.write(file, state)
                 file.flush()
@@ -147,7 +199,7 @@ class Store:
             if current.exists():
                 current.replace(previous)
             new.replace(current)
-            _sync(self.folder)
+            sync(self.folder)
             self._delete(outgoing, needed)
         except OSError as error:
             new.unlink(missing_ok=True)
@@ -160,13 +212,21 @@ class Store:
             done()
 
 
-def _sync(path: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def _about(pipeline: Pipeline, reason: str, models: tuple[str, ...]) -> Kept:
+    """A model that the pipeline no longer runs has no scores."""
+    snapshot = pipeline.snapshot()
+    windows = {name: model.window for name, model in snapshot.models.items()}
+    return Kept(
+        time=time.time(),
+        reason=reason,
+        events=snapshot.events,
+        labelled=snapshot.labelled,
+        model_version=pipeline.version,
+        models={
+            name: {score: getattr(windows.get(name), score, None) for score in KEPT_SCORES}
+            for name in models
+        },
+    )
 
 
 def read_state(folder: str | Path) -> dict[str, Any]:
@@ -186,5 +246,9 @@ def read_state(folder: str | Path) -> dict[str, Any]:
 
 
 def load(folder: str | Path, given: Given | None = None) -> tuple[Pipeline, Sources]:
-    state = read_state(folder)
-    return checkpoint.restored(state, given or {}), state["sources"]
+    """To predict and report. Needs no lock."""
+    state, given = read_state(folder), given or {}
+    saved = state["settings"]["model"]
+    if unknown := [name for name in given.get("model", ()) if name not in saved]:
+        raise UserError(f"--model: {folder} has no {unknown[0]}; it has {', '.join(saved)}")
+    return checkpoint.restored(state, given), state["sources"]

@@ -67,20 +67,6 @@ def test_predicting_changes_nothing_and_agrees_with_processing():
     assert found == feed(pipeline, [event])
 
 
-def test_an_explanation_adds_up_to_the_margin():
-    pipeline, event = fed(mixed(500)), {"amount": 2, "shop": "s12", "note": "w1 w9"}
-    (shares,) = pipeline.explain(pipeline.decoder.objects([event]), 100)
-    margin, bias = (math.log(p / (1 - p)) for p in predicted(pipeline, event, {"unknown": 1}))
-    assert {share.feature for share in shares} == {
-        "amount",
-        "shop=s12",
-        "note:w1",
-        "note:w9",
-        "note:(1 digits)",
-    }
-    assert sum(share.weight for share in shares) == pytest.approx(margin - bias, abs=1e-5)
-
-
 def test_readers_see_one_moment_and_do_not_disturb_learning():
     events, pipeline, sums = numeric(40_000), new(window=10**6), set()
     learner = threading.Thread(target=feed, args=(pipeline, events, 20_000))

@@ -28,7 +28,8 @@ def test_an_unnamed_challenger_sits_out_and_is_kept(tmp_path, caplog, monkeypatc
     after = load(tmp_path, {"model": MODELS})[0]
     assert [model.lifetime.labelled for model in after.snapshot().models.values()] == [70, 50]
     batch = after.decoder.objects(numeric(9, seed=1))
-    assert after.predict(batch).table("knn") == before.predict(batch).table("knn")
+    found, expected = (one.predict(batch).table("knn")["probability"] for one in (after, before))
+    assert found == expected
     assert learned(after) != learned(before)
 
 

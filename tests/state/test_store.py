@@ -38,9 +38,7 @@ def test_a_restart_changes_nothing(tmp_path, given):
     assert sources == {"read": len(events)}
 
 
-@pytest.mark.parametrize(
-    "given", [{"basis": "linear"}, {"model": ["hinge"]}, {"ignore": ["f0"]}], ids=str
-)
+@pytest.mark.parametrize("given", [{"basis": "linear"}, {"bias": False}, {"text": ["f0"]}], ids=str)
 def test_other_settings_are_named_and_the_state_is_untouched(tmp_path, given):
     learn_and_save(tmp_path, numeric(10))
     before = (tmp_path / "checkpoint").read_bytes()

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamlin.events.examples import Examples
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.features.encoder import INPUT_ROWS, Encoder
 from streamlin.features.inputs import Inputs, SlotMoves
-from streamlin.learn.linear import kernel, race
+from streamlin.learn.linear import kernel, penalties, race
 from streamlin.learn.linear.mini_batch import MiniBatch
 from streamlin.learn.linear.state import (
     CLASSES,
@@ -29,6 +30,8 @@ from streamlin.native.lanes import LANES
 from streamlin.settings.models import ModelOptions
 
 DEFAULT_RATE = 0.1
+SHAPING_OPTIONS = ("schedule", "learning_rate", "l1", "l2", "mini_batch")
+"""Saved weights can be read only with these options, which may since have changed."""
 
 
 class Linear:
@@ -92,7 +95,7 @@ class Linear:
             arrays = {name: arrays[name] for name in arrays.keys() - MiniBatch._fields}
         self._allocate(columns)
         saved = {name: [array[source] for source, _ in moves] for name, array in arrays.items()}
-        self.restore(saved | {"race": old.race, "counters": old.counters})
+        self._fill(saved | {"race": old.race, "counters": old.counters})
         self.state.class_weights[:] = old.class_weights
 
     def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
@@ -119,21 +122,41 @@ class Linear:
     def freeze(self) -> dict[str, Any]:
         regions = self._encoder.regions()
         state = {name: [a[part].copy() for part in regions] for name, a in self._by_slot().items()}
-        return state | {"race": self.state.race.copy(), "counters": self.state.counters.copy()}
+        return state | {
+            "race": self.state.race.copy(),
+            "counters": self.state.counters.copy(),
+            "options": {name: getattr(self.options, name) for name in SHAPING_OPTIONS},
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Into a new model, whose rate, penalties and mini-batches may differ from those saved."""
+        """Into a new model, which predicts as the saved one did even if it learns otherwise."""
+        saved_options = msgspec.structs.replace(self.options, **state["options"])
+        if saved_options == self.options:
+            self._fill(state)
+            return
+        old = Linear(saved_options, self._encoder, self.columns)
+        old._fill(state)
+        if old.stamps is not None:
+            penalties.pay_all(old.state, old.stamps)
+        old.state.counters[PENALTY_CLOCK] = 0
+        weights = [old.state.weights[part] for part in self._encoder.regions()]
+        if old._adaptive and not self._adaptive:
+            mixture = old.state.race[race.SHARE] + old.state.race[race.STACK]
+            weights = [part[..., :LANES] @ mixture[:, None] for part in weights]
+        elif self._adaptive and not old._adaptive:
+            weights = [part.repeat(LANES, axis=-1) for part in weights]
+        own_race = old.state.race if old._adaptive == self._adaptive else self.state.race
+        self._fill({"weights": weights, "race": own_race, "counters": old.state.counters})
+
+    def _fill(self, state: dict[str, Any]) -> None:
+        """The saved arrays may cover fewer slots and classes. The lanes keep their own rates."""
         model, regions = self.state, self._encoder.regions()
-        model.race[race.RECENT :], model.counters[:] = (
-            state["race"][race.RECENT :],
-            state["counters"],
-        )
+        model.race[race.RECENT :] = state["race"][race.RECENT :]
+        model.counters[:] = state["counters"]
         for name, array in self._by_slot().items():
             for part, saved in zip(regions, state.get(name, ()), strict=False):
                 array[part][tuple(map(slice, saved.shape))] = saved
-        if self.stamps is not None and "stamps" not in state:
-            model.counters[PENALTY_CLOCK] = 0
-        if self.batch is None or "links" not in state:
+        if "links" not in state:
             model.counters[[GATHERED, LAST_GATHERED]] = 0
 
 

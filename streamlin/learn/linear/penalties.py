@@ -10,8 +10,15 @@ import numpy as np
 
 from streamlin.features.inputs import Inputs, span
 from streamlin.learn.linear import race
-from streamlin.learn.linear.state import PENALTY_CLOCK, LinearState, item_of, squares_at, step_size
-from streamlin.native.compile import inline, routine
+from streamlin.learn.linear.state import (
+    PENALTY_CLOCK,
+    LinearState,
+    columns_of,
+    item_of,
+    squares_at,
+    step_size,
+)
+from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.lanes import has_lanes, like, load, store
 
 
@@ -29,12 +36,24 @@ def weight_now(model: LinearState, stamps: np.ndarray | None, slot: int, column:
     return weight
 
 
+@inline
+def _pay_slot(model: LinearState, stamps: np.ndarray, slot: int, width: int) -> None:
+    for column in range(width):
+        store(model.weights, item_of(model, slot, column), weight_now(model, stamps, slot, column))
+    stamps[slot] = model.counters[PENALTY_CLOCK]
+
+
 @routine
 def pay(model: LinearState, stamps: np.ndarray, inputs: Inputs, row: int, width: int) -> None:
     for section in range(len(inputs.slots)):
         start, end = span(inputs, row, section)
         for slot in inputs.slots[section, start:end]:
-            for column in range(width):
-                weight = weight_now(model, stamps, slot, column)
-                store(model.weights, item_of(model, slot, column), weight)
-            stamps[slot] = model.counters[PENALTY_CLOCK]
+            _pay_slot(model, stamps, as_int(slot), width)
+
+
+@kernel
+def pay_all(model: LinearState, stamps: np.ndarray) -> None:
+    """The bias, in the first slot, is exempt."""
+    for region in model.regions:
+        for slot in range(max(region[0], 1), region[1]):
+            _pay_slot(model, stamps, slot, columns_of(model))

@@ -6,7 +6,10 @@ import numpy as np
 
 from streamlin.features.encoder import MULTICLASS_WEIGHTS, WEIGHTS_OF_ALL_CLASSES
 from streamlin.features.scaler import NOWHERE, RECORD, SAMPLE
+from streamlin.learn.linear.model import SHAPING_OPTIONS
 from streamlin.learn.linear.state import COUNTERS
+from streamlin.settings.models import ModelOptions
+from streamlin.settings.pipeline import Settings
 from streamlin.state.format1 import labels
 
 SET_BY_UPGRADE = ("keep_case", "as_written", "max_weights")
@@ -25,7 +28,7 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         tables = settings["models"].items()
         settings["models"] = {name: table | {"threshold": 0.5} for name, table in tables}
         settings["threshold"] = 0.5
-    features = learners["features"]
+    features, options = learners["features"], Settings.of(settings).model
     return {
         "settings": settings,
         "learners": {
@@ -37,7 +40,10 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
                 "learned": features["learned"],
             },
             "columns": learners["columns"],
-            "models": {name: _model(model) for name, model in learners["models"].items()},
+            "models": {
+                name: _model(model, options(name)) for name, model in learners["models"].items()
+            },
+            "version": int(old["tallies"]["totals"][0]) if "tallies" in old else 0,
         },
     }
 
@@ -63,7 +69,7 @@ def _scaler(statistics: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _model(old: dict[str, Any]) -> dict[str, Any]:
+def _model(old: dict[str, Any], options: ModelOptions) -> dict[str, Any]:
     """Format 1 kept empty arrays for the penalties and mini-batches that a model did not have."""
     unused = [
         name for name in ("stamps", "gathered", "links") if name in old and not len(old[name][0])
@@ -71,4 +77,5 @@ def _model(old: dict[str, Any]) -> dict[str, Any]:
     model = {name: part for name, part in old.items() if name not in unused}
     if "counters" in model:
         model["counters"] = np.pad(old["counters"], (0, COUNTERS - len(old["counters"])))
+        model["options"] = {name: getattr(options, name) for name in SHAPING_OPTIONS}
     return model
