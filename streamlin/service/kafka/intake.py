@@ -25,7 +25,6 @@ from streamlin.service.kafka import packing
 from streamlin.service.kafka.arrow_records import row_alone
 from streamlin.service.kafka.offsets import Mark, Marks
 from streamlin.service.kafka.parts import WHOLE_RECORD, Original, Origins, Part
-from streamlin.settings.events import EventOptions
 from streamlin.settings.registry import RegistryOptions
 
 log = logging.getLogger(__name__)
@@ -62,17 +61,12 @@ class Intake:
     """Only the learner has `marks`: in a group, a repeat may be the first copy to get through."""
 
     def __init__(
-        self,
-        decoder: Decoder | EventOptions,
-        reader: TopicReader,
-        marks: Marks | None,
-        codecs: Codecs | None = None,
+        self, decoder: Decoder, reader: TopicReader, marks: Marks | None, codecs: Codecs
     ) -> None:
-        self._decoder = decoder if isinstance(decoder, Decoder) else Decoder(decoder)
-        self._sources, options = reader.sources, self._decoder.options
-        self._labels_topic, self._codecs = reader.subscription.labels_topic, codecs or Codecs()
+        self._decoder, self._sources = decoder, reader.sources
+        self._labels_topic, self._codecs = reader.subscription.labels_topic, codecs
         self._marks = None if marks is None else Marks(marks)
-        self._most_rows = MULTICLASS_SLICE_ROWS if options.multiclass else SLICE_ROWS
+        self._most_rows = MULTICLASS_SLICE_ROWS if decoder.options.multiclass else SLICE_ROWS
 
     def take(self, delivery: Delivery) -> Iterator[Taken]:
         """One slice at least. The learner may stop after any of them."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamlin.connectors.kafka.client import Fetched, Partition, Position
 from streamlin.connectors.kafka.records import PartitionId, RecordColumns
+from streamlin.events.decode.codecs import Codecs
 from streamlin.events.decode.decoder import Decoder
 from streamlin.service.kafka.intake import Intake
 from streamlin.service.kafka.offsets import Marks
@@ -25,7 +26,7 @@ def taken(values, marks=(), codecs=None, keys=None, source=SOURCE, start=0, **op
     records.keys = np.fromiter(keys or [None] * count, object, count)
     records = records[start:]
     reader = SimpleNamespace(sources=[source], subscription=SimpleNamespace(labels_topic=None))
-    intake = Intake(Decoder(EventOptions(**options)), reader, Marks(marks), codecs)
+    intake = Intake(Decoder(EventOptions(**options)), reader, Marks(marks), codecs or Codecs())
     return intake.take(
         SimpleNamespace(records=records, skipped=0, positions={source: Position(count, 0)})
     )

@@ -1,0 +1,1 @@
+from tests.registry.server import apicurio, stand_in  # noqa: F401
