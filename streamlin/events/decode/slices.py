@@ -5,13 +5,13 @@ take none, and dictionaries, views and runs repeat a value any number of times.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.batch import BadRecord
+from streamlin.events.batch import BadRecord, Batch
 from streamlin.events.decode.arrow_types import LISTS, run_indices
 from streamlin.events.decode.schemas import per_schema
 from streamlin.native.arrow import is_valid, values_of
@@ -40,6 +40,22 @@ def cut(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
         stop = start + max(1, int(np.searchsorted(totals, SLICE_SIZE, "right")))
         yield slice(start, stop)
         start = stop
+
+
+def decoded(decode: Callable[[slice], Batch], rows: slice) -> Iterator[tuple[slice, Batch]]:
+    """The rows as one batch, or as several if their fields' names are too many for a slice.
+
+    Each value repeats the names of all that it is nested in, which only decoding can show.
+    """
+    batch, count = decode(rows), rows.stop - rows.start
+    parts = math.ceil(len(batch.cells.name_text) / BYTES_PER_VALUE / SLICE_SIZE)
+    if min(parts, count) < 2:
+        yield rows, batch
+        return
+    del batch
+    step = math.ceil(count / parts)
+    for start in range(rows.start, rows.stop, step):
+        yield from decoded(decode, slice(start, min(start + step, rows.stop)))
 
 
 def row_sizes(table: pa.Table, limit: float = math.inf) -> np.ndarray:

@@ -19,7 +19,7 @@ from streamlin.events.decode.batches import TOO_LARGE
 from streamlin.events.decode.codecs import Codecs, Sorted, guarded
 from streamlin.events.decode.decoder import Decoder, Ids, placed
 from streamlin.events.decode.keys import ids_of
-from streamlin.events.decode.slices import SLICE_SIZE, cut
+from streamlin.events.decode.slices import SLICE_SIZE, cut, decoded
 from streamlin.native.arrow import number_array
 from streamlin.service.kafka import packing
 from streamlin.service.kafka.arrow_records import row_alone
@@ -114,10 +114,11 @@ class Intake:
     def _parts(self, every: RecordColumns, found: Sorted, ids: Ids) -> Iterator[tuple[Part, int]]:
         """Each with the number of repeats that were dropped from it."""
         for run, is_table in found.runs(every.sizes, self._most_rows):
-            records = every[run]
             if not is_table:
-                yield self._whole(records, found.batch(self._decoder, run, ids)), 0
+                for rows, batch in decoded(lambda own: found.batch(self._decoder, own, ids), run):
+                    yield self._whole(every[rows], batch), 0
                 continue
+            records = every[run]
             try:
                 table, sizes = guarded(
                     functools.partial(read_stream, records.values[0]), "invalid_arrow"

@@ -86,6 +86,13 @@ def test_slices_follow_the_size_of_their_rows(kind):
     assert max(len(part.batch.cells.text) for part in found) <= 16 * SLICE_SIZE
 
 
+def test_slices_follow_the_names_that_records_spell():
+    some = [{f"{number:04}" * 250: [1] * 60, "id": number} for number in range(600)]
+    found = parts(records(some))
+    assert max(len(part.batch.cells.name_text) for part in found) <= 16 * SLICE_SIZE
+    assert [int(own) for part in found for own in part.batch.ids.to_pylist()] == list(range(600))
+
+
 def test_a_row_that_is_too_large_is_rejected_alone():
     column = pa.ListArray.from_arrays([0, 1, 3_000_000, 3_000_001], zeros(3_000_001, np.int8))
     found = parts([stream(pa.table({"a": column}), compression="zstd")])
