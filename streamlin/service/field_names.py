@@ -43,7 +43,7 @@ class FieldNames:
             seen = self._roles if is_packed else set()
             seen = seen.union(*map(with_parents, names + dropped))
             self._unseen = [pair for pair in self._unseen if field_key(pair[1]) not in seen]
-        if not (self._dropped or batch.rejections):
+        if not self._dropped:
             self._dropped = [
                 name for name in dropped if name and not with_parents(name) & self._never_features
             ]

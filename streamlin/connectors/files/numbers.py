@@ -45,7 +45,7 @@ def _formatted(mark: str) -> str:
 FORMATTED = {mark: _formatted(mark) for mark in ".,"}
 
 
-class Evidence(NamedTuple):
+class MarkEvidence(NamedTuple):
     """What some cells say about their decimal mark."""
 
     is_text: bool
@@ -113,7 +113,7 @@ class Numbers:
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def _decide(
-        self, found: dict[str, Evidence], columns: dict[str, pa.Array], lines: np.ndarray
+        self, found: dict[str, MarkEvidence], columns: dict[str, pa.Array], lines: np.ndarray
     ) -> str:
         points = sum(evidence.points for evidence in found.values())
         commas = sum(evidence.commas for evidence in found.values())
@@ -127,7 +127,7 @@ class Numbers:
             "or thousands: give --decimal comma or --decimal point"
         )
 
-    def _mark(self, name: str, evidence: Evidence) -> str:
+    def _mark(self, name: str, evidence: MarkEvidence) -> str:
         """A column's own cells count for more than the rest of the file."""
         if evidence.is_text:
             self._marks[name] = ""
@@ -170,14 +170,14 @@ def matches(column: pa.Array, pattern: str) -> np.ndarray:
     return np.unpackbits(bits, count=len(flags), bitorder="little").view(bool)
 
 
-def _evidence(column: pa.StringArray) -> Evidence:
+def _evidence(column: pa.StringArray) -> MarkEvidence:
     point, comma = (matches(column, FORMATTED[mark]) for mark in ".,")
     if 2 * np.count_nonzero(point | comma) < np.count_nonzero(~matches(column, BLANK)):
-        return Evidence(True, 0, 0, None)
+        return MarkEvidence(True, 0, 0, None)
     has_comma = matches(column, ",")
     unsure = np.flatnonzero(point & comma & has_comma)
     points, commas = np.count_nonzero(point & ~comma), np.count_nonzero(comma & ~point & has_comma)
-    return Evidence(False, int(points), int(commas), int(unsure[0]) if len(unsure) else None)
+    return MarkEvidence(False, int(points), int(commas), int(unsure[0]) if len(unsure) else None)
 
 
 def _rewritten(column: pa.StringArray, mark: str) -> pa.StringArray:

@@ -18,7 +18,7 @@ from streamlin.errors import UserError
 log = logging.getLogger(__name__)
 
 
-class Position(msgspec.Struct):
+class FilePosition(msgspec.Struct):
     path: str
     size_bytes: int
     checksum: int
@@ -33,27 +33,27 @@ class Position(msgspec.Struct):
     tail_line: int = 0
 
 
-class Positions:
+class FilePositions:
     def __init__(self, saved: list[dict[str, Any]], label: str) -> None:
-        self._known = msgspec.convert(saved, list[Position])
+        self._known = msgspec.convert(saved, list[FilePosition])
         self._label = label.lower()
-        self._current: list[Position] = []
+        self._current: list[FilePosition] = []
         self._notes: list[tuple[int, str]] = []
         self.recognised: set[int] = set()
         """The saved checksums of the files that have been met again."""
         self.outgrown: set[int] = set()
         """Those of them whose last line has since grown."""
 
-    def of(self, source: Input) -> Position:
+    def of(self, source: Input) -> FilePosition:
         """A pipe cannot be known again, so it always starts from its beginning."""
         path = os.path.realpath(source.path).encode(errors="replace").decode()
         if source.is_pipe or source.size is None:
-            return Position(path, 0, 0, self._label)
+            return FilePosition(path, 0, 0, self._label)
         known = [position for position in self._known if position.label == self._label]
         sizes = {position.size_bytes for position in known if position.size_bytes < source.size}
         checksums = _checksums(source.path, sorted({*sizes, source.size}))
         starts = [p for p in known if p.done and checksums.get(p.size_bytes) == p.checksum]
-        position = Position(path, source.size, checksums[source.size], self._label)
+        position = FilePosition(path, source.size, checksums[source.size], self._label)
         if starts:
             start = max(starts, key=lambda position: position.done)
             self._resume(source, start, position)
@@ -70,7 +70,7 @@ class Positions:
         self._current.append(position)
         return position
 
-    def _resume(self, source: Input, start: Position, position: Position) -> None:
+    def _resume(self, source: Input, start: FilePosition, position: FilePosition) -> None:
         self.recognised.add(start.checksum)
         position.unit, position.done = start.unit, start.done
         if start.size_bytes == source.size:

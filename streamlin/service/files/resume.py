@@ -13,7 +13,7 @@ from typing import IO, Any
 import msgspec
 
 from streamlin.connectors.files.chunk import Chunk
-from streamlin.connectors.files.positions import Positions
+from streamlin.connectors.files.positions import FilePositions
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline
 from streamlin.service.files.feed import PLACES_PER_FILE, Feed
@@ -28,7 +28,7 @@ class Bookmark:
     ) -> None:
         self._store, self._pipeline, self._sources, self._feed = store, pipeline, sources, feed
         self._saved = sources.get("files", {})
-        self.known = Positions(self._saved.get("positions", []), pipeline.settings.events.label)
+        self.known = FilePositions(self._saved.get("positions", []), pipeline.settings.events.label)
         self._positions = [self.known.of(source) for source in feed.inputs]
         feed.skipped = [position.done for position in self._positions]
         self._seconds, self._saved_at = seconds, time.monotonic()
