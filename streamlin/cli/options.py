@@ -5,7 +5,7 @@ import importlib
 import os
 import pkgutil
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,32 @@ import msgspec
 from msgspec import inspect
 
 from streamlin import settings
+from streamlin.cli.help import page, placeholder
 from streamlin.errors import UserError
 from streamlin.settings.base import Options, flag_name, respelled
 
+PLACEHOLDERS_BY_TYPE = {
+    inspect.IntType: "N",
+    inspect.FloatType: "NUMBER",
+    inspect.LiteralType: "NAME",
+}
 CONFIG_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def takes(*groups: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a click command these options. It receives what the user set as `given`."""
+def takes(
+    *groups: type[Options], unlisted: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a click command these options. It receives what the user set as `given`.
+
+    --help leaves out the `unlisted`, which the command accepts and has no use for.
+    """
+    group_names = {name: group.__name__ for group in groups for name in group.__struct_fields__}
     fields = {field.name: field for group in groups for field in _fields(group)}
+
+    def show_help(context: click.Context, _: click.Parameter, is_wanted: bool) -> None:
+        if is_wanted:
+            click.echo(page(context, group_names))
+            context.exit()
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
@@ -39,17 +56,23 @@ def takes(*groups: type[Options]) -> Callable[[Callable[..., None]], Callable[..
                     given[name] = _only(name, flags[name])
                 elif text := os.environ.get(f"STREAMLIN_{name.upper()}"):
                     given[name] = _typed(field, text)
+                elif field.default is True and (
+                    text := os.environ.get(f"STREAMLIN_NO_{name.upper()}")
+                ):
+                    given[name] = not click.BOOL.convert(text, None, None)
                 elif name in given:
                     given[name] = _typed(field, given[name])
             function(given=given | ({"config": str(path)} if path else {}), **arguments)
 
         for field in reversed(fields.values()):
             if _is_flag(field):
-                command = _flag(field)(command)
+                command = _flag(field, field.name in unlisted)(command)
+        command = click.help_option("-h", "--help", callback=show_help)(command)
         return click.option(
             "--config",
             multiple=True,
             type=CONFIG_FILE,
+            metavar="FILE",
             help="A TOML file with any of these options as keys.",
         )(command)
 
@@ -88,21 +111,24 @@ def _is_repeatable(field: inspect.Field) -> bool:
     return isinstance(_metadata(field).type, inspect.VarTupleType | inspect.DictType)
 
 
-def _flag(field: inspect.Field) -> Callable[[Any], Any]:
+def _flag(field: inspect.Field, hidden: bool) -> Callable[[Any], Any]:
     kind, flag = _metadata(field).type, flag_name(field.name)
     text = (_metadata(field).extra_json_schema or {})["description"]
+    option = functools.partial(click.option, multiple=True, hidden=hidden)
     if isinstance(kind, inspect.BoolType):
-        default = f"  [default: {'on' if field.default else 'off'}]"
-        return click.option(
-            f"{flag}/--no-{flag[2:]}", multiple=True, default=(), help=text + default
-        )
+        text += "  [default: on]" if field.default else ""
+        return option(f"{flag}/--no-{flag[2:]}", default=(), help=text)
+    if isinstance(kind, inspect.UnionType):
+        kind = kind.types[0]
+    choices = click.Choice(kind.values) if isinstance(kind, inspect.LiteralType) else None
+    if choices:
+        text += f" One of {', '.join(map(str, choices.choices))}."
     if repeatable := _is_repeatable(field):
         text += " Repeatable."
     if field.default not in (None, (), msgspec.NODEFAULT):
         text += f"  [default: {', '.join(field.default) if repeatable else field.default}]"
-    choices = click.Choice(kind.values) if isinstance(kind, inspect.LiteralType) else None
-    metavar = None if choices else "VALUE"
-    return click.option(flag, multiple=True, type=choices, metavar=metavar, help=text)
+    metavar = placeholder(field.name) or PLACEHOLDERS_BY_TYPE.get(type(kind), "VALUE")
+    return option(flag, type=choices, metavar=metavar, help=text)
 
 
 def _items(field: inspect.Field, text: str) -> list[str]:

@@ -7,16 +7,41 @@ import click
 from streamlin.cli.options import takes
 from streamlin.cli.progress import progress_bar
 from streamlin.cli.summary import print_predicted
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import FileOptions, PredictionOptions, SavedOptions
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import GROUPS
 
+USED = {
+    "label",
+    "id",
+    "time",
+    "time_format",
+    "dates",
+    "event_path",
+    "ignore",
+    "model",
+    "threshold",
+    "segment",
+}
+UNUSED = {name for group in GROUPS for name in group.__struct_fields__} - USED
+"""Still accepted, as a script may give `replay` and `predict` the same options."""
+
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@takes(SavedOptions, PredictionOptions, OutputOptions, FileOptions, MisreadOptions, *GROUPS)
+@takes(
+    SavedOptions,
+    PredictionOptions,
+    OutputOptions,
+    FileOptions,
+    MisreadOptions,
+    AuditOptions,
+    *GROUPS,
+    unlisted=UNUSED,
+)
 def command(files: tuple[str, ...], given: Given) -> None:
     """Score files with a saved model, and learn nothing.
 

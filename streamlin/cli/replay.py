@@ -11,6 +11,7 @@ import click
 from streamlin.cli.options import takes
 from streamlin.cli.progress import progress_bar
 from streamlin.cli.summary import print_summary, print_table, table
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import FileOptions, PaceOptions, PredictionOptions, ReplayOptions
@@ -22,7 +23,7 @@ from streamlin.settings.state import StateOptions
 if TYPE_CHECKING:
     from streamlin.service.files.replay import Epoch
 
-OWN = (FileOptions, PredictionOptions, ReplayOptions, PaceOptions, MisreadOptions)
+OWN = (FileOptions, PredictionOptions, ReplayOptions, PaceOptions, MisreadOptions, AuditOptions)
 
 log = logging.getLogger(__name__)
 

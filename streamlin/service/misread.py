@@ -217,9 +217,9 @@ class MisreadCheck:
         for name, evidence in self._inputs.items():
             if evidence.counts["labels"] and not are_a_pair(learner.labels_seen):
                 doubts.append(self._judge_other_class(evidence, has_read_all))
-            if evidence.events and not evidence.has_labels:
+            if evidence.events and not evidence.has_labels and learner.settings.run.learn:
                 doubts.append(self._judge_unlabelled(learner, name, is_final, has_read_all))
-        if has_read_all and not self.is_live:
+        if has_read_all and not self.is_live and learner.settings.run.learn:
             self._judge_learned(learner)
         return doubts
 

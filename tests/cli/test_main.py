@@ -48,6 +48,8 @@ def test_a_switch_can_be_turned_either_way_at_each_level(settings):
     assert settings(config="no-scale = true")["scale"] is False
     assert settings(config="scale = false", scale="true")["scale"] is True
     assert settings("--no-scale", scale="1")["scale"] is False
+    assert settings(no_learn="1")["learn"] is settings(no_scale="true")["scale"] is False
+    assert settings("--learn", no_learn="1")["learn"] is settings(no_learn="0")["learn"] is True
     assert settings("--no-multiclass", config="multiclass = true")["multiclass"] is False
 
 

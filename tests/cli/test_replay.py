@@ -44,7 +44,8 @@ def test_the_table_and_the_predictions_agree_with_the_summary(tmp_path):
     path, output = simulated(tmp_path, "a.csv"), tmp_path / "predictions.csv"
     table = run("replay", path, "--predictions", output).stdout
     rows = rows_of(output)
-    assert list(rows[0]) == ["id", "model", "label", "prediction", "probability"]
+    assert list(rows[0]) == ["id", "model", "label", "prediction", "probability", "model_version"]
+    assert [row["model_version"] for row in rows[:4]] == ["0", "0", "1", "1"]
     assert [(row["id"], row["model"]) for row in rows] == [
         (str(number), model) for number in range(3000) for model in ("logistic", "perceptron")
     ]

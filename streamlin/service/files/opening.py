@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from streamlin.connectors.files.predictions import predictions_file
+from streamlin.connectors.files.predictions import check_audit, predictions_file
 from streamlin.connectors.files.write import COMPRESSORS, check_outputs
 from streamlin.errors import UserError
 from streamlin.monitor.status import Coverage, Status
@@ -16,6 +16,7 @@ from streamlin.service.files.resume import Bookmark
 from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.signals import stop_on_signals
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import PaceOptions, PredictionOptions, ReplayOptions
@@ -32,6 +33,8 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
     options, pace = build(ReplayOptions, given), build(PaceOptions, given)
     state, http = build(StateOptions, given), build(HttpOptions, given)
     output = build(PredictionOptions, given).predictions
+    audit = build(AuditOptions, given)
+    check_audit(audit, output)
     outputs = {"--predictions": output, "--report": options.report}
     check_outputs(outputs, [*files, *options.labels], given)
     if state.state and output and Path(output).suffix.lower() in COMPRESSORS:
@@ -43,6 +46,8 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
             source.keep()
     status = Status("replay")
     status.attach(pipeline, Path(state.state) if state.state else None)
+    for kind, text in bookmark.store.marks if bookmark else ():
+        status.mark(kind, text)  # type: ignore[arg-type]
     status.coverage = Coverage(feed.input_names, options.shuffle)
     if http.port is not None:
         from streamlin.monitor.server import serving
@@ -58,10 +63,12 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
         labels_follow=bool(options.labels),
     )
     stop = stack.enter_context(stop_on_signals())
-    replay = Replay(pipeline, feed, options, pace, status, stop, check, bookmark)
+    replay = Replay(pipeline, feed, options, pace, status, stop, check, bookmark, audit)
     if output:
         kept = bookmark.kept_bytes(output) if bookmark else 0
-        replay.predictions = stack.enter_context(predictions_file(output, kept))
+        replay.predictions = stack.enter_context(
+            predictions_file(output, pipeline.settings, audit, kept)
+        )
     if report := options.report:
         from streamlin.monitor.report import Recorder
 
@@ -79,7 +86,7 @@ def _resumed(
     if not state.state:
         pipeline = Pipeline(Settings.of(given))
         return pipeline, Feed.of(files, labels, given, pipeline.settings), None
-    store = stack.enter_context(Store(state.state))
+    store = stack.enter_context(Store(state.state, state))
     while True:
         pipeline, sources = store.open(given)
         feed = Feed.of(files, labels, given, pipeline.settings)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from streamlin.connectors.files.predictions import predictions_file, write_predictions
+from streamlin.connectors.files.predictions import check_audit, predictions_file
 from streamlin.connectors.files.write import check_outputs
 from streamlin.errors import UserError
 from streamlin.pipeline import HeldOut
@@ -14,6 +14,7 @@ from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited
 from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import SavedOptions
@@ -28,6 +29,8 @@ class FileScorer:
             build(MisreadOptions, given).max_rejected,
         )
         check_outputs({"--predictions": output}, files, {**given, "state": folder})
+        self._audit = build(AuditOptions, given)
+        check_audit(self._audit, output)
         self._pipeline, self._output = load(folder, given)[0], output
         settings = self._pipeline.settings
         self.feed = Feed.of(files, (), given, settings)
@@ -40,17 +43,20 @@ class FileScorer:
         held_out, rejections = HeldOut(), RejectionLog()
         chunks = limited(feed.chunks(), batch_events(pipeline.settings))
         decoded = (chunk.decode(pipeline.decoder) for chunk in chunks)
-        predicted = (pipeline.predict(batch, held_out=held_out) for batch in decoded)
-        with (
-            predictions_file(self._output) if self._output else contextlib.nullcontext() as file,
-            contextlib.closing(ahead(predicted)) as results,
-        ):
+        predicted = (
+            pipeline.predict(batch, held_out=held_out, audit=self._audit) for batch in decoded
+        )
+        with contextlib.ExitStack() as stack:
+            file = self._output and stack.enter_context(
+                predictions_file(self._output, pipeline.settings, self._audit)
+            )
+            results = stack.enter_context(contextlib.closing(ahead(predicted)))
             for result in results:
                 check.see(result.batch, result.rejections, feed)
                 check.see_scores(result, feed)
                 rejections.note(result.rejections, feed.place)
                 if file:
-                    write_predictions(file, result)
+                    file.write(result)
                 show(len(result.batch), 1)
         check.allows_commit(has_read_all=True)
         if (scored := held_out.snapshot()) is None or not scored.events:

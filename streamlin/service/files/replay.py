@@ -5,13 +5,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import IO
 
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.layout import listed
-from streamlin.connectors.files.predictions import write_predictions
+from streamlin.connectors.files.predictions import PredictionsFile
 from streamlin.connectors.files.shuffle import shuffled
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch, Rejection
@@ -24,6 +23,7 @@ from streamlin.service.files.resume import Bookmark
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited, paced
 from streamlin.service.rejections import RejectionLog
+from streamlin.settings.audit import NO_AUDIT, AuditOptions
 from streamlin.settings.files import PaceOptions, ReplayOptions
 
 PATIENCE = 1000
@@ -48,7 +48,8 @@ class Replay:
     stop: threading.Event
     check: MisreadCheck
     bookmark: Bookmark | None = None
-    predictions: IO[bytes] | None = None
+    audit: AuditOptions = NO_AUDIT
+    predictions: PredictionsFile | None = None
     watchers: list[Callable[[Epoch, int], None]] = field(default_factory=list)
     """Called after each batch, with the number of its records."""
 
@@ -95,13 +96,13 @@ class Replay:
                 is_tail = any(chunk.tail for chunk in piece.chunks)
                 if bookmark and is_tail and self.check.allows_commit():
                     bookmark.save_ahead_of_tail(self.predictions, self.status)
-                result = self.pipeline.process(batch)
+                result = self.pipeline.process(batch, audit=self.audit)
                 # Half a line may be all that a file has gained, and says nothing of the settings.
                 if not (is_tail and any(self.feed.skipped)):
                     self._judge(batch.batch, result.rejections)
                 self._report(result.rejections, piece)
                 if self.predictions:
-                    write_predictions(self.predictions, result)
+                    self.predictions.write(result)
                 if self.options.epochs > 1:
                     epoch.mistakes.update(result.mistakes())
                 epoch.labelled += result.labelled
@@ -113,7 +114,7 @@ class Replay:
 
     def _judge(self, batch: Batch, rejections: list[Rejection]) -> None:
         self.check.see(batch, rejections, self.feed)
-        if len(batch) == batch.labels.null_count:
+        if len(batch) == batch.labels.null_count and self.pipeline.settings.run.learn:
             for index in np.unique(self.feed.input_indices(batch.positions)).tolist():
                 self._check_header(self.feed.inputs[index].name, self.feed.inputs[index].columns)
 
@@ -177,4 +178,4 @@ class Replay:
         settings = self.pipeline.settings
         perceptrons = [m for m in settings.run.model if settings.model(m).loss == "perceptron"]
         converged = any(not epoch.mistakes[name] for name in perceptrons)
-        return converged or not epoch.labelled or self.stop.is_set()
+        return converged or not (epoch.labelled and settings.run.learn) or self.stop.is_set()

@@ -6,14 +6,13 @@ goes back to that checkpoint.
 """
 
 import os
+import secrets
 import time
-import zlib
-from typing import IO, Any
-
-import msgspec
+from typing import Any
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.positions import FilePositions
+from streamlin.connectors.files.predictions import PredictionsFile
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline
 from streamlin.service.files.feed import PLACES_PER_FILE, Feed
@@ -26,14 +25,14 @@ class Bookmark:
     def __init__(
         self, store: Store, pipeline: Pipeline, sources: dict[str, Any], feed: Feed, seconds: float
     ) -> None:
-        self._store, self._pipeline, self._sources, self._feed = store, pipeline, sources, feed
+        self.store, self._pipeline, self._sources, self._feed = store, pipeline, sources, feed
         self._saved = sources.get("files", {})
         self.known = FilePositions(self._saved.get("positions", []), pipeline.settings.events.label)
         self._positions = [self.known.of(source) for source in feed.inputs]
         feed.skipped = [position.done for position in self._positions]
         self._seconds, self._saved_at = seconds, time.monotonic()
-        self._number = self._saved.get("number", 0)
-        self._settings_checksum = zlib.crc32(msgspec.json.encode(pipeline.settings.flat()))
+        self._token = self._saved.get("token")
+        """Tells the last checkpoint from all others, even after a rollback."""
         self._moved = self._is_at_tail = False
         self._since_tail: set[int] | None = None
         """If the last checkpoint was taken ahead of a tail: the files that have moved since."""
@@ -43,8 +42,8 @@ class Bookmark:
         added = set(self._saved.get("undoable", ()))
         if not (self.known.outgrown & added and added <= self.known.recognised):
             return False
-        return self._store.go_back(
-            lambda sources: sources.get("files", {}).get("number") == self._number - 1
+        return self.store.go_back(
+            lambda sources: sources.get("files", {}).get("token") == self._saved["token_before"]
         )
 
     def kept_bytes(self, path: str) -> int:
@@ -70,37 +69,39 @@ class Bookmark:
     @property
     def due(self) -> bool:
         waited = time.monotonic() - self._saved_at >= self._seconds
-        return self._moved and waited and not (self._store.busy or self._is_at_tail)
+        return self._moved and waited and not (self.store.busy or self._is_at_tail)
 
-    def save(self, predictions: IO[bytes] | None, status: Status) -> None:
+    def save(self, predictions: PredictionsFile | None, status: Status) -> None:
         self._since_tail = None
         self._write(predictions, status, finished=False)
 
-    def save_ahead_of_tail(self, predictions: IO[bytes] | None, status: Status) -> None:
+    def save_ahead_of_tail(self, predictions: PredictionsFile | None, status: Status) -> None:
         """One checkpoint serves the tails of many small files."""
         if self._since_tail is None:
             self._write(predictions, status, finished=False)
             self._since_tail = set()
 
-    def save_last(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
+    def save_last(
+        self, predictions: PredictionsFile | None, status: Status, finished: bool
+    ) -> None:
         """With nothing new to save, the way back is kept open."""
-        is_same = self._saved.get("settings") == self._settings_checksum and not self._moved
-        if not (is_same and self._number == self._saved["number"] and self._saved["undoable"]):
+        is_same = self._token == self._saved.get("token") and not (self._moved or self.store.marks)
+        if not (is_same and self._saved.get("undoable")):
             self._write(predictions, status, finished)
 
-    def _write(self, predictions: IO[bytes] | None, status: Status, finished: bool) -> None:
+    def _write(self, predictions: PredictionsFile | None, status: Status, finished: bool) -> None:
         for position in self._positions:
             position.finished = finished
-        self._number += 1
+        token_before, self._token = self._token, secrets.token_hex(8)
         files: dict[str, Any] = {
             "positions": self.known.saved(),
-            "number": self._number,
-            "settings": self._settings_checksum,
+            "token": self._token,
+            "token_before": token_before,
             "undoable": sorted(self._since_tail or ()),
         }
-        if predictions and os.path.isfile(predictions.name):
-            os.fsync(predictions.fileno())
-            files["predictions"] = os.path.realpath(predictions.name)
-            files["predictions_bytes"] = predictions.tell()
-        self._store.save(self._pipeline, self._sources | {"files": files}, status.checkpointed)
+        if predictions and os.path.isfile(predictions.file.name):
+            os.fsync(predictions.file.fileno())
+            files["predictions"] = os.path.realpath(predictions.file.name)
+            files["predictions_bytes"] = predictions.file.tell()
+        self.store.save(self._pipeline, self._sources | {"files": files}, status.checkpointed)
         self._saved_at, self._moved = time.monotonic(), False
