@@ -5,6 +5,7 @@ settles it for those after, so the batch size changes nothing. A file can also b
 """
 
 import logging
+import re
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -18,6 +19,7 @@ from streamlin.events.spelled_dates import (
     AS_FEATURE,
     AS_TIME,
     Day,
+    SpelledDate,
     SpelledDates,
     fitting_format,
     unix_seconds,
@@ -70,9 +72,20 @@ class Dates:
         names, fields = cells.marked_names(), cells.fields[values]
         is_read = np.zeros(len(names), bool)
         for field in np.flatnonzero(np.bincount(fields)).tolist():
-            is_verbatim = with_parents(unmarked(names[field])) & self._verbatim
-            is_read[field] = not (is_verbatim or names[field].startswith(NO_FEATURE_MARKS))
+            is_read[field] = self._is_read(names[field])
         return self._rewritten(cells, values[is_read[fields]], AS_FEATURE)
+
+    def feature(self, marked_name: str, text: str) -> str:
+        """What `features` makes of one value."""
+        parts = None if self._options.as_written else re.match(AS_FEATURE, text, re.ASCII)
+        if not parts or not self._is_read(marked_name):
+            return text
+        date = SpelledDate(parts)
+        return date.iso(self._order(field_key(unmarked(marked_name)), date)[0]) or text
+
+    def _is_read(self, marked_name: str) -> bool:
+        is_verbatim = with_parents(unmarked(marked_name)) & self._verbatim
+        return not (is_verbatim or marked_name.startswith(NO_FEATURE_MARKS))
 
     def _rewritten(self, cells: Cells, values: np.ndarray, pattern: str) -> Cells:
         if not len(values):
@@ -92,7 +105,7 @@ class Dates:
         iso = pa.concat_arrays(dates)
         return _with_values(cells, places[order][is_valid(iso)], iso.drop_null())
 
-    def _order(self, field: str, spelled: SpelledDates) -> tuple[bool | None, int]:
+    def _order(self, field: str, spelled: SpelledDates | SpelledDate) -> tuple[bool | None, int]:
         """Whether the day comes first, and the row from which that is known."""
         if self._options.dates:
             return self._options.dates == "day-first", 0

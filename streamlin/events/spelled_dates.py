@@ -25,7 +25,7 @@ _DAYS = [
     rf"{_MONTH}[-/ ]+{_NTH}[-/ ,]+{_YEAR}",
     rf"{_YEAR}[-/ ]{_MONTH}[-/ ]{_DAY}",
 ]
-_SPACE = r"[\s\p{Zs}]*"
+_SPACE = "[\t\n\f\r \xa0\u1680\u2000-\u200a\u202f\u205f\u3000]*"
 _CLOCK = (
     rf"(?:,? +(?:at )?|[t:])(?P<hour>[01]?\d|2[0-3]):(?P<rest>[0-5]\d(?::[0-6]\d(?:\.\d+)?)?)"
     rf"{_SPACE}(?:(?P<half>[ap])\.?m\.?)?{_SPACE}(?:utc|gmt|z)?(?P<zone>[-+]\d\d(?::?\d\d)?)?"
@@ -60,6 +60,11 @@ class Day(NamedTuple):
     def is_ambiguous(self) -> bool:
         return self.day_first != self.month_first
 
+    def iso(self, day_first: bool | None) -> str:
+        if day_first is None:  # Nobody writes the month first with dots.
+            return self.day_first if "." in self.text or not self.is_ambiguous else ""
+        return self.day_first if day_first else self.month_first
+
 
 @functools.lru_cache(1 << 16)
 def _day(text: str) -> Day:
@@ -90,9 +95,7 @@ class SpelledDates:
 
     def iso(self, day_first: bool | None, first_row: int = 0) -> pa.StringArray:
         """The order holds from `first_row` on. A date that cannot be read is null."""
-        # Nobody writes the month first with dots.
-        alone = [d.day_first if "." in d.text or not d.is_ambiguous else "" for d in self.days]
-        ordered = [day.day_first if day_first else day.month_first for day in self.days]
+        alone, ordered = ([day.iso(order) for day in self.days] for order in (None, day_first))
         indices = self.indices.copy()
         indices[first_row:] += 0 if day_first is None else len(self.days)
         days = strings_of(alone + ordered).take(number_array(indices))
@@ -102,6 +105,19 @@ class SpelledDates:
         table = [_hour(text) for text in hours.dictionary.to_pylist()]
         hour = pc.coalesce(strings_of(table).take(hours.indices), nothing)
         return pc.binary_join_element_wise(days, hour, rest, zone, nothing)
+
+
+class SpelledDate:
+    """One string, which Python reads sooner than Arrow has compiled the pattern."""
+
+    indices = np.zeros(1, np.int32)
+
+    def __init__(self, parts: re.Match[str]) -> None:
+        self._parts, self.days = parts.groupdict(""), [_day(parts["day"])]
+
+    def iso(self, day_first: bool | None) -> str:
+        day, parts = self.days[0].iso(day_first), self._parts
+        return day and day + _hour(parts["hour"] + parts["half"]) + parts["rest"] + parts["zone"]
 
 
 def _hour(text: str) -> str:
