@@ -10,7 +10,9 @@ from streamlin.connectors.files.write import write_events
 from streamlin.simulators.catalog import stream
 from tests.commands import summary
 
-OF_ONE_RUN = {"seconds": 0, "this_run": None}
+
+def _comparable(found):
+    return {name: value for name, value in found.items() if name != "this_run"} | {"seconds": 0}
 
 
 def simulated(folder, name, scenario="noisy", events=3000):
@@ -19,7 +21,7 @@ def simulated(folder, name, scenario="noisy", events=3000):
 
 
 def results(*arguments, **options):
-    return summary("replay", *arguments, **options) | OF_ONE_RUN
+    return _comparable(summary("replay", *arguments, **options))
 
 
 def invoke(*arguments):
@@ -30,7 +32,7 @@ def invoke(*arguments):
 
 
 def replayed(*arguments):
-    return json.loads(invoke("replay", *arguments, "--json")) | OF_ONE_RUN
+    return _comparable(json.loads(invoke("replay", *arguments, "--json")))
 
 
 def weights(state):
