@@ -102,7 +102,7 @@ def page(context: click.Context, groups: Mapping[str, str]) -> str:
         if isinstance(option, click.Option) and not option.hidden and option.name != "help":
             key = option.name if option.name in COMMON else groups.get(str(option.name))
             by_key.setdefault(str(key), []).append(_row(option, context))
-    sections = defaultdict(list)
+    sections: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for key, rows in by_key.items():
         sections[heading_of.get(key, LAST_HEADING)] += rows
     for heading in filter(sections.get, sections):
