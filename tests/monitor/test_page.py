@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamlin import native
+from streamlin.monitor import dashboard
 from streamlin.monitor.status import Coverage
 from tests import commands
 from tests.monitor.pages import CHARTS, DASH, TILES, lines, refresh, rows, tiles
@@ -93,7 +94,8 @@ def test_each_state_says_what_it_is_wherever_the_page_is_scrolled(page, monkeypa
         expect(page.locator(f"#{part}")).to_be_in_viewport(ratio=1)
 
 
-def test_a_replay_ends_with_its_final_figures(page):
+def test_a_replay_ends_with_its_final_figures(page, monkeypatch):
+    monkeypatch.setattr(dashboard, "LINGER_SECONDS", 120)
     started, may_end = [], []
 
     def replay():
