@@ -25,7 +25,7 @@ class Sampler:
         self._history: History | None = None
         self._saved_with = 0.0
         """The time of the checkpoint after which the history was last saved."""
-        self._has_warned = False
+        self._has_started = self._has_warned = False
         self._accepted = self._rejected_before = 0
         self.rejected_in_a_row = 0
         """At least this many records were rejected since the last that was accepted."""
@@ -36,10 +36,12 @@ class Sampler:
         self.sample(is_last=True)
 
     def sample(self, is_last: bool = False) -> None:
-        if not self._has_begun:
-            return
         reading = self._status.read(brief=True)
         self._count_rejected(reading)
+        # The time that it takes to start would only be a blank on the charts.
+        self._has_started |= reading.ready or reading.accepted > 0
+        if not self._has_started:
+            return
         with self._lock:
             kept = self._opened()
             kept.add(Point.of(reading, reading.time))
@@ -51,16 +53,11 @@ class Sampler:
             self._save(kept)
 
     def recall(self, span: str) -> tuple[list[Point], list[Mark]]:
-        if not self._has_begun:
-            return [], []
+        if not (self._has_started or self._status.learner):
+            return [], []  # Its state folder is not known yet.
         with self._lock:
             kept = self._opened()
             return kept.points(span), [*kept.marks, *self._status.marks()][-KEPT_MARKS:]
-
-    @property
-    def _has_begun(self) -> bool:
-        """A learner is attached before it is ready."""
-        return bool(self._history or self._status.learner or self._status.ready)
 
     def _opened(self) -> History:
         if self._history is None:

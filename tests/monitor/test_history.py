@@ -51,6 +51,7 @@ def test_the_last_day_is_covered_finely(days):
 def started(learner, folder):
     status = Status("run")
     status.attach(learner, folder)
+    status.ready = True
     return status, Sampler(status)
 
 
@@ -73,6 +74,13 @@ def test_history_and_marks_outlast_restarts_within_bounds(tmp_path):
         (FILE_NAME, 0o600)
     ]
     assert started(pipeline(), tmp_path)[1].recall("all") == ([], [])
+
+
+def test_the_charts_begin_once_it_is_ready_and_go_on_through_an_outage():
+    status, sampler = started(pipeline(), None)
+    for status.ready in (False, False, True, False):
+        sampler.sample()
+    assert len(sampler.recall("recent")[0]) == 2
 
 
 def test_nothing_is_saved_before_the_first_checkpoint(tmp_path):

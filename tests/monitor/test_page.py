@@ -138,14 +138,14 @@ def test_it_shows_the_stream_and_the_chosen_model(page, watched):
 
 def test_each_reason_has_fresh_examples_that_quote_the_record(page, watched):
     watched.feed([*events(300), *[7] * 100, {"a": 1, "y": "maybe"}])
-    watched.status.rejected("bad_label", "no such label", "line 1", b'{"y": "maybe"}')
+    watched.status.rejected("bad_label", "no such label", "line 1", b'\0{"y": "maybe"}')
     for number in range(100):
         watched.status.rejected("not_an_object", "not an object", f"line {number}", str(number))
     page.goto(watched.url)
     expect(page.locator("#rejections h4")).to_have_text(
         ["not_an_object100 records", "bad_label1 record"]
     )
-    expect(page.locator("#rejections code")).to_have_text(["99", "98", "97", '{"y": "maybe"}'])
+    expect(page.locator("#rejections code")).to_have_text(["99", "98", "97", r'\x00{"y": "maybe"}'])
     expect(page.locator("#rejections li").last).to_contain_text("line 1: no such label")
 
 

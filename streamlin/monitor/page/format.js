@@ -10,6 +10,8 @@ const decimal = (value) => (value == null ? UNDEFINED : value.toFixed(3));
 const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
 /** Log lines start in lower case, and have no full stop. */
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+/** Control characters, as in a binary record, have no glyph. */
+const spelledOut = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f]/g, (one) => `\\x${one.charCodeAt(0).toString(16).padStart(2, "0")}`);
 const moment = (seconds) => new Date(1000 * seconds).toLocaleString();
 
 /** To one decimal, or as many as it takes for "almost all" and "almost none" to show. */

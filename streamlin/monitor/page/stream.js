@@ -40,7 +40,7 @@ function showStream({ data, snapshot }) {
 function showRejections(counts, examples) {
   const example = ({ where, detail, record, time }) => {
     const when = report ? "" : `${new Date(1000 * time).toLocaleTimeString()}, `;
-    const quote = record == null ? "" : element("code", {}, record || "(empty)");
+    const quote = record == null ? "" : element("code", {}, spelledOut(record) || "(empty)");
     return element("li", {}, small(when, named(where), ": "), named(detail), quote);
   };
   const reasons = commonestFirst(counts).map(([reason, count]) => {
