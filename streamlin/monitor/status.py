@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 import msgspec
 
 from streamlin.scoring.snapshot import Snapshot
+from streamlin.settings.audit import NO_AUDIT
 
 if TYPE_CHECKING:
     from streamlin.events.decode.codecs import Codecs
@@ -48,7 +49,7 @@ class Learner(msgspec.Struct, frozen=True):
 
 
 class Served(msgspec.Struct, frozen=True):
-    """The model that answers requests. Only a published one has a version and a time."""
+    """The model that answers requests. A published one has the version and time of its key."""
 
     pipeline: Pipeline
     version: int | None = None
@@ -114,6 +115,7 @@ class Status:
         self.learner: Learner | None = None
         self.served: Served | None = None
         self.coverage: Coverage | None = None
+        self.audit = NO_AUDIT
         self.codecs: Codecs | None = None
         self.held_out: HeldOut | None = None
         self._lock = threading.Lock()
@@ -129,11 +131,18 @@ class Status:
         self._troubles: dict[str, str] = {}
 
     def attach(self, pipeline: Pipeline, folder: Path | None = None) -> None:
-        """Watch and serve a pipeline that learns. Exported counters count from here."""
-        start = pipeline.snapshot()
+        """Watch and serve a pipeline that learns. Exported counters count from here.
+
+        They run on if it takes over from one with the same counts and models, as in a rollback.
+        """
+        start, last = pipeline.snapshot(), self.learner
+        if last:
+            before = last.pipeline.snapshot(brief=True)
+            if (before.kinds, before.models.keys()) == (start.kinds, start.models.keys()):
+                start = last.start
         self.learner = Learner(pipeline, start, folder)
         self.served = Served(pipeline)
-        if start.events:
+        if start.events and not last:
             self.mark("restart", f"Resumed after {start.events:,} events")
 
     def mark(self, kind: MarkKind, text: str) -> None:
@@ -235,7 +244,7 @@ class Status:
             lag=self._lag,
             last_event_at=self._last_event_at,
             last_checkpoint_at=self._last_checkpoint_at,
-            model_version=served.version if served else None,
+            model_version=(served.version or served.pipeline.version) if served else None,
             model_published_at=served.published_at if served else None,
         )
 

@@ -9,6 +9,7 @@ from streamlin.events.decode.codecs import Codecs
 from streamlin.events.decode.registered import RegistryDown
 from streamlin.monitor.predict import MAX_EVENTS
 from streamlin.monitor.uploads import MAX_BODY_BYTES
+from streamlin.settings.audit import AuditOptions
 from tests.monitor.watched import events, learn, pipeline, server, watching
 from tests.services import arrow_record
 
@@ -75,6 +76,12 @@ def test_multiclass_answers_with_class_names():
         fruit = {"red": "cherry", "yellow": "lemon", "green": "lime"}
         watched.feed([{"colour": colour, "y": name} for colour, name in fruit.items()] * 50)
         answer = watched.predict({"colour": "yellow"}, "?explain=3").json()
+        watched.status.audit = AuditOptions(explain=1, class_probabilities=True)
+        by_default = watched.predict({"colour": "yellow"}).json()
+        plain = watched.predict({"colour": "yellow"}, "?explain=0&probabilities=false").json()
+    assert by_default["probabilities"].keys() == set(fruit.values())
+    assert by_default["probabilities"]["lemon"] == pytest.approx(answer["probability"])
+    assert by_default.keys() - plain.keys() == {"probabilities", "explanation"}
     assert answer["prediction"] == "lemon"
     assert "yellow" in answer["explanation"][0]["feature"]
 
@@ -112,6 +119,7 @@ def test_a_bad_body_gets_a_clear_error(trained, body, status, message):
 def test_a_bad_request_gets_a_clear_error(trained):
     assert trained.request("/predict").status == 405
     assert trained.request("/nothing").json() == {"error": "Not Found"}
+    assert "true or false" in trained.predict({"a": 1}, "?probabilities=maybe").text
     for count in ("-1", "101", "many"):
         assert "explain is a number" in trained.predict({"a": 1}, f"?explain={count}").text
 
@@ -137,16 +145,19 @@ def test_no_body_crashes_the_server_or_gives_a_wild_probability(trained):
 
 
 def test_a_replica_needs_a_model_and_a_swap_drops_no_request():
-    models = [learn(pipeline(), events(200, seed)) for seed in (0, 1)]
+    models = [learn(pipeline(), events(count)) for count in (200, 300)]
     with server("serve") as replica, ThreadPoolExecutor(4) as pool:
         refusal = replica.predict({"signal": 1})
         assert (refusal.status, refusal.headers["Retry-After"]) == (503, "1")
 
         def swap_and_ask(turn):
-            replica.status.swap(models[turn % 2], turn % 2, 0.0)
+            replica.status.swap(models[turn % 2], models[turn % 2].version, 0.0)
             return replica.predict({"signal": 1}).json()
 
         answers = list(pool.map(swap_and_ask, range(100)))
     tables = [model.predict(model.decoder.objects([{"signal": 1}])).table() for model in models]
-    expected = {(version, table["probability"][0].as_py()) for version, table in enumerate(tables)}
+    expected = {
+        (200, tables[0]["probability"][0].as_py()),
+        (300, tables[1]["probability"][0].as_py()),
+    }
     assert {(answer["model_version"], answer["probability"]) for answer in answers} == expected

@@ -7,7 +7,7 @@ from streamlin.errors import UserError
 from streamlin.monitor import status
 from streamlin.monitor.server import serving
 from streamlin.settings.http import HttpOptions
-from tests.monitor.watched import pipeline, server
+from tests.monitor.watched import events, learn, pipeline, server
 
 
 def test_it_listens_on_loopback_by_default_and_frees_its_port():
@@ -41,6 +41,14 @@ def test_health_fails_while_the_loop_is_stuck(watched, monkeypatch):
     monkeypatch.setattr(status, "STUCK_SECONDS", 0)
     reply = watched.request("/healthz")
     assert (reply.status, reply.text) == (503, "the loop is stuck\n")
+
+
+def test_counters_run_on_through_a_rollback_unless_the_counts_go_back(watched):
+    watched.feed(events(50))
+    for count, counted in ((50, 50), (20, 0)):
+        watched.attach(learn(pipeline(), events(count)))
+        assert watched.metrics()["events_total labelled"] == counted
+    assert watched.status.marks() == []
 
 
 def test_any_rejection_message_can_be_shown(watched):

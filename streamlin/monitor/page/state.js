@@ -24,8 +24,8 @@ function stateOf(data) {
   if (data.compiling && !data.accepted) {
     return ["empty", "Compiling", "Compiling for this machine, on the first run only. It takes about half a minute."];
   }
-  if (data.rejected_in_a_row >= (data.accepted ? REJECTED_IN_A_ROW : 1)) {
-    const [reason] = commonestFirst(data.rejected)[0];
+  const [reason] = commonestFirst(data.rejected)[0] ?? [];
+  if (reason && (!data.accepted || data.rejected_in_a_row >= REJECTED_IN_A_ROW)) {
     const which = data.accepted ? `The last ${whole(data.rejected_in_a_row)} records were all` : "Every record so far was";
     const example = data.rejections[reason]?.[0].detail;
     return ["failing", "Rejecting every record", `${which} rejected, most as ${reason}${example ? `: ${example}` : "."}`];

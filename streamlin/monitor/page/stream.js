@@ -25,7 +25,7 @@ function showStream({ data, snapshot }) {
   if (data.last_checkpoint_at != null && !isOver) {
     tiles.push(tile("checkpoint", "Checkpoint", duration(data.time - data.last_checkpoint_at), "ago"));
   }
-  if (data.model_version != null) {
+  if (data.model_published_at != null) {
     const age = duration(data.time - data.model_published_at);
     tiles.push(tile("model-age", "Model age", age, `version ${data.model_version}`));
   }
