@@ -57,7 +57,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/files.md", "docs/simulators.md", "docs/models.md", "docs/history.md"]
+    "page",
+    ["README.md", "docs/files.md", "docs/simulators.md", "docs/models.md", "docs/history.md"],
 )
 def test_the_shell_examples_run(tmp_path, page):
     script = "".join(blocks(page, "sh"))

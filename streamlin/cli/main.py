@@ -1,10 +1,12 @@
 """The `streamlin` command: finds the subcommand and turns errors into exit codes."""
 
 import atexit
+import ctypes
 import gc
 import importlib
 import logging
 import os
+import platform
 import sys
 
 import click
@@ -23,6 +25,7 @@ COMMANDS = (
     "pack",
     "serve",
 )
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Commands(click.Group):
@@ -52,6 +55,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The default pool of Arrow holds on to freed memory, and is no faster here.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if platform.libc_ver()[0] == "glibc":
+        # Each batch's arrays would otherwise be mapped, zeroed and unmapped by the system anew.
+        for setting, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 128 << 20)):
+            ctypes.CDLL(None).mallopt(setting, size)
     # Nearly all objects come from imports and never die: searching them often is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

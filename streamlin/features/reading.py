@@ -20,9 +20,9 @@ from streamlin.features.fields import (
 from streamlin.features.tokenise import LARGEST_NUMBER, Tokenised, tokenise
 from streamlin.features.tokens import KIND_BITS
 from streamlin.features.words import normalised
-from streamlin.native.compile import clip, kernel
+from streamlin.native.compile import clip, kernel, prefetch
 
-TILE_ROWS = 8
+TILE_ROWS = 16
 """So many rows are arranged together, to use all of each cache line of a column."""
 
 
@@ -116,9 +116,18 @@ def _arrange(
     width = np.uint64(len(places))
     for first in range(0, len(block), TILE_ROWS):
         rows = min(TILE_ROWS, len(block) - first)
-        for column in range(width):
-            for row in range(first, first + rows):
-                block[np.uint64(row), column] = run[np.uint64(row * row_step + places[column])]
+        if row_step == 1:
+            for column in range(width):
+                source = run[places[column] + first :]
+                for row in range(np.uint64(rows)):
+                    block[np.uint64(first) + row, column] = source[row]
+        for row in range(first, first + rows if row_step != 1 else first):
+            source, numbers = run[row * row_step :], block[row]
+            # The columns are read in no order that the processor could foresee.
+            for ahead in range(row_step, 2 * row_step, 8):
+                prefetch(source, ahead)
+            for column in range(width):
+                numbers[column] = source[np.uint64(places[column])]
         for row in range(first, first + rows):
             numbers, present, wild = block[row], 0, 0
             for column in range(width):

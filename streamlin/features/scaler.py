@@ -37,9 +37,11 @@ RECORD = np.dtype(
 RESULT_DEVIATIONS, INPUT_DEVIATIONS = 6.0, 16.0
 MEMORY = 30_000.0
 """Values older than about this many fade, so that the scale follows a drifting number."""
-LONGEST_STRIDE, LONGEST_BLOCK, VALUES_PER_STRIDE = 16.0, 16.0, 256.0
+LONGEST_STRIDE, LONGEST_BLOCK, VALUES_PER_STRIDE = 32.0, 16.0, 256.0
 REACH, FULL_BULK = 4.0, 16.0
 """The fence's reach, in widths of the bulk. A smaller bulk tells less, and reaches further."""
+FENCE_CHANGES = 16
+"""The fence is set anew after so many changes to the sample, or after two that may move it."""
 SENTINEL_REPEATS, MOVE_RUN = 3, 4
 """So many alike far values make a sentinel. After so many in a row, the number may have moved."""
 SLACK, SLACK_FROM = 0.2, 1000.0
@@ -135,7 +137,8 @@ def observe(scaler: Scaler, entry: int, value: float) -> None:
         chance = SAMPLE if has_moved else min(own.seen, MEMORY / LONGEST_STRIDE)
         place = as_int(mix(np.uint64(own.seen)) >> np.uint64(11)) / 2.0**53 * chance
     if place < SAMPLE:
-        scaler.samples[entry, as_int(place)], own.changes = value, own.changes + 1
+        scaler.samples[entry, as_int(place)] = value
+        own.changes += FENCE_CHANGES / 2 if is_far or own.reach == NOWHERE else 1
     own.room -= 1
     if own.room <= 0 or has_new_sentinel:
         _merge(scaler, entry, has_new_sentinel)
@@ -217,7 +220,7 @@ def _merge(scaler: Scaler, entry: int, has_new_sentinel: bool) -> None:
     sample = scaler.samples[entry, : min(as_int(own.seen), SAMPLE)]
     values, weight = (_block_size(own) - own.room) * own.stride, own.stride
     own.gap += ((now - own.merged_at) - own.gap * values) / min(own.seen * own.stride, MEMORY)
-    if own.changes >= 4 or len(sample) < SAMPLE:
+    if own.changes >= FENCE_CHANGES or len(sample) < SAMPLE:
         _set_fence(own, sample, scaler.ordered)
     is_outside = not own.low - own.reach <= own.mean <= own.high + own.reach
     is_spoiled = is_outside or math.sqrt(own.variance) > own.reach

@@ -39,7 +39,7 @@ def inline(function: Callable[..., Any]) -> Any:
 def summing(function: Callable[..., Any]) -> Any:
     """Like `inline`, and a loop may add up in any fixed order, which lets it use vectors."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return _compile(function, fastmath={"reassoc"}, **options)
+    return _compile(function, fastmath={"reassoc", "contract"}, **options)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:

@@ -93,10 +93,39 @@ def _types_of(value: Any) -> tuple[Any, Any]:
     return value.type, ir.VectorType(cgutils.int32_t, value.type.count)
 
 
+def _multiply_add(builder: Any, *values: Any) -> Any:
+    kind = values[0].type
+    suffix = f"v{kind.count}f32" if isinstance(kind, ir.VectorType) else "f64"
+    shape = ir.FunctionType(kind, [kind] * 3)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, shape, f"llvm.fmuladd.{suffix}"), values
+    )
+
+
+@intrinsic
+def multiply_add(typing_context: Any, first: Any, second: Any, added: Any) -> Any:
+    """first * second + added, as one instruction where the processor has it."""
+    kinds = first, second, added
+    size = max((kind.size for kind in kinds if isinstance(kind, LanesType)), default=0)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        typed = zip(arguments, kinds, strict=True)
+        if not size:
+            return _multiply_add(
+                builder,
+                *(context.cast(builder, value, kind, types.float64) for value, kind in typed),
+            )
+        return _multiply_add(
+            builder, *(_spread(context, builder, value, kind, size) for value, kind in typed)
+        )
+
+    return (LanesType(size) if size else types.float64)(*kinds), generate
+
+
 def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
     result = value.type(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
-        result = builder.fadd(builder.fmul(result, value), value.type(coefficient))
+        result = _multiply_add(builder, result, value, value.type(coefficient))
     return result
 
 

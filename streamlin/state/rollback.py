@@ -12,7 +12,7 @@ from streamlin.settings.pipeline import OF_THE_MODELS, Settings
 from streamlin.state import checkpoint
 from streamlin.state.folder import WAITING
 from streamlin.state.history import Kept, link
-from streamlin.state.store import ROLLED_BACK, Sources, Store, load, read_state
+from streamlin.state.store import LASTING, ROLLED_BACK, Sources, Store, load, read_state
 
 TABLES = ("numbers", "categories", "products")
 
@@ -30,7 +30,8 @@ def roll_back(
     """Say what was done. `check_sources` raises if the input cannot be read again from there."""
     snapshot = store.history.find(request.snapshot)
     folder = store.history.folder_of(snapshot)
-    old, (pipeline, _) = read_state(folder), load(store.folder)
+    old, (pipeline, sources) = read_state(folder), load(store.folder)
+    old["sources"] |= {LASTING: sources[LASTING]} if LASTING in sources else {}
     waiting = checkpoint.files_of(old) if request.rewind else set()
     if any(not (folder / WAITING / name).exists() for name in waiting):
         raise UserError(

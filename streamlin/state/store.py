@@ -23,6 +23,8 @@ from streamlin.state.history import HOUR, History, Kept
 
 ROLLED_BACK = "rolled_back"
 """Among the sources, until the next start has told of it."""
+LASTING = "lasting"
+"""Among the sources: what holds for every snapshot too, such as where the inputs began."""
 KEPT_SCORES = ("labelled", "precision", "recall", "f1", "accuracy", "roc_auc", "log_loss")
 
 Sources = dict[str, Any]

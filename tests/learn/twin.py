@@ -48,7 +48,7 @@ class Twin:
         self.weights, self.squares = {}, {}
         self.recent, self.stack, self.stack_squares = np.zeros((3, 4))
         self.labels, self.rarity = np.zeros(2), 0
-        self.shares = np.full(4, 0.25)
+        self.shares, self.kept = np.full(4, 0.25), np.ones(4)
         self.lost = self.updates = self.next_restart = self.restarts = 0
 
     def test_then_train(self, event, label):
@@ -66,7 +66,7 @@ class Twin:
         if self.classes == 1:
             self.labels = self.labels * 0.9999 + np.eye(2)[label]
             self.rarity = max(1 - 10 * (self.labels.min() + 1) / (self.labels.sum() + 2), 0)
-        kept = self._rank(losses, 1 - self.rarity)
+        kept, self.kept = self.kept, self._rank(losses, 1 - self.rarity)
         self._restart_if_lost(believed_loss)
         if mixed_loss > 0 or self.loss != "perceptron":
             self._step(terms, gradients, kept)
@@ -79,7 +79,7 @@ class Twin:
         self.stack = np.clip(self.stack - step, -0.5, 0.5)
 
     def _rank(self, losses, news):
-        """Return how much of its squared gradients each lane keeps."""
+        """Return how much of its squared gradients each lane keeps at the next step."""
         recent = self.recent * (1 - 0.001 * news) + losses
         self.recent = np.minimum(recent - recent.min(), 40)
         belief = np.exp(-0.2 * self.recent)

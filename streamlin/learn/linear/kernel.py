@@ -31,7 +31,7 @@ from streamlin.learn.linear.state import (
 from streamlin.learn.linear.steps import BIAS, safe_importance, step_now
 from streamlin.learn.losses import HINGE, PERCEPTRON, evaluate, loss_of_ignorance
 from streamlin.native.compile import as_int, clip, inline, kernel, prefetch, summing
-from streamlin.native.lanes import LANES, has_lanes, least, like, load, store, total
+from streamlin.native.lanes import LANES, has_lanes, least, like, load, multiply_add, store, total
 
 USUAL_NORM = 20.0
 """The adaptive rates are for inputs whose squares sum to this. Wider events take smaller steps."""
@@ -53,17 +53,20 @@ def _margin(
     plain = linear = lower = upper = like(model.weights, 0.0)
     start, end = span(inputs, row, as_int(PLAIN))
     for at in range(start, end):
-        plain += weight_now(model, stamps, slots[PLAIN, at], column) * values[PLAIN, at]
+        weight = weight_now(model, stamps, as_int(slots[PLAIN, at]), column)
+        plain = multiply_add(weight, values[PLAIN, at], plain)
     start, end = span(inputs, row, as_int(LINEAR))
     for at in range(start, end):
-        linear += weight_now(model, stamps, slots[LINEAR, at], column) * values[LINEAR, at]
+        weight = weight_now(model, stamps, as_int(slots[LINEAR, at]), column)
+        linear = multiply_add(weight, values[LINEAR, at], linear)
         if len(slots) > LOWER_KNOT:
-            lower += (
-                weight_now(model, stamps, slots[LOWER_KNOT, at], column) * values[LOWER_KNOT, at]
+            knot = as_int(slots[LOWER_KNOT, at])
+            below, above = (
+                weight_now(model, stamps, knot, column),
+                weight_now(model, stamps, knot + 1, column),
             )
-            upper += (
-                weight_now(model, stamps, slots[UPPER_KNOT, at], column) * values[UPPER_KNOT, at]
-            )
+            lower = multiply_add(below, values[LOWER_KNOT, at], lower)
+            upper = multiply_add(above, values[UPPER_KNOT, at], upper)
     bias = load(model.weights, item_of(model, as_int(BIAS), column))
     return (bias + plain) + (linear + (lower + upper))
 
@@ -178,9 +181,11 @@ def test_then_train(
             margins[row, known:] = -math.inf
         if importance <= 0:
             continue
+        # The race reckons the next share to keep meanwhile, and the step need not wait for it.
+        kept = load(model.race, race.FORGET)
         rate = _prepare_step(model, inputs, row, (label, classes, importance))
         step, counters[CLASSES] = (
-            (rate, model.recipe.min_rate, load(model.race, race.FORGET)),
+            (rate, model.recipe.min_rate, kept),
             classes,
         )
         if stamps is not None:

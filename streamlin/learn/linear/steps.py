@@ -5,7 +5,9 @@ A `step` is the rate, its floor, and the share of the squared gradients that is 
 
 from typing import Any
 
-from streamlin.features.inputs import LOWER_KNOT, Inputs, span
+import numpy as np
+
+from streamlin.features.inputs import LINEAR, LOWER_KNOT, UPPER_KNOT, Inputs, span
 from streamlin.learn.linear import race
 from streamlin.learn.linear.state import (
     GRADIENTS,
@@ -18,8 +20,8 @@ from streamlin.learn.linear.state import (
 )
 from streamlin.learn.losses import evaluate
 from streamlin.native.compile import as_int, inline, routine
-from streamlin.native.groups import gather, group_size, group_values, scatter
-from streamlin.native.lanes import has_lanes, like, load, store, total
+from streamlin.native.lanes import has_lanes, like, load, multiply_add, store, total
+from streamlin.native.pairs import load_pair, pair_of, store_pair, with_lanes
 
 BIAS = 0
 """Its slot."""
@@ -30,8 +32,8 @@ RARE_BIAS_HASTE = 4.0
 def _descended(weight: Any, squares: Any, gradient: Any, step: tuple[Any, float, Any]) -> Any:
     rate, floor, kept = step
     # The two bounds keep the sum clear of denormal numbers and of infinity.
-    squares = min(squares * kept + (gradient * gradient + 1e-20), 1e30)
-    return weight - step_size(rate, squares, floor) * gradient, squares
+    squares = min(multiply_add(squares, kept, multiply_add(gradient, gradient, 1e-20)), 1e30)
+    return multiply_add(-step_size(rate, squares, floor), gradient, weight), squares
 
 
 @inline
@@ -41,6 +43,24 @@ def descend(model: LinearState, item: int, gradient: Any, step: tuple[Any, float
     store(model.weights, item, weight)
     if has_lanes(model.weights):
         store(model.weights, item + 1, squares)
+
+
+@inline
+def _descend_two(
+    model: LinearState, lanes: Any, terms: tuple[Any, Any], gradient: Any, step: Any
+) -> None:
+    """`terms` are two items, and their two values."""
+    (first, second), values = terms
+    if lanes is None:
+        descend(model, first, gradient * values[0], step)
+        descend(model, second, gradient * values[1], step)
+    else:
+        old, squares = load_pair(lanes, first, second), load_pair(lanes, first + 1, second + 1)
+        new, squares = _descended(
+            old, squares, gradient * pair_of(lanes, values[0], values[1]), step
+        )
+        store_pair(lanes, first, second, new)
+        store_pair(lanes, first + 1, second + 1, squares)
 
 
 @inline
@@ -61,25 +81,33 @@ def section_gradient(model: LinearState, section: int, column: int) -> Any:
 
 @inline
 def step_now(model: LinearState, inputs: Inputs, row: int, width: int, step: Any) -> None:
-    weights, size = model.weights, group_size(model.weights)
+    lanes, slots, values, one = with_lanes(model.weights), inputs.slots, inputs.values, np.uint64(1)
     for column in range(width):
-        if total(abs(load(model.work[GRADIENTS], column))) == 0:
+        gradient = load(model.work[GRADIENTS], column)
+        if total(abs(gradient)) == 0:
             continue
-        first, apart = item_of(model, as_int(BIAS), column), item_of(model, as_int(1), as_int(0))
-        descend(model, first, load(model.work[GRADIENTS], column), bias_step(model, step))
-        for section in range(len(inputs.slots)):
-            (at, end), gradient = (
-                span(inputs, row, section),
-                section_gradient(model, section, column),
+        bias, apart = item_of(model, as_int(BIAS), column), item_of(model, as_int(1), as_int(0))
+        descend(model, bias, gradient, bias_step(model, step))
+        for section in range(LOWER_KNOT):
+            at, end = span(inputs, row, section)
+            while at + one < end:
+                items = slots[section, at] * apart + bias, slots[section, at + one] * apart + bias
+                terms = items, (values[section, at], values[section, at + one])
+                _descend_two(model, lanes, terms, gradient, step)
+                at += one + one
+            if at < end:
+                descend(
+                    model, slots[section, at] * apart + bias, gradient * values[section, at], step
+                )
+        if len(slots) > LOWER_KNOT:
+            (start, end), gradient = (
+                span(inputs, row, as_int(LINEAR)),
+                section_gradient(model, as_int(LOWER_KNOT), column),
             )
-            slots, values = inputs.slots[section], inputs.values[section]
-            while at + size <= end:
-                old, squares = gather(weights, slots, at, apart, first)
-                moved = _descended(old, squares, gradient * group_values(weights, values, at), step)
-                scatter(weights, slots, at, apart, first, moved)
-                at += size
-            for rest in range(at, end):
-                descend(model, slots[rest] * apart + first, gradient * values[rest], step)
+            for at in range(start, end):
+                lower = slots[LOWER_KNOT, at] * apart + bias
+                terms = (lower, lower + apart), (values[LOWER_KNOT, at], values[UPPER_KNOT, at])
+                _descend_two(model, lanes, terms, gradient, step)
 
 
 @routine
