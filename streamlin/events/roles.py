@@ -55,7 +55,8 @@ class Roles:
     def of_names(self, offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
         """For each name: its role, and whether it is spelled exactly as in the options."""
         keys, roles = _keys_of(offsets, text), np.zeros((len(offsets) - 1, 2), np.int8)
-        is_inside = (np.append(text, 0)[offsets[:-1]] == INSIDE_X) & (np.diff(offsets) > 0)
+        is_inside = np.diff(offsets) > 0
+        is_inside[is_inside] = text[offsets[:-1][is_inside]] == INSIDE_X
         roles[:, 0] = FEATURE + is_inside
         for role in (TIME, WEIGHT, ID, LABEL):
             if len(fields := np.flatnonzero((keys[:, 0] == self.keys[role, 0]) & ~is_inside)):

@@ -52,7 +52,7 @@ class Challenger:
     def widen(self, columns: int, moves: SlotMoves) -> None:
         pass
 
-    def effects(self, inputs: Inputs, rows: int) -> None:
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> None:
         pass
 
     def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
@@ -118,7 +118,7 @@ class Challenger:
         weighted = {"w": float(weight)} if self._takes_weights else {}
         self._classifier.learn_one(numbers | others, label, **weighted)
 
-    def freeze(self) -> dict[str, Any]:
+    def freeze(self, serving: bool = False) -> dict[str, Any]:
         state = (self._classifier, self._scaler, self._counter, self._learned)
         return {"pickle": np.frombuffer(pickle.dumps(state), np.uint8)}
 
@@ -146,7 +146,7 @@ class UnopenedChallenger:
     def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
         margins[: len(examples.labels)] = math.nan
 
-    def effects(self, inputs: Inputs, rows: int) -> None:
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> None:
         pass
 
     def weigh_classes(self, weights: np.ndarray) -> None:
@@ -155,7 +155,7 @@ class UnopenedChallenger:
     def widen(self, columns: int, moves: SlotMoves) -> None:
         pass
 
-    def freeze(self) -> dict[str, Any]:
+    def freeze(self, serving: bool = False) -> dict[str, Any]:
         return self._state
 
     def restore(self, state: dict[str, Any]) -> None:

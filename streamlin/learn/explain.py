@@ -38,7 +38,7 @@ def responses(
 ) -> np.ndarray:
     """What each of the `probes` adds to each learned class's margin."""
     inputs = probes(encoder, slots, deviations)
-    effects = model.effects(inputs, len(slots))
+    effects = model.effects(inputs, len(slots), None)
     if effects is None or not effects.size:
         return np.empty((len(slots), 0))
     return effects.reshape(-1, len(slots), effects.shape[1]).sum(axis=0)
@@ -84,9 +84,9 @@ class Explainer:
         total, terms = len(examples.labels), []
         ends = np.flatnonzero((examples.labels >= 0) & (examples.weights > 0)) + 1
         for start, end in itertools.pairwise(sorted({0, *ends.tolist(), total})):
-            own = inputs.from_row(start)
-            effects = model.effects(own, end - start)
-            model.test_then_train(examples.part(start, end), own, margins[start:])
+            part, own = examples.part(start, end), inputs.from_row(start)
+            effects = model.effects(own, end - start, part)
+            model.test_then_train(part, own, margins[start:])
             if effects is not None and effects.size:
                 rows, slots, _ = own.terms(end - start)
                 columns = margins[start:end].argmax(axis=1)[rows]

@@ -62,6 +62,10 @@ class Learners:
             return UnopenedChallenger(options, name)
         if options.river:
             return Challenger(options, self.encoder, settings.events.as_written)
+        if options.network:
+            from streamlin.learn.network.model import StackedNetwork
+
+            return StackedNetwork(options, self.encoder, self._model_columns)
         return Linear(options, self.encoder, self._model_columns)
 
     def prepare(self, batch: Batch) -> Prepared:
@@ -145,14 +149,14 @@ class Learners:
         self._weighed_classes = classes
         return self.columns > before
 
-    def freeze(self, names: tuple[str, ...]) -> dict[str, Any]:
+    def freeze(self, names: tuple[str, ...], serving: bool = False) -> dict[str, Any]:
         return {
             "labels": self.labels.freeze(),
             "dates": self.dates.freeze(),
             "features": self.encoder.freeze(),
             "columns": self._model_columns,
             "version": self.version,
-            "models": {name: self.models[name].freeze() for name in names},
+            "models": {name: self.models[name].freeze(serving) for name in names},
         }
 
     def restore(self, state: dict[str, Any]) -> None:

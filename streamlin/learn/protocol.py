@@ -25,15 +25,19 @@ class Model(Protocol):
         infinity, and NaN is no prediction at all.
         """
 
-    def effects(self, inputs: Inputs, rows: int) -> np.ndarray | None:
-        """What each of `inputs.terms(rows)` adds to each learned class's margin, if known."""
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> np.ndarray | None:
+        """What each of `inputs.terms(rows)` adds to each learned class's margin, if known.
+
+        The inputs come from the examples or, if there are none, are `probes`.
+        """
 
     def weigh_classes(self, weights: np.ndarray) -> None: ...
 
     def widen(self, columns: int, moves: SlotMoves) -> None:
         """Make room for more classes, in a layout of slots that may have changed."""
 
-    def freeze(self) -> dict[str, Any]:
-        """Arrays and plain values, which later work does not change."""
+    def freeze(self, serving: bool = False) -> dict[str, Any]:
+        """Arrays and plain values, which later work does not change. With `serving`, they need
+        only predict, and hold no events."""
 
     def restore(self, state: dict[str, Any]) -> None: ...

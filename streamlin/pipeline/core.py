@@ -195,7 +195,7 @@ class Pipeline(Predictor):
             names = self.settings.run.model[: 1 if serving else None]
             state = {
                 "settings": self.settings.flat() | {"model": names},
-                "learners": self._learners.freeze(names),
+                "learners": self._learners.freeze(names, serving),
                 "thresholds": self._scores.freeze_thresholds(names),
             }
             if serving:

@@ -16,7 +16,7 @@ BASELINES = ("majority", "last-label")
 
 
 class LearnerOptions(Options, frozen=True, kw_only=True):
-    """How a linear model learns. A `[models.NAME]` table overrides these for one model."""
+    """How a model learns. A `[models.NAME]` table overrides these for one model."""
 
     schedule: Annotated[Schedule, option("How the learning rate decays.")] = "adaptive"
     learning_rate: Annotated[
@@ -47,6 +47,13 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
             "best-f1, precision:0.9 or recall:0.8."
         ),
     ] = 0.5
+    units: Annotated[
+        int, option("The network's hidden units: a multiple of 32.", ge=32, le=1024, multiple_of=32)
+    ] = 64
+    replay_steps: Annotated[
+        int,
+        option("Past events that the hidden units learn again with each new one.", ge=0, le=100),
+    ] = 2
 
     def __post_init__(self) -> None:
         rule = ThresholdRule.of(self.threshold)
@@ -57,12 +64,15 @@ class ModelOptions(LearnerOptions, frozen=True, kw_only=True):
     """One model: a linear one with a `loss`, or a river classifier with its `params`."""
 
     loss: Loss | None = None
+    network: bool = False
+    """Whether hidden units and trees are stacked on the logistic model."""
     river: str | None = None
     params: dict[str, Any] = {}
 
 
 MODELS: dict[str, dict[str, Any]] = {
     **{loss: {"loss": loss} for loss in Loss.__args__},  # type: ignore[attr-defined]
+    "network": {"loss": "logistic", "network": True},
     "knn": {"river": "neighbors.KNNClassifier"},
     "naive-bayes": {"river": "naive_bayes.GaussianNB"},
     "hoeffding-tree": {"river": "tree.HoeffdingTreeClassifier"},

@@ -16,7 +16,7 @@ from streamlin.settings.scoring import ScoringOptions
 GROUPS = (EventOptions, FeatureOptions, LearnerOptions, RunOptions, ScoringOptions, JoinOptions)
 
 FIXED = frozenset({"positive", "multiclass", *FeatureOptions.__struct_fields__} - {"ignore"})
-FIXED_IN_A_MODEL = ("loss", "bias", "river", "params")
+FIXED_IN_A_MODEL = ("loss", "network", "bias", "river", "params")
 """The meaning of the weights depends on these, so a state keeps them for life."""
 OF_THE_MODELS = (*LearnerOptions.__struct_fields__, "model", "models", "ignore", "as_written")
 """The other settings that decide what the models predict. A rollback puts them back too."""
@@ -74,6 +74,8 @@ class Settings(msgspec.Struct, frozen=True):
             raise UserError(f"[models.{name}]: {min(unknown)} is not a setting of one model")
         given = msgspec.structs.asdict(self.learner) | MODELS.get(name, {}) | table
         model = build(ModelOptions, given)
+        if model.network and model.loss != "logistic":
+            raise UserError(f'[models.{name}]: a network needs loss = "logistic"')
         if name in BASELINES or (model.loss is None) == (model.river is None):
             raise UserError(
                 f"--model: {name!r} is not one of {', '.join(MODELS)}; for a model of your own, "

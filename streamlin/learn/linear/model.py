@@ -102,7 +102,7 @@ class Linear:
         lessons = inputs, examples.labels, examples.weights
         kernel.test_then_train(self.state, self.stamps, self.batch, lessons, margins)
 
-    def effects(self, inputs: Inputs, rows: int) -> np.ndarray:
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> np.ndarray:
         _, slots, values = inputs.terms(rows)
         classes = 1 if self.columns == 1 else int(self.state.counters[CLASSES])
         weights = np.empty((len(slots), classes))
@@ -119,7 +119,7 @@ class Linear:
         rates = np.maximum(rates * model.counters[LAST_FACTOR], model.recipe.min_rate)
         return float(rates @ model.race[race.SHARE])
 
-    def freeze(self) -> dict[str, Any]:
+    def freeze(self, serving: bool = False) -> dict[str, Any]:
         regions = self._encoder.regions()
         state = {name: [a[part].copy() for part in regions] for name, a in self._by_slot().items()}
         return state | {
