@@ -9,6 +9,7 @@ from streamlin.features.fields import name_span
 from streamlin.features.tokenise import Tokenised
 from streamlin.features.tokens import CATEGORY, KIND_BITS, KIND_MASK, NUMBER, WORD
 from streamlin.native.compile import as_int, inline, kernel, prefetch, routine
+from streamlin.native.memory import aligned_zeros
 from streamlin.native.text import copy, trim
 
 ENTRY_BITS = np.uint64(26)
@@ -45,12 +46,12 @@ class Table(NamedTuple):
     def empty(cls, capacity: int, filled: np.ndarray) -> "Table":
         own = capacity * 3 // 4
         return cls(
-            np.zeros(2 << (capacity - 1).bit_length(), np.uint64),
-            np.zeros(own, np.uint64),
-            np.zeros(own + 1, np.int64),
-            np.zeros(own * NAME_BYTES, np.uint8),
+            aligned_zeros((2 << (capacity - 1).bit_length(),), np.uint64, is_scattered=True),
+            aligned_zeros((own,), np.uint64),
+            aligned_zeros((own + 1,), np.int64),
+            aligned_zeros((own * NAME_BYTES,), np.uint8),
             np.zeros(capacity - own, np.uint32),
-            np.zeros((capacity - own, 2 + SHARED_FIELD_BYTES + SHARED_VALUE_BYTES), np.uint8),
+            aligned_zeros((capacity - own, 2 + SHARED_FIELD_BYTES + SHARED_VALUE_BYTES), np.uint8),
             np.zeros(capacity - own, np.uint8),
             filled,
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamlin.features.encoder import Encoder
 from streamlin.features.inputs import LINEAR, LOWER_KNOT, PLAIN, Inputs
-from streamlin.features.scaler import RESULT_DEVIATIONS, SAMPLE
+from streamlin.features.scaler import RESULT_DEVIATIONS, SAMPLE, knot_spread
 from streamlin.features.splines import add_knots
 
 CURVE_POINTS = 33
@@ -35,7 +35,8 @@ def probes(encoder: Encoder, slots: np.ndarray, deviations: np.ndarray | None = 
         distances = own["centre"] - own["origin"] + deviations / own["factor"].clip(1e-200)
         inputs.values[LINEAR, : len(slots)] = distances * own["origin_factor"]
         if len(inputs.slots) > LOWER_KNOT:
-            inputs.values[LOWER_KNOT, : len(slots)] = deviations
+            spread = knot_spread.py_func(own["origin"], own["centre"], own["count"])
+            inputs.values[LOWER_KNOT, : len(slots)] = spread * deviations
             add_knots(inputs, len(slots))
     return inputs
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlin.native.compile import as_int, clip, inline, routine
+from streamlin.native.memory import aligned_zeros
 from streamlin.native.text import mix
 
 SAMPLE = 64
@@ -47,7 +48,7 @@ SENTINEL_REPEATS, MOVE_RUN = 3, 4
 SLACK, SLACK_FROM = 0.2, 1000.0
 """Once a number has this many values, its scale stays put while it is right within this share.
 Each move of the scale shifts the knots under what they have learned."""
-LARGEST_WORD_WEIGHT = 10.0
+LARGEST_WORD_WEIGHT, SPREAD_FROM = 10.0, 200.0
 NOWHERE = 1e300
 
 
@@ -61,8 +62,9 @@ class Scaler(NamedTuple):
 
     @classmethod
     def empty(cls, numbers: int) -> "Scaler":
-        samples = np.zeros((numbers, SAMPLE))
-        return cls(np.zeros(numbers, RECORD), samples, np.empty(SAMPLE), np.zeros(1, np.int64))
+        records = aligned_zeros((numbers,), RECORD)
+        samples = aligned_zeros((numbers, SAMPLE), np.float64)
+        return cls(records, samples, np.empty(SAMPLE), np.zeros(1, np.int64))
 
     def freeze(self, numbers: int) -> dict[str, Any]:
         return {
@@ -86,6 +88,12 @@ def deviations(value: float, centre: float, factor: float, limit: float) -> floa
 
 
 @inline
+def knot_spread(origin: Any, centre: Any, count: Any) -> Any:
+    """A word's first few values would scatter over its knots, so they start out in the middle."""
+    return np.minimum(count / SPREAD_FROM + (origin == centre), 1.0)
+
+
+@inline
 def scaled(scaler: Scaler, entry: int, value: float) -> tuple[float, float]:
     """What the linear term sees of a value, and what the knots see."""
     own = scaler.records[np.uint64(entry)]
@@ -94,7 +102,9 @@ def scaled(scaler: Scaler, entry: int, value: float) -> tuple[float, float]:
     if not own.floor < value < own.ceiling:
         return 0.0, RESULT_DEVIATIONS if value >= own.ceiling else -RESULT_DEVIATIONS
     linear = deviations(value, own.origin, own.origin_factor, own.limit)
-    return linear, deviations(value, own.centre, own.factor, own.limit)
+    return linear, knot_spread(own.origin, own.centre, own.count) * deviations(
+        value, own.centre, own.factor, own.limit
+    )
 
 
 @inline
@@ -137,8 +147,9 @@ def observe(scaler: Scaler, entry: int, value: float) -> None:
         chance = SAMPLE if has_moved else min(own.seen, MEMORY / LONGEST_STRIDE)
         place = as_int(mix(np.uint64(own.seen)) >> np.uint64(11)) / 2.0**53 * chance
     if place < SAMPLE:
+        is_telling = is_far or (own.reach == NOWHERE and not _holds(scaler.samples[entry], value))
         scaler.samples[entry, as_int(place)] = value
-        own.changes += FENCE_CHANGES / 2 if is_far or own.reach == NOWHERE else 1
+        own.changes += FENCE_CHANGES / 2 if is_telling else 1
     own.room -= 1
     if own.room <= 0 or has_new_sentinel:
         _merge(scaler, entry, has_new_sentinel)
@@ -220,13 +231,14 @@ def _merge(scaler: Scaler, entry: int, has_new_sentinel: bool) -> None:
     sample = scaler.samples[entry, : min(as_int(own.seen), SAMPLE)]
     values, weight = (_block_size(own) - own.room) * own.stride, own.stride
     own.gap += ((now - own.merged_at) - own.gap * values) / min(own.seen * own.stride, MEMORY)
-    if own.changes >= FENCE_CHANGES or len(sample) < SAMPLE:
+    has_new_fence = own.changes >= min(len(sample) / 4, FENCE_CHANGES)
+    if has_new_fence:
         _set_fence(own, sample, scaler.ordered)
     is_outside = not own.low - own.reach <= own.mean <= own.high + own.reach
     is_spoiled = is_outside or math.sqrt(own.variance) > own.reach
     # A sentinel may have got in before the fence knew it.
     is_spoiled |= has_new_sentinel and _is_swollen(own)
-    if is_spoiled or max(own.count, own.seen) <= SAMPLE:
+    if is_spoiled or (has_new_fence and max(own.count, own.seen) <= SAMPLE):
         _start_afresh(own, sample)
         weight = 1.0
     total = own.count + own.gathered * weight

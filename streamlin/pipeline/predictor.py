@@ -14,7 +14,6 @@ from streamlin.features.naming import is_ignored, named_slots, slot_name
 from streamlin.features.probes import usual_values
 from streamlin.learn.explain import (
     Effect,
-    Explainer,
     largest_swings,
     largest_weights,
     responses,
@@ -123,17 +122,6 @@ class Predictor:
             if len(heeded) >= count or len(found) < asked:
                 return heeded[:count]
             asked *= 8
-
-    def explain(self, batch: Batch | Prepared, count: int) -> list[list[Weight]]:
-        """For each event, the features that moved the served model's deciding margin most."""
-        explainer = Explainer(self._learners.encoder, count)
-        with self._turns:
-            list(
-                self._learners.test_then_train(
-                    self._unlabelled(self.prepare(batch)), True, explainer
-                )
-            )
-        return [[Weight(one.feature, one.contribution) for one in own] for own in explainer.take()]
 
     def _named(self, effects: list[Effect]) -> list[Weight]:
         encoder, classes = self._learners.encoder, self._classes()

@@ -52,8 +52,12 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
     ] = 64
     replay_steps: Annotated[
         int,
-        option("Past events that the hidden units learn again with each new one.", ge=0, le=100),
-    ] = 2
+        option(
+            "Past events that the network replays with each new one, while a stream is young.",
+            ge=0,
+            le=100,
+        ),
+    ] = 12
 
     def __post_init__(self) -> None:
         rule = ThresholdRule.of(self.threshold)
@@ -72,7 +76,6 @@ class ModelOptions(LearnerOptions, frozen=True, kw_only=True):
 
 MODELS: dict[str, dict[str, Any]] = {
     **{loss: {"loss": loss} for loss in Loss.__args__},  # type: ignore[attr-defined]
-    "network": {"loss": "logistic", "network": True},
     "knn": {"river": "neighbors.KNNClassifier"},
     "naive-bayes": {"river": "naive_bayes.GaussianNB"},
     "hoeffding-tree": {"river": "tree.HoeffdingTreeClassifier"},

@@ -27,6 +27,7 @@ from streamlin.learn.linear.state import (
 )
 from streamlin.learn.losses import LOSSES
 from streamlin.native.lanes import LANES
+from streamlin.native.memory import aligned_zeros
 from streamlin.settings.models import ModelOptions
 
 DEFAULT_RATE = 0.1
@@ -64,7 +65,7 @@ class Linear:
         counters[LAST_FACTOR] = 1
         self.state = LinearState(
             recipe=recipe,
-            weights=aligned_zeros(shape if columns > 1 else shape[::2], kind),
+            weights=aligned_zeros(shape if columns > 1 else shape[::2], kind, is_scattered=True),
             regions=self._encoder.space.regions,
             race=race.new_race(rate, self._adaptive),
             counters=counters,
@@ -158,11 +159,3 @@ class Linear:
                 array[part][tuple(map(slice, saved.shape))] = saved
         if "links" not in state:
             model.counters[[GATHERED, LAST_GATHERED]] = 0
-
-
-def aligned_zeros(shape: tuple[int, ...], kind: type) -> np.ndarray:
-    """Zeros that start on a cache line, so that no weight straddles two."""
-    size = int(np.prod(shape)) * np.dtype(kind).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    skipped = -memory.ctypes.data % 64
-    return memory[skipped : skipped + size].view(kind).reshape(shape)
