@@ -1,9 +1,15 @@
 """Input that is wrong or ambiguous."""
 
+import json
+
 import pytest
 
-from tests.cli.replaying import results
+from streamlin.events.decode import slices
+from streamlin.service.files.pieces import pieces_of
+from tests.cli.replaying import replayed, results
 from tests.commands import refusal, run
+from tests.connectors.files.reading import chunks
+from tests.pipelines import new
 
 
 @pytest.fixture
@@ -68,3 +74,13 @@ def test_a_spreadsheet_export_learns_as_the_clean_file_does(file):
         f'{n};{a.replace(".", ",")}; "{k}" ;{["No", "Yes"][y]}\r\n' for n, a, k, y in rows
     )
     assert results(file(saved, "saved.csv")) == results(file(clean))
+
+
+def test_long_names_over_arrays_are_decoded_a_few_rows_at_a_time(tmp_path, monkeypatch):
+    records = [{f"{n}{'n' * 200}": list(range(20)), "y": n % 2} for n in range(50)]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    whole = replayed(tmp_path / "a.jsonl")
+    monkeypatch.setattr(slices, "SLICE_SIZE", 1000)
+    pieces = pieces_of(chunks(tmp_path / "a.jsonl"), new().decoder)
+    assert max(len(piece.batch) for piece in pieces) < 5
+    assert replayed(tmp_path / "a.jsonl") == whole

@@ -34,6 +34,8 @@ class Chunk:
     def __getitem__(self, rows: slice) -> "Chunk":
         """Some records, with the bad input before each. The last also takes what follows it."""
         start, stop, _ = rows.indices(len(self))
+        if (start, stop) == (0, len(self)):
+            return self
         low = self.places[start - 1] if start else -1
         high = self.places[stop - 1] if stop < len(self) else np.inf
         bad = [rejection for rejection in self.bad if low < rejection.position <= high]

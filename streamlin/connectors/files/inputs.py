@@ -122,6 +122,8 @@ class Input:
         # The first block is small, so that learning starts soon.
         text.block_bytes = min(max(4 * text.block_bytes, wanted), LARGEST_BLOCK_BYTES)
         chunks = self._text(first, itertools.chain([first], rest))
+        if self.columns is None:  # JSON can unfold to many times its size.
+            text.block_bytes = min(text.block_bytes, LARGEST_BLOCK_BYTES // 2)
         if size and self.unit == "line":
             return chunks if self.has_line_break(size) else with_tail(chunks)
         return chunks

@@ -13,7 +13,7 @@ from streamlin.events.batch import Batch
 from streamlin.events.clock import LOOKAHEAD_ROWS
 from streamlin.pipeline import Pipeline
 from streamlin.service.files.feed import Feed, batch_events
-from streamlin.service.files.pieces import Piece
+from streamlin.service.files.pieces import Piece, pieces_of
 from streamlin.service.pace import limited
 from streamlin.settings.base import seconds
 
@@ -32,9 +32,9 @@ def _labels(feed: Feed, index: int, pipeline: Pipeline) -> Iterator[Piece]:
     settings, name = pipeline.settings, feed.inputs[index].name
     age = seconds(settings.join.pending_age, "pending_age")
     has_times = is_unsorted = False
-    for chunk in limited(feed.chunks([index]), batch_events(settings)):
-        batch = chunk.decode(pipeline.decoder)
-        batch = batch.as_labels(np.ones(len(batch), bool))
+    chunks = limited(feed.chunks([index]), batch_events(settings))
+    for piece in pieces_of(chunks, pipeline.decoder):
+        batch = piece.batch.as_labels(np.ones(len(piece.batch), bool))
         has_times |= not np.isnan(batch.times).all()
         if settings.events.time and len(batch) and not has_times:
             raise UserError(
@@ -47,7 +47,7 @@ def _labels(feed: Feed, index: int, pipeline: Pipeline) -> Iterator[Piece]:
             log.warning(
                 "%s is not in order of time, so labels will miss their events: sort it", name
             )
-        yield Piece(batch, [chunk])
+        yield Piece(batch, piece.chunks)
 
 
 class _Queue:

@@ -1,6 +1,8 @@
 """Chunks as decoded batches, which remember how far into the files they reach."""
 
 import contextlib
+import functools
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +12,9 @@ from typing import NamedTuple
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.events.batch import Batch
 from streamlin.events.decode.decoder import Decoder
+from streamlin.events.decode.slices import decoded
 from streamlin.pipeline import Pipeline, Prepared
+from streamlin.service.pace import limited
 from streamlin.service.read_ahead import ahead
 
 
@@ -18,10 +22,6 @@ class Piece(NamedTuple):
     batch: Batch
     chunks: list[Chunk]
     """The input that it was decoded from."""
-
-    @classmethod
-    def of(cls, chunk: Chunk, decoder: Decoder) -> "Piece":
-        return cls(chunk.decode(decoder), [chunk])
 
     def quote(self, position: int) -> bytes | None:
         return next(filter(None, (chunk.quote(position) for chunk in self.chunks)), None)
@@ -41,6 +41,24 @@ class Piece(NamedTuple):
         )
 
 
+def pieces_of(chunks: Iterable[Chunk], decoder: Decoder) -> Iterator[Piece]:
+    """One for each chunk, or several where a chunk's names unfold to too much."""
+    most_rows = sys.maxsize
+    for chunk in chunks:
+        parts, most_rows = limited([chunk], most_rows), min(2 * most_rows, sys.maxsize)
+        for part in parts:
+            for rows, batch in decoded(
+                functools.partial(_decode, part, decoder), slice(0, len(part))
+            ):
+                if rows.stop < len(part):  # Finding that out takes much memory, so remember it.
+                    most_rows = rows.stop - rows.start
+                yield Piece(batch, [part[rows]])
+
+
+def _decode(chunk: Chunk, decoder: Decoder, rows: slice) -> Batch:
+    return chunk[rows].decode(decoder)
+
+
 @contextlib.contextmanager
 def prepared(
     pipeline: Pipeline,
@@ -57,7 +75,7 @@ def prepared(
         return piece, pipeline.prepare(piece.batch)
 
     done = threading.Event()
-    pieces = add_labels(Piece.of(chunk, pipeline.decoder) for chunk in ahead(chunks, 2, done))
+    pieces = add_labels(pieces_of(ahead(chunks, 2, done), pipeline.decoder))
     with contextlib.closing(ahead(map(prepare, pieces), 1, stop, idle)) as batches:
         try:
             yield batches

@@ -9,6 +9,7 @@ from streamlin.errors import UserError
 from streamlin.pipeline import HeldOut
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.pieces import pieces_of
 from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited
@@ -42,7 +43,7 @@ class FileScorer:
         pipeline, feed, check = self._pipeline, self.feed, self._check
         held_out, rejections = HeldOut(), RejectionLog()
         chunks = limited(feed.chunks(), batch_events(pipeline.settings))
-        decoded = (chunk.decode(pipeline.decoder) for chunk in chunks)
+        decoded = (piece.batch for piece in pieces_of(chunks, pipeline.decoder))
         predicted = (
             pipeline.predict(batch, held_out=held_out, audit=self._audit) for batch in decoded
         )
