@@ -1,1 +1,1 @@
-"""The linear models as river classifiers."""
+"""The models as Python classes."""

@@ -1,8 +1,6 @@
 """river classifiers on the same features and kernel as the service."""
 
-import inspect
 import math
-import threading
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,44 +10,175 @@ import pyarrow as pa
 from river import base
 
 from streamlin.errors import UserError
-from streamlin.estimators.tables import as_rows, batches_of, count_rows
-from streamlin.events.decode.flatten import plain
-from streamlin.events.examples import UNLABELLED
-from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
-from streamlin.learn.decisions import NO_CLASS, activate, decisions, logistic
-from streamlin.learn.learners import Learners
-from streamlin.learn.linear.model import Linear
-from streamlin.learn.single import Single
-from streamlin.settings.base import respelled
-from streamlin.settings.features import FeatureOptions
-from streamlin.settings.models import LearnerOptions
+from streamlin.estimators.engine import Engine
+from streamlin.estimators.lessons import checked_weights
+from streamlin.estimators.options import DEFAULTS, set_options, settings_of, takes_options
+from streamlin.estimators.tables import Table
+from streamlin.learn.decisions import activate, decisions, logistic
+from streamlin.learn.losses import LOSSES
+from streamlin.settings.models import ModelOptions
 from streamlin.settings.pipeline import Settings
 from streamlin.state import format1
-from streamlin.state.store import Store, read_state
-
-NAME_LISTS = ("ignore", "categorical", "text", "cross")
-DEFAULTS = {
-    "positive": None,
-    "multiclass": False,
-    "as_written": False,
-    "dates": None,
-    **msgspec.structs.asdict(FeatureOptions()),
-    **msgspec.structs.asdict(LearnerOptions()),
-    **dict.fromkeys([*NAME_LISTS, "class_weight"]),
-}
-BAD_WEIGHT = "a weight must be a finite number, 0 or more"
+from streamlin.state.store import read_state
 
 
-def _takes_options(initialiser: Any) -> Any:
-    """Spell out **options in the signature, where river and `help` look for the parameters."""
-    own = list(inspect.signature(initialiser).parameters.values())[:-1]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    options = [inspect.Parameter(name, keyword, default=value) for name, value in DEFAULTS.items()]
-    initialiser.__signature__ = inspect.Signature(own + options)
-    return initialiser
+class RiverClassifier(base.MiniBatchClassifier):
+    """What the classes share, whichever model they run."""
+
+    _OPTIONS: ClassVar[dict[str, Any]] = DEFAULTS
+
+    def __init__(self, model: str, options: dict[str, Any]) -> None:
+        set_options(self, options, self._OPTIONS)
+        self._hold(Engine(settings_of(model, {name: vars(self)[name] for name in self._OPTIONS})))
+
+    def _hold(self, engine: Engine) -> None:
+        # river measures every array that it can reach, used or not, but looks into no function.
+        self._engine = lambda: engine
+
+    def __sizeof__(self) -> int:
+        return _array_bytes(self._engine().freeze())
+
+    @classmethod
+    def _arguments_for(cls, saved: ModelOptions) -> dict[str, Any] | None:
+        """What the class takes beside its options, to be a saved model; None if it cannot be."""
+        raise NotImplementedError
+
+    @property
+    def _multiclass(self) -> bool:
+        return self._engine().is_multiclass
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, in the order of the columns that a multiclass model's scores have."""
+        return self._engine().classes
+
+    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
+        self._engine().learn_one(x, y, w)
+
+    def predict_proba_one(self, x: Any, **unused: Any) -> dict[Any, float]:
+        engine = self._engine()
+        margins = engine.margins_of_one(x)
+        if not engine.is_multiclass:
+            positive, labels = 1 / (1 + math.exp(min(-margins.item(), 700))), engine.labels
+            return {labels.get(0, False): 1 - positive, labels.get(1, True): positive}
+        shares = activate(margins).tolist()[0]
+        return dict(zip(engine.classes, shares, strict=False)) if any(shares) else {}
+
+    def predict_one(self, x: Any, **unused: Any) -> Any:
+        (code,) = self._decisions(self._engine().margins_of_one(x))
+        return [*self.classes, None][code]
+
+    def _decisions(self, margins: np.ndarray) -> np.ndarray:
+        return decisions(margins, float(self._engine().settings.learner.threshold))
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """The same as `learn_one` for each row in turn."""
+        self._learn(X, y, w)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A column for each of `classes`: a frame like X or, if X is no frame, an array."""
+        shares, classes = activate(self._engine().margins(Table.of(X))), self.classes
+        shares = shares[:, : len(classes)] if self._multiclass else np.c_[1 - shares, shares]
+        if not hasattr(X, "columns"):
+            return shares
+        from river.utils.dataframe import into_frame, to_native_frame
+
+        return to_native_frame(shares, like=into_frame(X), columns=classes)
+
+    def predict_many(self, X: Any) -> Any:
+        """A label for each row: a series to go with X or, if X is no frame, an array."""
+        codes, classes = self._decisions(self._engine().margins(Table.of(X))), self.classes
+        classes += [None] if codes.min(initial=0) < 0 else []
+        labels = np.array(classes, None if len({*map(type, classes)}) == 1 else object)[codes]
+        if not hasattr(X, "columns"):
+            return labels
+        from river.utils.dataframe import into_frame, to_native_series
+
+        return to_native_series(labels, name=None, like=into_frame(X))
+
+    def test_then_train(self, X: Any, y: Any, weights: Any = None) -> np.ndarray:
+        """Score each row, then learn from it. A row whose label is missing is only scored.
+
+        Returns a score a row or, for a multiclass model, a column for each of `classes`.
+        """
+        return self._scores(self._learn(X, y, weights))
+
+    def predict_scores(self, X: Any) -> np.ndarray:
+        """The scores that `test_then_train` would give, with nothing learned."""
+        return self._scores(self._engine().margins(Table.of(X)))
+
+    def _learn(self, X: Any, y: Any, weights: Any) -> np.ndarray:
+        engine, table = self._engine(), Table.of(X)
+        if len(y) != len(table):
+            raise UserError(f"X has {len(table)} rows, y {len(y)}")
+        weights = None if weights is None else checked_weights(weights, len(table))
+        return engine.margins(table, engine.codes(y), weights)
+
+    def _scores(self, margins: np.ndarray) -> np.ndarray:
+        scores = activate(margins, self._engine().settings.learner.activation)
+        return scores[:, : len(self.classes)] if self._multiclass else scores[:, 0]
+
+    def weight_table(self, count: int | None = None) -> pa.Table:
+        """The `count` largest weights, or all of them and then the bias."""
+        return self._engine().weight_table(count)
+
+    def curve_table(self, count: int | None = None) -> pa.Table:
+        """What a number adds to the margin over its usual range, for the `count` that add most."""
+        return self._engine().curve_table(count)
+
+    def save(self, folder: str | Path) -> None:
+        """Write a checkpoint, which `load` and every command's --state can read."""
+        self._engine().save(folder)
+
+    @classmethod
+    def load(cls, folder: str | Path, model: str | None = None) -> Self:
+        """Read a model from a checkpoint: the one named, or else the first that fits this class."""
+        state = read_state(folder)
+        settings = Settings.of(state["settings"])
+        for name in settings.run.model:
+            options = settings.model(name)
+            if model in (None, name) and (arguments := cls._arguments_for(options)) is not None:
+                saved = settings.flat() | msgspec.structs.asdict(options)
+                if isinstance(options.threshold, str):
+                    saved["threshold"] = float(logistic(state["thresholds"][name]["cut"]))
+                loaded = cls(**arguments, **{option: saved[option] for option in cls._OPTIONS})
+                own = loaded._engine().settings
+                models = {own.run.model[0]: state["learners"]["models"][name]}
+                learned = state["learners"] | {"models": models}
+                loaded._hold(Engine(own, learned, state.get("python_labels", ())))
+                return loaded
+        raise UserError(
+            f"{folder} has no such {cls.__name__}: it has {', '.join(settings.run.model)}"
+        )
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """With `include_attributes`, the clone knows what this model has learned."""
+        clone = super().clone(new_params)
+        if include_attributes:
+            old, new = (type(self)(**one._get_params())._engine().settings for one in (self, clone))
+            changed = dict(item for item in new.flat().items() if item not in old.flat().items())
+            if "model" in changed:
+                raise UserError(f"a clone cannot take the weights of {old.run.model[0]}")
+            frozen = self._engine().freeze()
+            settings = self._engine().settings.resumed(changed)
+            clone._hold(Engine(settings, frozen["state"]["learners"], frozen["labels"]))
+        return clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"options": self._get_params()} | self._engine().freeze()
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        state, options = saved["state"], saved["options"]
+        if "statistics" in state["learners"]["features"]:
+            state = format1.upgraded(state)
+            options |= {name: state["settings"][name] for name in format1.learners.SET_BY_UPGRADE}
+        vars(self).update(self._OPTIONS | options)
+        self._hold(Engine(Settings.of(state["settings"]), state["learners"], saved["labels"]))
 
 
-class LinearClassifier(base.Classifier):
+class LinearClassifier(RiverClassifier):
     """A linear classifier with any of the losses. Keyword arguments mirror the options.
 
     >>> model = LinearClassifier("hinge")
@@ -59,220 +188,43 @@ class LinearClassifier(base.Classifier):
     True
     """
 
-    _LOSS: ClassVar[str | None] = None
+    loss: str
 
-    @_takes_options
+    @takes_options(DEFAULTS)
     def __init__(self, loss: str = "logistic", **options: Any) -> None:
-        options = respelled(options)
-        if unknown := options.keys() - DEFAULTS.keys():
-            raise TypeError(f"{type(self).__name__} has no option {min(unknown)!r}")
-        vars(self).update(DEFAULTS | options, loss=loss)
-        given = plain({name: value for name, value in options.items() if value is not None})
-        for name in NAME_LISTS:
-            if name in given:
-                names = given[name] if isinstance(given[name], list) else [given[name]]
-                given[name] = list(map(str, names))
-        self._settings = Settings.of(given | {"model": [loss]})
-        if isinstance(self._settings.learner.threshold, str):
-            raise UserError("threshold: give a number; a rule follows the scores of a command")
-        self._lock = threading.Lock()
-        self._learners = Learners(self._settings)
-        self._single: Single | None = None
-        self._codes: dict[Any, int] = {}
-        self._labels: dict[int, Any] = {}
-        """Each class as the caller first wrote it."""
-        if not isinstance(self._linear, Linear):
-            raise UserError(f"{loss!r} is not a loss")
-
-    @property
-    def _linear(self) -> Any:
-        return self._learners.models[self._settings.run.model[0]]
-
-    @property
-    def _multiclass(self) -> bool:
-        return self._learners.multiclass
-
-    @property
-    def classes(self) -> list[Any]:
-        """The labels, in the order of the columns that a multiclass model's scores have."""
-        names = self._learners.labels.classes if self._multiclass else [False, True]
-        return [self._labels.get(code, name) for code, name in enumerate(names)]
-
-    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
-        if not 0 <= w < math.inf:
-            raise UserError(BAD_WEIGHT)
-        with self._lock:
-            try:
-                code = self._codes[y]
-            except (KeyError, TypeError):
-                code = self._code(y)
-            self._margins_of_one(x, code, min(w, LARGEST_WEIGHT))
-
-    def predict_proba_one(self, x: Any, **unused: Any) -> dict[Any, float]:
-        with self._lock:
-            margins = self._margins_of_one(x, UNLABELLED, 0.0)
-            if not self._learners.multiclass:
-                positive, labels = 1 / (1 + math.exp(min(-margins.item(), 700))), self._labels
-                return {labels.get(0, False): 1 - positive, labels.get(1, True): positive}
-            known = zip(self.classes, activate(margins.copy())[0].tolist(), strict=False)
-            return dict(known) if margins.max() > -math.inf else {}
-
-    def predict_one(self, x: Any, **unused: Any) -> Any:
-        with self._lock:
-            margins = self._margins_of_one(x, UNLABELLED, 0.0)
-            (code,) = decisions(margins, float(self._settings.learner.threshold))
-        return None if code == NO_CLASS else self.classes[code]
-
-    def test_then_train(self, X: Any, y: Any, weights: Any = None) -> np.ndarray:
-        """Score each row, then learn from it. A row whose label is missing is only scored.
-
-        Returns a score a row or, for a multiclass model, a column for each of `classes`.
-        """
-        rows = as_rows(X)
-        size = count_rows(rows)
-        weights = np.broadcast_to(1.0, size) if weights is None else _checked_weights(weights)
-        if len(y) != size or weights.shape != (size,):
-            raise UserError(f"X has {size} rows, y {len(y)} and the weights {weights.size}")
-        with self._lock:
-            return self._scores(self._margins(rows, self._all_codes(y), weights))
-
-    def predict_scores(self, X: Any) -> np.ndarray:
-        """The scores that `test_then_train` would give, with nothing learned."""
-        rows = as_rows(X)
-        labels = np.full(count_rows(rows), UNLABELLED, np.int32)
-        with self._lock:
-            return self._scores(self._margins(rows, labels, np.broadcast_to(0.0, len(labels))))
-
-    def _code(self, label: Any) -> int:
-        if isinstance(label, list | tuple | np.ndarray):
-            return int(self._all_codes([label])[0])
-        if label is None or label != label:
-            return UNLABELLED
-        code = self._learners.labels.code(label)
-        self._labels.setdefault(code, label)
-        if len(self._codes) < 4 * MAX_CLASSES:
-            self._codes[label] = code
-        if self._learners.follow_classes():
-            self._single = None
-        return code
-
-    def _all_codes(self, labels: Any) -> np.ndarray:
-        if np.ndim(labels) == 2:
-            labels = _one_hot_places(np.asarray(labels))
-        try:
-            encoded = pa.array(labels, from_pandas=True).dictionary_encode()
-        except pa.ArrowException:  # The labels mix types.
-            return np.array(list(map(self._code, labels)), np.int32)
-        if isinstance(encoded, pa.ChunkedArray):
-            encoded = encoded.combine_chunks()
-        codes = [*map(self._code, encoded.dictionary.to_pylist()), UNLABELLED]
-        indices = encoded.indices.fill_null(len(codes) - 1)
-        return np.array(pa.array(codes, pa.int32()).take(indices))
-
-    def _margins_of_one(self, x: Any, code: int, weight: float) -> np.ndarray:
-        learners = self._learners
-        learners.make_room(code)
-        if self._single is None or self._single.state is not self._linear.state:
-            self._single = Single(learners.encoder, self._linear, learners.columns)
-        single = self._single
-        if single.test_then_train({"x": x}, code, weight):
-            return single.margins
-        return self._margins([x], np.array([code], np.int32), np.array([weight], np.float64))
-
-    def _margins(self, rows: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        learners = self._learners
-        margins = np.empty((len(labels), learners.columns))
-        for batch in batches_of(rows):
-            for position, _, detail in (prepared := learners.prepare(batch)).batch.rejections:
-                raise UserError(f"row {position}: {detail}")
-            own = slice(batch.positions[0], batch.positions[-1] + 1)
-            prepared.batch.weights = weights[own]
-            examples = learners.examples(prepared, labels[own], labels[own] >= 0)
-            for place, _, found in learners.test_then_train(examples):
-                (margins[own][place],) = found.values()
-        return margins
-
-    def _scores(self, margins: np.ndarray) -> np.ndarray:
-        scores = activate(margins, self._settings.learner.activation)
-        return scores[:, : len(self.classes)] if self._multiclass else scores[:, 0]
-
-    def save(self, folder: str | Path) -> None:
-        """Write a checkpoint, which `load` and every command's --state can read."""
-        with Store(folder) as store:
-            if store.has_checkpoint and "scores" in read_state(folder):
-                raise UserError(f"{folder} holds the counts and offsets of a run: save elsewhere")
-            state = self.__getstate__()
-            labels = plain(state["labels"])
-            store.save_state(state["state"] | {"sources": {}, "python_labels": labels})
+        if loss not in LOSSES:
+            raise UserError(f"{loss!r} is not a loss: give one of {', '.join(LOSSES)}")
+        self.loss = loss
+        super().__init__(loss, options)
 
     @classmethod
-    def load(cls, folder: str | Path, model: str | None = None) -> Self:
-        """Read a model from a checkpoint: the one named, or else the first that fits this class."""
-        state = read_state(folder)
-        settings = Settings.of(state["settings"])
-        for name in settings.run.model:
-            options = settings.model(name)
-            if model in (None, name) and options.loss and cls._LOSS in (None, options.loss):
-                saved = settings.flat() | msgspec.structs.asdict(options)
-                if isinstance(options.threshold, str):
-                    saved["threshold"] = float(logistic(state["thresholds"][name]["cut"]))
-                loss = {} if cls._LOSS else {"loss": options.loss}
-                loaded = cls(**loss, **{option: saved[option] for option in DEFAULTS})
-                own = {options.loss: state["learners"]["models"][name]}
-                loaded._learners.restore(state["learners"] | {"models": own})
-                loaded._labels = dict(state.get("python_labels", ()))
-                return loaded
-        raise UserError(
-            f"{folder} has no such {cls.__name__}: it has {', '.join(settings.run.model)}"
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            learners = self._learners.freeze(self._settings.run.model)
-        state = {"settings": self._settings.flat(), "learners": learners}
-        return {"options": self._get_params(), "state": state, "labels": [*self._labels.items()]}
-
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        type(self).__init__(self, **saved["options"])
-        state = saved["state"]
-        if "statistics" in state["learners"]["features"]:
-            state = format1.upgraded(state)
-            upgraded = {name: state["settings"][name] for name in format1.learners.SET_BY_UPGRADE}
-            type(self).__init__(self, **saved["options"] | upgraded)
-        self._learners.restore(state["learners"])
-        self._labels = dict(saved["labels"])
+    def _arguments_for(cls, saved: ModelOptions) -> dict[str, Any] | None:
+        if own := getattr(cls, "loss", None):
+            return {} if saved.loss == own else None
+        return {"loss": saved.loss} if saved.loss else None
 
 
 class LogisticRegression(LinearClassifier):
     """Logistic regression; softmax regression with `multiclass=True`."""
 
-    _LOSS = "logistic"
+    loss = "logistic"
 
-    @_takes_options
+    @takes_options(DEFAULTS)
     def __init__(self, **options: Any) -> None:
-        super().__init__("logistic", **options)
+        super().__init__(self.loss, **options)
 
 
 class Perceptron(LinearClassifier):
     """The perceptron, which learns only from its mistakes and near misses."""
 
-    _LOSS = "perceptron"
+    loss = "perceptron"
 
-    @_takes_options
+    @takes_options(DEFAULTS)
     def __init__(self, **options: Any) -> None:
-        super().__init__("perceptron", **options)
+        super().__init__(self.loss, **options)
 
 
-def _checked_weights(weights: Any) -> np.ndarray:
-    weights = np.asarray(weights, np.float64)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise UserError(BAD_WEIGHT)
-    return np.minimum(weights, LARGEST_WEIGHT)
-
-
-def _one_hot_places(labels: np.ndarray) -> np.ndarray:
-    if labels.shape[1] == 1:
-        return labels[:, 0]
-    if ((labels == 1).sum(axis=1) != 1).any() or np.count_nonzero(labels) != len(labels):
-        raise UserError("a label that is an array must be one-hot")
-    return labels.argmax(axis=1)
+def _array_bytes(state: Any) -> int:
+    if isinstance(state, dict | list):
+        return sum(map(_array_bytes, state.values() if isinstance(state, dict) else state))
+    return state.nbytes if isinstance(state, np.ndarray) else 0

@@ -1,66 +1,189 @@
-"""Arrays, sparse matrices and data frames as batches."""
+"""Arrays, sparse matrices, data frames and lists of events as batches."""
 
-from collections.abc import Iterator
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.cells import Block, Cells
 from streamlin.events.decode.columns import numbered_names
 from streamlin.events.decode.decoder import Decoder
+from streamlin.events.values import EXACT_INTEGERS
 from streamlin.features.encoder import INPUT_ROWS
+from streamlin.native.arrow import number_array, strings_of, text_of, values_of
 from streamlin.settings.events import EventOptions
 
 VALUES_AT_ONCE = 1 << 18
 DECODER = Decoder(EventOptions())
+SPELLS_A_NUMBER = r"^\s*[-+]?\d*\.?\d+\.?([eE][-+]?\d+)?\s*$"
 
 
-def as_rows(table: Any) -> Any:
-    """A float matrix, a CSR matrix, an Arrow struct array or a list of events."""
-    if hasattr(table, "tocsr"):
-        table = table.tocsr(copy=True)
-        table.sum_duplicates()
-        return table
-    if type(table).__module__.startswith("pandas"):
-        try:
-            table = pa.Table.from_pandas(table.rename(columns=str), preserve_index=False)
-        except (pa.ArrowException, OverflowError):  # A column mixes types.
-            return table.astype(object).where(table.notna(), None).to_dict("records")
-    if hasattr(table, "__arrow_c_stream__"):
-        return pa.table(table).to_struct_array()
-    if not isinstance(table, np.ndarray):
-        return list(table)
-    if table.ndim != 2:
-        raise UserError(f"X needs a row for each event, but its shape is {table.shape}")
-    return table if table.dtype.kind in "biuf" else table.tolist()
+@dataclass(frozen=True)
+class Table:
+    """Rows whose fields are all features."""
+
+    rows: Any
+    """A matrix of numbers, an Arrow array of structs, or a list of events."""
+    names: tuple[str, ...] = ()
+    """Of the columns of a matrix or an Arrow array."""
+    sparse: Any = None
+    """More columns, as a CSR matrix."""
+    sparse_names: pa.StringArray | None = None
+    """None if they go by their numbers."""
+    coded: tuple[str, ...] = ()
+    """The categorical columns whose categories could pass for numbers."""
+
+    @classmethod
+    def of(cls, given: Any, names: Sequence[str] | None = None) -> "Table":
+        """`names` replace those that the columns have."""
+        if len(shape := getattr(given, "shape", (0, 0))) != 2:
+            raise UserError(f"X needs a row for each event, but its shape is {shape}")
+        if isinstance(given, Mapping | str):
+            raise UserError(f"X needs a row for each event, but is one {type(given).__name__}")
+        if hasattr(given, "tocsr"):
+            if not (matrix := given.tocsr()).has_canonical_format:
+                (matrix := matrix.copy()).sum_duplicates()
+            sparse_names = None if names is None else strings_of(names)
+            return cls(np.empty((matrix.shape[0], 0)), (), matrix, sparse_names)
+        if hasattr(given, "iloc"):
+            return _of_pandas(given, tuple(map(str, given.columns) if names is None else names))
+        if hasattr(given, "__arrow_c_stream__"):
+            table = pa.table(given)
+            return _of_arrow(table if names is None else table.rename_columns(list(names)))
+        if not isinstance(given, np.ndarray):
+            return cls(list(given))
+        if given.dtype.kind in "biuf":
+            matrix = given.astype(float).filled(np.nan) if hasattr(given, "mask") else given
+            return cls(matrix, tuple(names or numbered_names("", given.shape[1])))
+        rows = given.tolist()
+        return cls(rows if names is None else [dict(zip(names, row, strict=True)) for row in rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def is_sparse_matrix(self) -> bool:
+        return self.sparse is not None and self.sparse_names is None
+
+    def take(self, indices: np.ndarray) -> "Table":
+        if isinstance(self.rows, list):
+            rows = [self.rows[index] for index in indices.tolist()]
+        else:
+            is_matrix = isinstance(self.rows, np.ndarray)
+            rows = self.rows[indices] if is_matrix else self.rows.take(number_array(indices))
+        return replace(
+            self, rows=rows, sparse=None if self.sparse is None else self.sparse[indices]
+        )
+
+    def parts(self, first_alone: bool) -> list[slice]:
+        """The places of rows to read at a time."""
+        width = len(self.names) + (0 if self.sparse is None else self.sparse.nnz // (len(self) + 1))
+        step = VALUES_AT_ONCE // (width + 1) + 1 if width else INPUT_ROWS
+        starts = sorted({*range(0, len(self), step), min(first_alone, len(self)), len(self)})
+        return [slice(*ends) for ends in itertools.pairwise(starts)]
+
+    def batch(self, place: slice) -> Batch:
+        batch = _batch(self.rows[place], self.names)
+        if self.sparse is not None:
+            batch.cells = _side_by_side(batch.cells, self._sparse_cells(place))
+        return batch
+
+    def _sparse_cells(self, place: slice) -> Cells:
+        starts = self.sparse.indptr[place.start : place.stop + 1]
+        own = slice(starts[0], starts[-1])
+        encoded = number_array(self.sparse.indices[own]).dictionary_encode()
+        fields, used = values_of(encoded.indices, np.int32), encoded.dictionary
+        names = (
+            used.cast(pa.string()) if self.sparse_names is None else self.sparse_names.take(used)
+        )
+        offsets, text = text_of(names)
+        cells = Cells.of_numbers(starts - starts[0], fields, self.sparse.data[own], ())
+        return cells._replace(name_offsets=offsets.copy(), name_text=text[: offsets[-1]].copy())
 
 
-def count_rows(rows: Any) -> int:
-    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
-
-
-def batches_of(rows: Any) -> Iterator[Batch]:
-    """The rows a part at a time. All their fields are features."""
-    step = VALUES_AT_ONCE // (rows.shape[1] + 1) + 1 if isinstance(rows, np.ndarray) else INPUT_ROWS
-    for start in range(0, count_rows(rows), step):
-        yield _batch(rows[start : start + step]).shifted(start)
-
-
-def _batch(rows: Any) -> Batch:
+def _batch(rows: Any, names: tuple[str, ...]) -> Batch:
     if isinstance(rows, list):
         return DECODER.objects([{"x": row} for row in rows])
     if isinstance(rows, pa.ChunkedArray):
         return DECODER.table(pa.Table.from_arrays([rows], ["x"]))
-    count = rows.shape[0]
-    if isinstance(rows, np.ndarray):
-        cells = Cells.of_block(Block.none(count))
-        block = Block(numbered_names("", rows.shape[1]), np.asarray(rows, np.float64))
-    else:
-        columns, fields = np.unique(rows.indices, return_inverse=True)
-        cells = Cells.of_numbers(rows.indptr, fields, rows.data, list(map(str, columns.tolist())))
-        block = Block.none(count)
+    return replace(_empty_batch(len(rows)), block=Block(names, np.asarray(rows, np.float64)))
+
+
+@functools.lru_cache(4)
+def _empty_batch(count: int) -> Batch:
+    cells, block = Cells.of_block(Block.none(count)), Block.none(count)
     no_text, no_numbers = pa.nulls(count, pa.string()), np.full(count, np.nan)
     return Batch(cells, block, no_text, no_text, no_numbers, no_numbers, np.arange(count), [])
+
+
+def _side_by_side(left: Cells, right: Cells) -> Cells:
+    if not len(left.items):
+        return right
+    order = np.arange(2 * len(left.starts) - 2).reshape(2, -1).T.ravel()
+    pairs = Cells.concatenated([left, right]).take(order)
+    return pairs._replace(starts=pairs.starts[::2].copy())
+
+
+def _of_arrow(table: pa.Table) -> Table:
+    if not table.num_columns:
+        return Table(np.empty((table.num_rows, 0)))
+    kinds = enumerate(zip(table.column_names, table.schema.types, strict=True))
+    coded = (name for at, (name, kind) in kinds if _is_coded(kind, table, at))
+    return Table(table.to_struct_array(), tuple(table.column_names), coded=tuple(coded))
+
+
+def _is_coded(kind: pa.DataType, table: pa.Table, column: int) -> bool:
+    if not pa.types.is_dictionary(kind):
+        return False
+    if kind.value_type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return not (pa.types.is_temporal(kind.value_type) or kind.value_type == pa.bool_())
+    values = (chunk.dictionary.cast(pa.string()) for chunk in table.column(column).chunks)
+    return any(pc.match_substring_regex(own, SPELLS_A_NUMBER).true_count for own in values)
+
+
+def _of_pandas(frame: Any, names: tuple[str, ...]) -> Table:
+    kinds = frame.dtypes.tolist()
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(kinds)):
+        # Arrow takes far longer over each column, but keeps every digit of a long id.
+        matrix, whole = frame.to_numpy(np.float64), [kind.kind in "iu" for kind in kinds]
+        if np.abs(matrix[:, np.flatnonzero(whole)]).max(initial=0) < EXACT_INTEGERS:
+            return Table(matrix, names)
+    is_sparse, every_name = np.array(list(map(_leaves_out_zeros, kinds))), np.array(names, object)
+    columns = [column.array for _, column in frame.items()]
+    if is_sparse.any():
+        return replace(
+            _of_pandas(frame.loc[:, ~is_sparse], tuple(every_name[~is_sparse])),
+            sparse=_sparse_matrix(list(itertools.compress(columns, is_sparse))),
+            sparse_names=strings_of(every_name[is_sparse]),
+        )
+    columns = [own.to_dense() if hasattr(own, "to_dense") else own for own in columns]
+    try:
+        return _of_arrow(pa.table([pa.array(own, from_pandas=True) for own in columns], names))
+    except (pa.ArrowException, OverflowError):  # A column mixes types.
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy()
+        coded = tuple(every_name[[kind == "category" for kind in kinds]])
+        return replace(Table.of(rows, names), coded=coded)
+
+
+def _leaves_out_zeros(kind: Any) -> bool:
+    """Whether a pandas column is sparse as a matrix is: numbers, without the zeros or the gaps."""
+    if not hasattr(kind, "fill_value") or kind.kind not in "biuf":
+        return False
+    return str(kind.fill_value) in ("0", "0.0", "False", "nan", "<NA>")
+
+
+def _sparse_matrix(columns: list[Any]) -> Any:
+    """pandas' own conversion refuses the columns that leave out gaps."""
+    from scipy import sparse
+
+    rows = [column.sp_index.indices for column in columns]
+    values = np.concatenate([column.sp_values for column in columns], dtype=np.float64)
+    parts = values, np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    return sparse.csc_array(parts, (len(columns[0]), len(columns))).tocsr()

@@ -1,7 +1,6 @@
 """One event through the stages of `Learners` in one call, as calls cost more than an event does."""
 
-import itertools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numba
 import numpy as np
@@ -9,12 +8,12 @@ from numba.core.types import TypeRef
 
 from streamlin.events.cells import Cells
 from streamlin.events.decode import flatten
-from streamlin.events.decode.flatten import DONE, NOT_PLAIN, OUT_OF_ROOM, Walk, flatten_event
+from streamlin.events.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event, read_item
 from streamlin.events.examples import Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.events.values import may_be_spelled_date
 from streamlin.features.directory import look_up
-from streamlin.features.encoder import EVENT_ROOM, Encoder
+from streamlin.features.encoder import EVENT_ROOM
 from streamlin.features.expand import expand
 from streamlin.features.fields import Fields, describe_fields
 from streamlin.features.inputs import Inputs
@@ -23,17 +22,24 @@ from streamlin.features.tokens import Tokens
 from streamlin.features.words import normal_form
 from streamlin.learn.linear.kernel import test_then_train
 from streamlin.learn.linear.model import Linear
-from streamlin.native.arrow import join_text
-from streamlin.native.compile import as_int, kernel
+from streamlin.native.compile import as_int, inline, kernel
 from streamlin.native.pinning import PINNED_BYTES, pin, read_pinned
-from streamlin.native.text import is_ascii
+from streamlin.native.text import append_text, is_ascii
 
-VALUES, TEXT_BYTES, NAMES = MAX_CROSSED, 1 << 14, 1 << 14
+if TYPE_CHECKING:
+    from streamlin.learn.learners import Learners
+
+VALUES, TEXT_BYTES, NAMES, BLOB_BYTES = MAX_CROSSED, 1 << 14, 1 << 14, 1 << 16
 """Larger events take the batch path, which checks the limits."""
-NOT_NORMAL = -1
+VALUE, START, END, NAME_START, NAME_END = range(5)
 
 
 class Buffers(NamedTuple):
+    blob: np.ndarray
+    """MessagePack: the event, or the new spellings of its unusual values."""
+    unusual: np.ndarray
+    """For each value that Python must respell: its index, where its text lies and, if it may be a
+    date, where its field's name lies."""
     walk: Walk
     source: Tokenised
     adds: np.ndarray
@@ -42,28 +48,58 @@ class Buffers(NamedTuple):
     margins: np.ndarray
 
 
+@inline
+def _list_unusual(cells: Cells, unusual: np.ndarray) -> int:
+    count = 0
+    for value in range(cells.starts[1] if cells.offsets[cells.starts[1]] else 0):
+        start, end = as_int(cells.offsets[value]), as_int(cells.offsets[value + 1])
+        may_be_date = may_be_spelled_date(cells.text, start, end)
+        if may_be_date or not is_ascii(cells.text, start, end):
+            own, field, count = unusual[count], cells.fields[value], count + 1
+            own[VALUE], own[START], own[END] = value, start, end
+            own[NAME_START] = cells.name_offsets[field]
+            own[NAME_END] = cells.name_offsets[field + may_be_date]
+    return count
+
+
+@inline
+def _respell(cells: Cells, unusual: np.ndarray, blob: np.ndarray, normal: Cells) -> None:
+    at, done, size = read_item(blob, as_int(0))[3], 0, as_int(0)
+    for value in range(cells.starts[1]):
+        text, start, end = (
+            cells.text,
+            as_int(cells.offsets[value]),
+            as_int(cells.offsets[value + 1]),
+        )
+        if done < len(unusual) and unusual[done, VALUE] == value:
+            _, length, _, start = read_item(blob, at)
+            text, end, at, done = blob, start + length, start + length, done + 1
+        normal.offsets[value + 1] = size = append_text(text, start, end, normal.text, size)
+
+
+@inline
+def _run_linear(linear: Any, buffers: Buffers) -> None:
+    """A function of its own, since only a test of an argument for None is compiled away."""
+    if linear is not None:
+        lessons = buffers.inputs, buffers.examples.labels, buffers.examples.weights
+        test_then_train(linear[0], linear[1], linear[2], lessons, buffers.margins)
+
+
 @kernel
-def _test_then_train_one(
-    blob: np.ndarray, label: int, weight: float, memory: Any, kind: Any
-) -> int:
-    """With an empty blob, go on with the last event, whose text has now been normalised."""
-    buffers, (rules, tables, space, mixer), (model, stamps, batch) = read_pinned(memory, kind)
-    walk, (cells, normal, fields, tokens), adds, examples, inputs, margins = buffers
-    if len(blob):
+def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any, kind: Any) -> int:
+    """Return DONE, a fault, or minus the number of unusual values. Once those are `respelled`, a
+    second call goes on with the same event."""
+    buffers, (rules, tables, space, mixer), linear = read_pinned(memory, kind)
+    blob, unusual, walk, (cells, normal, fields, tokens), adds, examples, inputs, _ = buffers
+    if respelled:
+        _respell(cells, unusual[:respelled], blob, normal)
+    else:
         outcome = flatten_event(blob, as_int(0), np.uint64(0), walk, cells, as_int(0))
-        if outcome != DONE:
+        if outcome := outcome or -_list_unusual(cells, unusual):
             return outcome
-        for value in range(cells.starts[1]):
-            start, end = as_int(cells.offsets[value]), as_int(cells.offsets[value + 1])
-            if may_be_spelled_date(cells.text, start, end):
-                return NOT_PLAIN
-        if not is_ascii(cells.text, as_int(0), as_int(cells.offsets[cells.starts[1]])):
-            return NOT_NORMAL
         normal = cells
-    repeats = 4
-    while repeats < min(
-        8 * normal.offsets[cells.starts[1]] + 4 * cells.starts[1], len(tokens.repeats)
-    ):
+    repeats, most = 4, 8 * normal.offsets[cells.starts[1]] + 4 * cells.starts[1]
+    while repeats < min(most, len(tokens.repeats)):
         repeats *= 2
     tokens = Tokens(*tokens[:-2], tokens.repeats[:repeats], tokens.counts)  # type: ignore[call-arg]
     tokens.repeats[:], tokens.ranges[: cells.starts[1]], tokens.stated[0] = 0, 0, False
@@ -77,18 +113,23 @@ def _test_then_train_one(
     look_up(tables, source, adds, examples)
     if not expand(space, mixer, examples, inputs):
         return OUT_OF_ROOM
-    test_then_train(model, stamps, batch, (inputs, examples.labels, examples.weights), margins)
+    _run_linear(linear, buffers)
     return DONE
 
 
 class Single:
-    """Bound to the model's arrays as they are: make another when the model is widened."""
+    """Bound to the only model's arrays as they are: make another when the classes outgrow them.
 
-    def __init__(self, encoder: Encoder, linear: Linear, columns: int) -> None:
-        self.state = linear.state
-        self.margins, self._rules = np.empty((1, columns)), encoder.reader.rules
+    A linear model runs inside the kernel, and any other after it.
+    """
+
+    def __init__(self, learners: "Learners") -> None:
+        encoder, (model,) = learners.encoder, learners.models.values()
+        self._learners, self._rules = learners, encoder.reader.rules
+        self.margins = np.empty((1, learners.columns))
         tokens = Tokens.empty(np.zeros(1, bool), VALUES, EVENT_ROOM, EVENT_ROOM)
-        cells, normal = (Cells.empty(1, VALUES, TEXT_BYTES, NAMES, 32 * NAMES) for _ in range(2))
+        cells = Cells.empty(1, VALUES, TEXT_BYTES, NAMES, 32 * NAMES)
+        normal = Cells.empty(1, VALUES, TEXT_BYTES + BLOB_BYTES, 0, 0)
         examples = Examples(
             tokens.starts,
             np.empty(EVENT_ROOM, np.int32),
@@ -97,7 +138,9 @@ class Single:
             np.empty(1),
             np.empty(MAX_CROSSED if encoder.crosses else 0, np.int64),
         )
-        self._buffers = Buffers(
+        self._buffers = buffers = Buffers(
+            np.empty(BLOB_BYTES, np.uint8),
+            np.empty((VALUES, NAME_END + 1), np.int64),
             Walk.empty(NAMES),
             Tokenised(cells, normal, Fields.empty(NAMES, VALUES), tokens),
             np.empty(1, bool),
@@ -105,31 +148,49 @@ class Single:
             encoder.new_inputs(1, 2 * EVENT_ROOM),
             self.margins,
         )
+        self._blob, self._text, self._names = (
+            buffers.blob.data,
+            cells.text.data,
+            cells.name_text.data,
+        )
+        linear = (model.state, model.stamps, model.batch) if type(model) is Linear else None
+        self._other_model = None if linear else model
         features = self._rules, (encoder.numbers, encoder.categories), encoder.space, encoder.mixer
-        self._state = self._buffers, features, (linear.state, linear.stamps, linear.batch)
-        self._memory, self._nothing = np.empty(PINNED_BYTES // 8), np.frombuffer(b"", np.uint8)
-        pin(self._memory, self._state)
-        kinds = tuple(map(numba.typeof, (self._nothing, 0, 0.0, self._memory)))
-        # The compiled function itself, which does not look at its arguments' types again.
-        self._call = _test_then_train_one.compile((*kinds, TypeRef(numba.typeof(self._state))))
+        self._state, self._memory = (buffers, features, linear), np.empty(PINNED_BYTES // 8)
+        # The compiled functions themselves, which do not look at their arguments' types again.
+        memory, state = numba.typeof(self._memory), numba.typeof(self._state)
+        pin.compile((memory, state))(self._memory, self._state)
+        kinds = numba.int64, numba.int64, numba.float64, memory, TypeRef(state)
+        self._call = _test_then_train_one.compile(kinds)
 
     def test_then_train(self, event: Any, label: int, weight: float) -> bool:
         """Leave the event's margins in `margins`. Return False if it needs the batch path."""
-        blob = np.frombuffer(flatten.encode(event), np.uint8)
-        outcome = self._call(blob, label, weight, self._memory, None)
-        if outcome == NOT_NORMAL and self._normalise():
-            outcome = self._call(self._nothing, label, weight, self._memory, None)
-        if outcome == OUT_OF_ROOM:  # Perhaps the names of earlier events have used it up.
-            self._buffers.walk.names[:] = self._buffers.source.fields.sizes[:] = 0
-        return outcome == DONE
+        blob, respelled = flatten.encode(event), 0
+        while (size := len(blob)) <= BLOB_BYTES:
+            self._blob[:size] = blob
+            outcome = self._call(respelled, label, weight, self._memory, None)
+            if outcome == DONE:
+                if self._other_model:
+                    buffers = self._buffers
+                    self._other_model.test_then_train(
+                        buffers.examples, buffers.inputs, self.margins
+                    )
+                if label >= 0:
+                    self._learners.version += 1
+                return True
+            if outcome == OUT_OF_ROOM:  # Perhaps the names of earlier events have used it up.
+                self._buffers.walk.names[:] = self._buffers.source.fields.sizes[:] = 0
+            if outcome > 0:
+                break
+            blob, respelled = flatten.encode(self._spellings(-outcome)), -outcome
+        return False
 
-    def _normalise(self) -> bool:
-        cells, normal, _, _ = self._buffers.source
-        ends = cells.offsets[: cells.starts[1] + 1].tolist()
-        whole, flags = cells.text[: ends[-1]].tobytes(), self._rules.everywhere
-        strings = (whole[start:end].decode() for start, end in itertools.pairwise(ends))
-        offsets, text = join_text(normal_form(string, flags) for string in strings)
-        if len(text) > TEXT_BYTES:
-            return False
-        normal.offsets[: len(offsets)], normal.text[: len(text)] = offsets, text
-        return True
+    def _spellings(self, count: int) -> list[str]:
+        spellings = []
+        for _, start, end, name_start, name_end in self._buffers.unusual[:count].tolist():
+            text = str(self._text[start:end], "utf-8")
+            if name_start < name_end:
+                name = str(self._names[name_start:name_end], "utf-8")
+                text = self._learners.dates.feature(name, text)
+            spellings.append(text if text.isascii() else normal_form(text, self._rules.everywhere))
+        return spellings

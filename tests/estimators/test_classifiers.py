@@ -12,11 +12,12 @@ from scipy import sparse
 
 from streamlin import LinearClassifier, LogisticRegression, Perceptron
 from streamlin.errors import UserError
-from streamlin.estimators import classifiers
+from streamlin.estimators import classifiers, tables
+from streamlin.estimators.engine import Engine
 from streamlin.learn import single
 from streamlin.state.store import load
 from tests.pipeline.test_pipeline import SETTINGS, odd_event
-from tests.pipelines import TEXTBOOK, feed, matrix, mixed, new, predicted
+from tests.pipelines import TEXTBOOK, fed, feed, matrix, mixed, new, predicted
 from tests.state.test_store import learn_and_save
 
 
@@ -39,7 +40,7 @@ def one_by_one(model, xs, ys):
 )
 def test_rivers_estimator_checks(model):
     names = [check.__name__ for check in checks.yield_checks(model)]
-    assert "check_pickling" in names
+    assert {"check_pickling", "check_learn_many_matches_learn_one"} <= {*names}
     checks.check_estimator(model)
 
 
@@ -159,3 +160,104 @@ def test_python_and_the_commands_share_checkpoints(tmp_path):
     assert (Perceptron.load(tmp_path / "run").predict_scores(xs) == model.predict_scores(xs)).all()
     with pytest.raises(UserError, match="save elsewhere"):
         model.save(tmp_path / "run")
+
+
+@pytest.mark.parametrize("given", [{}, {"as_written": True}, {"dates": "month-first", "text": "b"}])
+def test_dates_and_any_script_take_the_quick_path_and_give_the_same_scores(given, monkeypatch):
+    spellings = [
+        *("03/04/2024", "25/04/2024 7:05 PM", "04/25/24", "1.2.2024", "31/02/2024", "12-10-15"),
+        *("Tue, 5 Mar 2024 23:10:00 +0100", " March 5th, 2024 at 9:30\u202fam\u00a0", "2024/3/9"),
+        *(
+            "2024-03-05T10:00",
+            "from 3 to 4, twice",
+            "CAFÉ",
+            "cafe\u0301",
+            "\ufdfa",
+            "东京 タワー",
+            7,
+        ),
+    ]
+    generator = random.Random(0)
+    xs = [{name: generator.choice(spellings) for name in "abc"} for _ in range(400)]
+    ys = [generator.randrange(2) for _ in xs]
+    whole, single = LogisticRegression(**given), LogisticRegression(**given)
+    expected = whole.test_then_train(xs, ys)
+    monkeypatch.delattr(Engine, "_prepared")
+    assert one_by_one(single, xs, ys) == pytest.approx(expected, abs=1e-15)
+    assert single.weight_table() == whole.weight_table()
+    assert single._engine().version == whole._engine().version == len(xs)
+
+
+def test_parts_and_single_events_may_take_turns_as_classes_come(monkeypatch):
+    monkeypatch.setattr(tables, "VALUES_AT_ONCE", 30)
+    x, y = matrix(600)[0], np.arange(600) % (2 + np.arange(600) // 40)
+    whole, model = LogisticRegression(multiclass=True), LogisticRegression(multiclass=True)
+    whole.learn_many([*x], y)
+    for start in range(0, 600, 100):
+        model.learn_many(x[start : start + 60], y[start : start + 60])
+        for row in range(start + 60, start + 100):
+            model.learn_one(x[row], y[row])
+    assert (model.predict_scores(x) == whole.predict_scores(x)).all()
+
+
+@pytest.mark.parametrize("multiclass", [False, True])
+def test_mini_batches_answer_in_the_kind_of_frame_that_they_are_given(multiclass):
+    xs, ys = split(mixed(200))
+    labels = [("ham", "spam")[y] for y in ys]
+    model = LogisticRegression(**{"multiclass": True} if multiclass else {"positive": "spam"})
+    frame = pd.DataFrame(xs, index=range(400, 0, -2))
+    assert model.predict_many(frame).tolist() == [model.predict_one(x) for x in xs]
+    assert model.predict_proba_many(frame).shape == (200, len(model.classes))
+    assert model.learn_many(frame, pd.Series(labels), w=0.5) is None
+    expected = pd.DataFrame(list(map(model.predict_proba_one, xs)), frame.index)
+    pd.testing.assert_frame_equal(model.predict_proba_many(frame), expected)
+    assert model.predict_many(frame).equals(expected.idxmax(axis=1))
+    polars = pl.from_pandas(frame)
+    assert model.predict_proba_many(polars)["spam"].to_list() == pytest.approx([*expected["spam"]])
+    assert model.predict_many(polars).to_list() == model.predict_many(xs).tolist()
+    assert model.predict_proba_many(xs) == pytest.approx(expected.to_numpy())
+    assert len(model.predict_many(frame[:0])) == len(model.predict_proba_many(polars[:0])) == 0
+
+
+def test_a_clone_with_attributes_goes_on_by_itself():
+    (xs, ys), model = split(mixed(200)), LogisticRegression()
+    model.learn_many(xs[:100], [2 * y - 1 for y in ys[:100]])
+    before, clone = model.predict_scores(xs), model.clone(include_attributes=True)
+    assert clone.predict_proba_one(xs[0]) == model.predict_proba_one(xs[0])
+    scores = clone.test_then_train(xs[100:], [2 * y - 1 for y in ys[100:]])
+    assert (model.predict_scores(xs) == before).all()
+    slower = model.clone({"learning_rate": 0.01}, include_attributes=True)
+    assert (slower.learning_rate, slower.predict_scores(xs).tolist()) == (0.01, before.tolist())
+    for same, is_same in ((model, True), (slower, False)):
+        found = same.test_then_train(xs[100:], [2 * y - 1 for y in ys[100:]])
+        assert (found == scores).all() == is_same
+    with pytest.raises(UserError, match="basis"):
+        model.clone({"basis": "linear"}, include_attributes=True)
+    with pytest.raises(UserError, match="weights of hinge"):
+        LinearClassifier("hinge").clone({"loss": "logistic"}, include_attributes=True)
+
+
+def test_rivers_memory_measure_gives_what_is_in_use():
+    model = LogisticRegression()
+    pipeline = preprocessing.MinMaxScaler() | model
+    assert model._raw_memory_usage < pipeline._raw_memory_usage < 50_000
+    model.learn_many([{"user": f"u{number}"} for number in range(20_000)], [0, 1] * 10_000)
+    assert pipeline._raw_memory_usage == pytest.approx(len(pickle.dumps(model)), rel=0.05)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_tables_hold_what_the_commands_show(classes):
+    events, model = mixed(300, classes=classes), LogisticRegression(multiclass=classes > 2)
+    assert (len(model.weight_table(5)), len(model.curve_table())) == (0, 0)
+    model.learn_many(*split(events))
+    pipeline, labelled = fed(events, multiclass=classes > 2), ["label"] * (classes > 2)
+    table, shown = model.weight_table(), pipeline.strongest(10_000) + pipeline.biases()
+    assert table.column_names == ["feature", *labelled, "weight"]
+    assert table.to_pylist() == [{c: getattr(w, c) for c in table.column_names} for w in shown]
+    assert model.weight_table(3) == table[:3]
+    table, (curve,) = model.curve_table(1), pipeline.learned_curves(1)
+    assert table.column_names == ["feature", *labelled, "value", "effect"]
+    assert (table["value"].to_pylist(), table["effect"].to_pylist()) == (
+        curve.values,
+        curve.effects,
+    )

@@ -1,0 +1,214 @@
+"""One model with its features, and no scores: what river's and scikit-learn's classes wrap."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamlin.errors import UserError
+from streamlin.estimators.known_fields import KnownFields
+from streamlin.estimators.lessons import BAD_WEIGHT, distinct_labels
+from streamlin.estimators.tables import Table
+from streamlin.events.decode.flatten import plain
+from streamlin.events.examples import UNLABELLED
+from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
+from streamlin.learn.learners import COLUMNS_AT_ONCE, Prepared
+from streamlin.learn.single import Single
+from streamlin.pipeline.predictor import Predictor
+from streamlin.settings.pipeline import Settings
+from streamlin.state.store import Store, read_state
+
+WEIGHTS = pa.schema({"feature": pa.string(), "label": pa.string(), "weight": pa.float64()})
+CURVES = pa.schema(
+    {"feature": pa.string(), "label": pa.string(), "value": pa.float64(), "effect": pa.float64()}
+)
+ALL = 1 << 40
+PARTS_WORTH_A_THREAD = 3
+
+
+class Engine(Predictor):
+    """Any thread may use it; its calls take turns."""
+
+    def __init__(
+        self, settings: Settings, learned: dict[str, Any] | None = None, labels: Iterable[Any] = ()
+    ) -> None:
+        self._lock = threading.RLock()
+        self.labels: dict[int, Any] = dict(labels)
+        """Each class as the caller first wrote it."""
+        self._codes: dict[Any, int] = {}
+        self._start(settings, learned)
+
+    def _start(self, settings: Settings, learned: dict[str, Any] | None) -> None:
+        super().__init__(settings)
+        if learned:
+            self._learners.restore(learned)
+        self.is_multiclass = settings.events.multiclass
+        self._fields = KnownFields(self._learners.encoder)
+        self._single: Single | None = None
+        self._highest_code = COLUMNS_AT_ONCE - 1
+        self._fitting_types: set[type] = set()
+        """The types of single events that have been found to name fields as the model does."""
+
+    @property
+    def classes(self) -> list[Any]:
+        names = self._learners.labels.classes if self.is_multiclass else [False, True]
+        return [self.labels.get(code, name) for code, name in enumerate(names)]
+
+    def codes(self, labels: Any) -> np.ndarray:
+        """The class of each label, which is added if it is new."""
+        distinct, indices = distinct_labels(labels)
+        with self._lock:
+            return np.array([*map(self._code, distinct), UNLABELLED], np.int32).take(indices)
+
+    def _code(self, label: Any) -> int:
+        try:
+            return self._codes[label]
+        except (KeyError, TypeError):
+            if isinstance(label, list | tuple | np.ndarray):
+                return int(self.codes([label])[0])
+        if label is None or str(label == label) != "True":  # NaN, or pandas' NA.
+            return UNLABELLED
+        code = self._learners.labels.code(label)
+        self.labels.setdefault(code, label)
+        if len(self._codes) < 4 * MAX_CLASSES:
+            self._codes[label] = code
+        if self._learners.follow_classes():
+            self._single = None
+        return code
+
+    def learn_one(self, x: Any, y: Any, weight: float) -> None:
+        if not 0 <= weight < math.inf:
+            raise UserError(BAD_WEIGHT)
+        with self._lock:
+            if (code := self._code(y)) >= COLUMNS_AT_ONCE and self._learners.make_room(code):
+                self._single = None
+            self._run_one(x, code, weight if weight < LARGEST_WEIGHT else LARGEST_WEIGHT)
+
+    def margins_of_one(self, x: Any) -> np.ndarray:
+        with self._lock:
+            if type(x) not in self._fitting_types and self._fields:
+                if complaint := self._fields.about_event(x):
+                    raise UserError(complaint)
+                self._fitting_types.add(type(x))
+            return self._run_one(x, UNLABELLED, 0.0).copy()
+
+    def _run_one(self, x: Any, code: int, weight: float) -> np.ndarray:
+        single = self._single = self._single or Single(self._learners)
+        if single.test_then_train({"x": x}, code, weight):
+            return single.margins
+        prepared = self._prepared(Table([x]), slice(0, 1))
+        prepared.batch.weights = np.array([weight], np.float64)
+        self._run(prepared, np.array([code], np.int32), single.margins)
+        return single.margins
+
+    def margins(
+        self, table: Table, codes: np.ndarray | None = None, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each row's margins, from before it is learned. Without `codes` nothing is learned."""
+        codes = np.full(len(table), UNLABELLED, np.int32) if codes is None else codes
+        highest = int(codes.max(initial=UNLABELLED))
+        learns = highest >= 0
+        with self._lock:
+            if learns:
+                self._adopt_categories(table.coded)
+            if highest > self._highest_code:  # The model may widen on the way.
+                self._highest_code, self._single = highest, None
+            margins, complaint = np.empty((len(table), self._learners.columns)), None
+            # The rows of a batch that brings new numbers are read one value at a time.
+            places = table.parts(first_alone=learns and bool(table.names) and not self._fields)
+            for place, prepared in _read_ahead(partial(self._prepared, table), places):
+                if complaint or not place.start:
+                    complaint = self._fields.about_batch(table, prepared.batch, learns)
+                if complaint and learns:
+                    break
+                if weights is not None:
+                    prepared.batch.weights = weights[place]
+                self._run(prepared, codes[place], margins[place])
+            if complaint:
+                raise UserError(complaint)
+            return margins
+
+    def _prepared(self, table: Table, place: slice) -> Prepared:
+        prepared = self._learners.prepare(table.batch(place))
+        for position, _, detail in prepared.batch.rejections:
+            raise UserError(f"row {place.start + position}: {detail}")
+        return prepared
+
+    def _run(self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray) -> None:
+        examples = self._learners.examples(prepared, codes, codes >= 0)
+        for place, _, found in self._learners.test_then_train(examples):
+            (margins[place],) = found.values()
+
+    def _adopt_categories(self, names: tuple[str, ...]) -> None:
+        """Add columns to the `categorical` option, so that their values mean the same in any
+        input from now on. What has been learned as a number stays one."""
+        features = self.settings.features
+        new = [n for n in names if n not in features.categorical and not self._fields.has_number(n)]
+        if new and not self.settings.events.as_written:
+            features = msgspec.structs.replace(features, categorical=(*features.categorical, *new))
+            self._start(msgspec.structs.replace(self.settings, features=features), self._learned())
+
+    def weight_table(self, count: int | None) -> pa.Table:
+        with self._lock:
+            weights = self.strongest(ALL if count is None else count)
+            weights += self.biases() if count is None else []
+        return self._table([(one.feature, one.label, one.weight) for one in weights], WEIGHTS)
+
+    def curve_table(self, count: int | None) -> pa.Table:
+        with self._lock:
+            curves = self.learned_curves(ALL if count is None else count)
+        points = [
+            (curve.feature, curve.label, *point)
+            for curve in curves
+            for point in zip(curve.values, curve.effects, strict=True)
+        ]
+        return self._table(points, CURVES)
+
+    def _table(self, rows: list[Any], schema: pa.Schema) -> pa.Table:
+        table = pa.table([*zip(*rows, strict=True)] or [[]] * len(schema), schema=schema)
+        return table if self.is_multiclass else table.drop_columns("label")
+
+    def _learned(self) -> dict[str, Any]:
+        return self._learners.freeze(self.settings.run.model)
+
+    def freeze(self) -> dict[str, Any]:
+        with self._lock:
+            state = {"settings": self.settings.flat(), "learners": self._learned()}
+            return {"state": state, "labels": [*self.labels.items()]}
+
+    __getstate__ = freeze
+
+    def __setstate__(self, frozen: dict[str, Any]) -> None:
+        state = frozen["state"]
+        Engine.__init__(self, Settings.of(state["settings"]), state["learners"], frozen["labels"])
+
+    def save(self, folder: str | Path) -> None:
+        with Store(folder) as store:
+            if store.has_checkpoint and "scores" in read_state(folder):
+                raise UserError(f"{folder} holds the counts and offsets of a run: save elsewhere")
+            frozen = self.freeze()
+            labels = plain(frozen["labels"])
+            store.save_state(frozen["state"] | {"sources": {}, "python_labels": labels})
+
+
+def _read_ahead(
+    prepare: Callable[[slice], Prepared], places: list[slice]
+) -> Iterator[tuple[slice, Prepared]]:
+    """A second thread prepares the next part while the model learns from this one."""
+    if len(places) < PARTS_WORTH_A_THREAD:
+        yield from zip(places, map(prepare, places), strict=True)
+        return
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(prepare, places[0])
+        for place, following in itertools.zip_longest(places, places[1:]):
+            prepared = coming.result()
+            coming = reader.submit(prepare, following) if following else coming
+            yield place, prepared
