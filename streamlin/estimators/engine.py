@@ -173,7 +173,7 @@ class Engine(Predictor):
         return self._table(points, CURVES)
 
     def _table(self, rows: list[Any], schema: pa.Schema) -> pa.Table:
-        table = pa.table([*zip(*rows, strict=True)] or [[]] * len(schema), schema=schema)
+        table = pa.table([*zip(*rows, strict=True)] or [()] * len(schema), schema=schema)
         return table if self.is_multiclass else table.drop_columns("label")
 
     def _learned(self) -> dict[str, Any]:

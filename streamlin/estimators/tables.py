@@ -60,7 +60,7 @@ class Table:
         if not isinstance(given, np.ndarray):
             return cls(list(given))
         if given.dtype.kind in "biuf":
-            matrix = given.astype(float).filled(np.nan) if hasattr(given, "mask") else given
+            matrix = np.ma.filled(given.astype(float), np.nan) if hasattr(given, "mask") else given
             return cls(matrix, tuple(names or numbered_names("", given.shape[1])))
         rows = given.tolist()
         return cls(rows if names is None else [dict(zip(names, row, strict=True)) for row in rows])
