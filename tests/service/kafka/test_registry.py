@@ -93,9 +93,10 @@ def test_every_role_waits_out_an_outage_and_each_event_is_learned_once(kafka, ap
             wait_for(200)
             broker.send(topic, values[200:])
             for service in work:
-                service.wait_for_log("schema registry at")
-                commands.wait_until(lambda s=service: s.request("/readyz")[0] == 503)
+                service.wait_for_log("cannot be reached")
                 assert service.request("/healthz")[0] == 200
+            commands.wait_until(lambda: not (learner.metric("ready") or packer.metric("ready")))
+            assert replica.metric("ready") and learner.metric("events_total") <= 200
             registry.hangs_up = False
             wait_for(300)
             asked = urllib.request.Request(f"http://127.0.0.1:{replica.port}/predict", values[0])
