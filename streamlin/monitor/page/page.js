@@ -40,7 +40,8 @@ function render() {
     showFields(answered);
   }
   if (snapshot) {
-    fill("served", named(view.served.name), ` at version ${latest.model_version}`);
+    fill("served", named(view.served.name));
+    fill("version", String(latest.model_version));
     showQuality(view);
     showMistakes(view);
     showWeights(latest.weights);
