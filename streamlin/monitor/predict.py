@@ -67,6 +67,4 @@ def _score(
     columns |= {"model": [pipeline.settings.run.model[0]] * count} | result.audit_values()
     if served.version is not None:  # That of a model in format 1 is only in its key.
         columns["model_version"] = [served.version] * count
-    else:
-        del columns["model_version"]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -25,7 +25,8 @@ def test_one_event_gets_one_answer(trained):
     reply = trained.predict({"id": "a1", "x": {"signal": 2}})
     answer = reply.json()
     assert reply.headers["Content-Type"] == "application/json"
-    assert list(answer) == ["id", "prediction", "probability", "score", "model"]
+    assert list(answer) == ["id", "prediction", "probability", "score", "model", "model_version"]
+    assert answer["model_version"] == trained.pipeline.version
     assert (answer["id"], answer["model"], answer["prediction"]) == ("a1", "logistic", 1)
     assert answer["probability"] > 0.7
 
