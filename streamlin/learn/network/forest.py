@@ -1,0 +1,146 @@
+"""Boosted trees over the values as they came, for the sharp corners that hidden units round off.
+
+Every tree is complete: node 1 is the root, and node n has the children 2n and 2n + 1. A leaf has
+two values. The steady one is fitted to the replay buffer when the tree is grown. The quick one
+follows the last few events that reached the leaf, which helps while a stream drifts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlin.events.examples import UNKNOWN, Examples
+from streamlin.learn.network.buffer import CAPACITY
+from streamlin.native.compile import as_int, clip, inline
+
+TREES, DEPTH = 64, 7
+LEAVES = 1 << DEPTH
+STEADY, QUICK = range(2)
+QUICK_RATE, QUICK_MEMORY = 5.0, 0.95
+
+MOST_FIELDS, MOST_FIELDS_FOR_CATEGORIES = 248, 64
+"""A feature gets a field of the table when it is first learned, while it has fewer than this."""
+BLOCK = 8
+"""The table's width is a multiple of this, the number of splits that are tried at once."""
+LARGEST, ABSENT, NO_SPLIT = 1e37, -1e38, 3e38
+IN_HAND = CAPACITY
+"""The place of an event that is not learned."""
+FIELDS, GROWN, NEXT_GROWTH = range(3)
+"""The counters."""
+
+
+class Forest(NamedTuple):
+    field_of: np.ndarray
+    """By entry of the directory: its field plus 1, or 0 if it has none."""
+    entries: np.ndarray
+    """By field."""
+    fields: np.ndarray
+    thresholds: np.ndarray
+    """These two are by tree and node. An event goes right if its value is above the threshold."""
+    values: np.ndarray
+    """By tree, leaf, STEADY or QUICK, and class."""
+    covers: np.ndarray
+    """By tree and leaf: how many events it was fitted to."""
+    table: np.ndarray
+    leaves: np.ndarray
+    margins: np.ndarray
+    """These three are by place in the buffer: an event's value in each field, its leaf in each
+    tree, and the sum of those leaves' steady values."""
+    counters: np.ndarray
+
+    @classmethod
+    def empty(cls, entries: int, columns: int) -> "Forest":
+        return cls(
+            field_of=np.zeros(entries, np.uint8),
+            entries=np.zeros(MOST_FIELDS, np.int64),
+            fields=np.zeros((TREES, LEAVES), np.uint8),
+            thresholds=np.full((TREES, LEAVES), NO_SPLIT, np.float32),
+            values=np.zeros((TREES, LEAVES, QUICK + 1, columns), np.float32),
+            covers=np.zeros((TREES, LEAVES), np.uint16),
+            table=np.full((CAPACITY + 1, BLOCK), ABSENT, np.float32),
+            leaves=np.zeros((CAPACITY + 1, TREES), np.uint8),
+            margins=np.zeros((CAPACITY, columns)),
+            counters=np.zeros(NEXT_GROWTH + 1, np.int64),
+        )
+
+    def with_room(self, numbers: int, categories: int) -> "Forest":
+        """The same forest, with a table wide enough for so many features."""
+        needed = min(numbers + min(categories, MOST_FIELDS_FOR_CATEGORIES), MOST_FIELDS)
+        if (lacking := needed - self.table.shape[1]) <= 0:
+            return self
+        margin = (0, 0), (0, lacking + -lacking % BLOCK)
+        return self._replace(table=np.pad(self.table, margin, constant_values=ABSENT))
+
+
+@inline
+def _put(forest: Forest, place: np.uint64, entry: int, value: float, most_fields: int) -> None:
+    if entry == UNKNOWN or value != value:
+        return
+    at, used = np.uint64(entry), forest.counters[FIELDS]
+    if not forest.field_of[at] and used < most_fields and place != IN_HAND:
+        forest.entries[used], forest.field_of[at] = entry, used + 1
+        forest.counters[FIELDS] += 1
+    if forest.field_of[at]:
+        forest.table[place, np.uint64(forest.field_of[at] - 1)] = clip(value, LARGEST)
+
+
+@inline
+def write_event(
+    forest: Forest, place: np.uint64, examples: Examples, row: int, first_category: int
+) -> None:
+    """Fill a row of the table. Numbers come first, as they do in an example with a block."""
+    forest.table[place] = ABSENT
+    for column in range(np.uint64(len(examples.block_entries))):
+        entry = as_int(examples.block_entries[column])
+        _put(forest, place, entry, examples.block[row, column], as_int(MOST_FIELDS))
+    start, end = np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])
+    for item in range(start, end):
+        if examples.entries[item] < first_category:
+            entry = as_int(examples.entries[item])
+            _put(forest, place, entry, examples.values[item], as_int(MOST_FIELDS))
+    for item in range(start, end):
+        if examples.entries[item] >= first_category:
+            entry = as_int(examples.entries[item])
+            _put(forest, place, entry, 1.0, as_int(MOST_FIELDS_FOR_CATEGORIES))
+
+
+@inline
+def find_leaf(forest: Forest, tree: int, place: np.uint64) -> np.uint64:
+    """Note the leaf that an event reaches, and return it."""
+    fields, thresholds, values = forest.fields[tree], forest.thresholds[tree], forest.table[place]
+    node = np.uint64(1)
+    for _ in range(DEPTH):
+        node += node + np.uint64(values[fields[node]] > thresholds[node])
+    forest.leaves[place, tree] = leaf = node - np.uint64(LEAVES)
+    return leaf
+
+
+@inline
+def predict(forest: Forest, place: np.uint64, margins: np.ndarray, width: int) -> None:
+    """Write the sums of the STEADY and of the QUICK values in those rows of the margins."""
+    for tree in range(TREES):
+        find_leaf(forest, tree, place)
+    for column in range(width):
+        steady = quick = 0.0
+        for tree in range(TREES):
+            values = forest.values[tree, forest.leaves[place, tree]]
+            steady, quick = steady + values[STEADY, column], quick + values[QUICK, column]
+        margins[STEADY, column], margins[QUICK, column] = steady, quick
+
+
+@inline
+def follow(
+    forest: Forest, place: np.uint64, gradients: np.ndarray, importance: float, width: int
+) -> None:
+    """Step the quick values, given the gradients by the sum of both kinds."""
+    for column in range(width):
+        step = np.float32(clip(gradients[column] * importance, 1.0) * QUICK_RATE / TREES + 1e-20)
+        for tree in range(TREES):
+            values = forest.values[tree, forest.leaves[place, tree]]
+            values[QUICK, column] = values[QUICK, column] * np.float32(QUICK_MEMORY) - step
+
+
+@inline
+def forget(forest: Forest) -> None:
+    forest.values[:] = 0
+    forest.margins[:] = forest.counters[NEXT_GROWTH] = 0

@@ -1,0 +1,233 @@
+"""How the oldest tree is replaced by one that corrects the others' errors on the replay buffer.
+
+The splits are chosen on a sample that favours large errors. A threshold is tried halfway between
+two of its events, so thresholds need no bins or scale, and crowd where the errors are.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlin.learn.losses import LOGISTIC, evaluate
+from streamlin.learn.network.buffer import (
+    CAPACITY,
+    FIRST,
+    LEARNED,
+    Buffer,
+    chance,
+    oldest,
+    one_of,
+    place_of,
+)
+from streamlin.learn.network.forest import (
+    BLOCK,
+    FIELDS,
+    GROWN,
+    LEAVES,
+    NEXT_GROWTH,
+    NO_SPLIT,
+    STEADY,
+    TREES,
+    Forest,
+    find_leaf,
+)
+from streamlin.native.compile import as_int, clip, inline
+from streamlin.native.vectors import read, write, zeros
+
+SHRINKAGE, RIDGE, LARGEST_STEP = 0.15, 2.0, 4.0
+SAMPLE, SAMPLED_SHARE, FEWEST_TO_SPLIT, LEAST_CURVATURE = 1024, 0.5, 4, 0.01
+FEWEST_BLOCKS, MOST_BLOCKS = 4, 12
+"""Of splits that are tried at a node."""
+PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 200, 2, 1024, 16
+"""When the rule is n events old, a tree is grown every n / PACE events, within these limits. A
+tree costs more for many classes, and then comes less often."""
+GAINS, THRESHOLDS = range(2)
+"""The rows of the trials."""
+
+
+class Nursery(NamedTuple):
+    """Working memory."""
+
+    gradients: np.ndarray
+    """By place in the buffer, and class."""
+    scales: np.ndarray
+    """By place: what an event of the sample counts for."""
+    sample: np.ndarray
+    """Places, with those of each node together."""
+    bounds: np.ndarray
+    """By node: its part of the sample."""
+    derivatives: np.ndarray
+    """By item of the sample: the first and the second, for one class."""
+    trials: np.ndarray
+    sums: np.ndarray
+    """The same two derivatives by leaf and class."""
+
+    @classmethod
+    def empty(cls, columns: int) -> "Nursery":
+        return cls(
+            gradients=np.zeros((CAPACITY, columns)),
+            scales=np.zeros(CAPACITY),
+            sample=np.zeros(SAMPLE + 2, np.uint16),
+            bounds=np.zeros((2 * LEAVES, 2), np.int64),
+            derivatives=np.zeros((SAMPLE + 2, 2), np.float32),
+            trials=np.zeros((THRESHOLDS + 1, BLOCK), np.float32),
+            sums=np.zeros((LEAVES, columns, 2)),
+        )
+
+
+@inline
+def _curvature(gradient: float) -> float:
+    """The log loss has the gradient p - y, and the second derivative p (1 - p)."""
+    return abs(gradient) * (1 - abs(gradient))
+
+
+@inline
+def _fell(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes: int) -> float:
+    """Take a tree out of the margins, and find the errors of the rest. Return their sum."""
+    errors = 0.0
+    for event in range(oldest(buffer), buffer.counters[LEARNED]):
+        place = place_of(event)
+        margins, label = forest.margins[place], as_int(buffer.labels[place])
+        for column in range(max(classes, 1)):
+            margins[column] -= forest.values[tree, forest.leaves[place, tree], STEADY, column]
+        evaluate(LOGISTIC, margins, label, nursery.gradients[place], classes)
+        error = abs(nursery.gradients[place, label if classes else 0]) * buffer.importances[place]
+        nursery.scales[place] = error + 1e-12
+        errors += nursery.scales[place]
+    return errors
+
+
+@inline
+def _draw_sample(buffer: Buffer, nursery: Nursery, errors: float) -> int:
+    """Take events with odds in proportion to their errors. Return how many."""
+    first, end = oldest(buffer), buffer.counters[LEARNED]
+    factor, credit, size = min(SAMPLE, (end - first) * SAMPLED_SHARE) / errors, chance(buffer), 0
+    for event in range(first, end):
+        place = place_of(event)
+        odds = min(nursery.scales[place] * factor, 1.0)
+        credit += odds
+        if credit >= 1:
+            nursery.sample[size], nursery.scales[place] = place, buffer.importances[place] / odds
+            credit, size = credit - 1, size + 1
+    return size
+
+
+@inline
+def _erring_class(buffer: Buffer, nursery: Nursery, start: int, end: int, classes: int) -> int:
+    """A node splits for one class: one that a random event of it is wrong about."""
+    gradients, chosen, most = nursery.gradients[nursery.sample[one_of(buffer, start, end)]], 0, 0.0
+    for column in range(classes):
+        error = abs(gradients[column]) * chance(buffer)
+        if error > most:
+            chosen, most = column, error
+    return chosen
+
+
+@inline
+def _pivot(buffer: Buffer, nursery: Nursery, start: int, end: int, column: int) -> int:
+    """The place of whichever of two random events has the larger error."""
+    one, other = (
+        nursery.sample[one_of(buffer, start, end)],
+        nursery.sample[one_of(buffer, start, end)],
+    )
+    is_worse = abs(nursery.gradients[other, column]) > abs(nursery.gradients[one, column])
+    return as_int(other if is_worse else one)
+
+
+@inline
+def _gains(forest: Forest, nursery: Nursery, node: int, first_field: int, thresholds: Any) -> Any:
+    """For a block of fields: twice the fall in loss if each side takes a Newton step."""
+    right = right_curve = whole = whole_curve = zeros(BLOCK)
+    for item in range(np.uint64(nursery.bounds[node, 0]), np.uint64(nursery.bounds[node, 1])):
+        at = as_int(nursery.sample[item]) * forest.table.shape[1] + first_field
+        is_right = read(forest.table, at, BLOCK) > thresholds
+        slope, curve = nursery.derivatives[item, 0], nursery.derivatives[item, 1]
+        right, right_curve = right + is_right * slope, right_curve + is_right * curve
+        whole, whole_curve = whole + slope, whole_curve + curve
+    left, left_curve = whole - right, whole_curve - right_curve
+    apart = left * left / (left_curve + RIDGE) + right * right / (right_curve + RIDGE)
+    gains = apart - whole * whole / (whole_curve + RIDGE)
+    return gains * (min(left_curve, right_curve) > LEAST_CURVATURE)
+
+
+@inline
+def _best_split(
+    forest: Forest, buffer: Buffer, nursery: Nursery, node: int, classes: int
+) -> tuple[int, float]:
+    start, end = nursery.bounds[node, 0], nursery.bounds[node, 1]
+    column = _erring_class(buffer, nursery, start, end, classes) if classes else 0
+    for item in range(np.uint64(start), np.uint64(end)):
+        place = nursery.sample[item]
+        gradient, scale = nursery.gradients[place, column], nursery.scales[place]
+        nursery.derivatives[item, 0] = gradient * scale
+        nursery.derivatives[item, 1] = _curvature(gradient) * scale
+    blocks = (forest.counters[FIELDS] + BLOCK - 1) // BLOCK
+    best, field, threshold, block = 0.0, 0, NO_SPLIT, one_of(buffer, as_int(0), blocks)
+    for _ in range(min(max(blocks, FEWEST_BLOCKS), MOST_BLOCKS)):
+        block, halfway = block + 1 if block + 1 < blocks else 0, zeros(BLOCK)
+        for _ in range(2):
+            at = _pivot(buffer, nursery, start, end, column) * forest.table.shape[1] + block * BLOCK
+            halfway += read(forest.table, at, BLOCK) * 0.5
+        write(nursery.trials, GAINS * BLOCK, _gains(forest, nursery, node, block * BLOCK, halfway))
+        write(nursery.trials, THRESHOLDS * BLOCK, halfway)
+        for trial in range(BLOCK):
+            if nursery.trials[GAINS, trial] > best:
+                best, threshold = nursery.trials[GAINS, trial], nursery.trials[THRESHOLDS, trial]
+                field = block * BLOCK + trial
+    return field, threshold
+
+
+@inline
+def _branch(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes: int) -> None:
+    """Split each node, and part its events between its children."""
+    sample, bounds = nursery.sample, nursery.bounds
+    for node in range(1, LEAVES):
+        start, end, field, threshold = bounds[node, 0], bounds[node, 1], 0, NO_SPLIT
+        if end - start >= FEWEST_TO_SPLIT:
+            field, threshold = _best_split(forest, buffer, nursery, node, classes)
+        forest.fields[tree, node], forest.thresholds[tree, node] = field, threshold
+        middle = np.uint64(start)
+        for item in range(np.uint64(start), np.uint64(end)):
+            place = sample[item]
+            sample[item], sample[middle] = sample[middle], place
+            middle += np.uint64(forest.table[place, np.uint64(field)] <= threshold)
+        bounds[2 * node, 0], bounds[2 * node + 1, 1] = start, end
+        bounds[2 * node, 1] = bounds[2 * node + 1, 0] = middle
+
+
+@inline
+def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, width: int) -> None:
+    """Give each leaf a shrunken Newton step on all its events, and add that to their margins."""
+    events, sums = range(oldest(buffer), buffer.counters[LEARNED]), nursery.sums
+    sums[:] = forest.values[tree] = forest.covers[tree] = 0
+    for event in events:
+        find_leaf(forest, tree, place_of(event))
+    for event in events:
+        place = place_of(event)
+        leaf, importance = forest.leaves[place, tree], buffer.importances[place]
+        forest.covers[tree, leaf] += 1
+        for column in range(width):
+            sums[leaf, column, 0] += nursery.gradients[place, column] * importance
+            sums[leaf, column, 1] += _curvature(nursery.gradients[place, column]) * importance
+    for leaf in range(LEAVES):
+        for column in range(width):
+            step = clip(sums[leaf, column, 0] / (sums[leaf, column, 1] + RIDGE), LARGEST_STEP)
+            forest.values[tree, leaf, STEADY, column] = -SHRINKAGE * step
+    for event in events:
+        leaf = forest.leaves[place_of(event), tree]
+        for column in range(width):
+            forest.margins[place_of(event), column] += forest.values[tree, leaf, STEADY, column]
+
+
+@inline
+def grow_if_due(forest: Forest, buffer: Buffer, nursery: Nursery, classes: int) -> None:
+    counters, learned = forest.counters, buffer.counters[LEARNED]
+    if learned < counters[NEXT_GROWTH]:
+        return
+    wait = min(max((learned - buffer.counters[FIRST]) // PACE, SHORTEST_WAIT), LONGEST_WAIT)
+    counters[NEXT_GROWTH] = learned + wait * max(classes // CLASSES_PER_WAIT, 1)
+    tree, counters[GROWN] = counters[GROWN] % TREES, counters[GROWN] + 1
+    errors = _fell(forest, buffer, nursery, tree, classes)
+    nursery.bounds[1, 1] = _draw_sample(buffer, nursery, errors)
+    _branch(forest, buffer, nursery, tree, classes)
+    _fit_leaves(forest, buffer, nursery, tree, max(classes, 1))

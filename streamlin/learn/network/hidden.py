@@ -1,0 +1,241 @@
+"""The hidden layer: teams of leaky ReLU units, each with its own outputs and its own loss.
+
+The layer's margin is the mean of the teams', which errs less than one team of their total size.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlin.features.inputs import LINEAR, PLAIN, Inputs, span
+from streamlin.learn.linear.model import aligned_zeros
+from streamlin.learn.losses import LOGISTIC, evaluate
+from streamlin.learn.network.buffer import (
+    CAPACITY,
+    LEARNED,
+    Buffer,
+    chance,
+    oldest,
+    place_of,
+)
+from streamlin.native.compile import as_int, clip, inline
+from streamlin.native.vectors import added_up, read, write, zeros
+
+TEAM = 32
+ROWS = 1 << 15
+"""A slot gets a row of weights when it is first learned, while rows last. Row 0 is the bias's."""
+KEPT_TERMS, MOST_TERMS = 1 << 20, 1 << 14
+"""In the replay buffer, and in one event."""
+LAST_ROW, NEXT_TERM, FIRST_WITH_TERMS = range(3)
+"""The counters."""
+MARGINS, GRADIENTS = range(2)
+"""The rows of the working memory."""
+
+LEAK, LARGEST_VALUE = 0.05, 10.0
+START_SIZES = (0.1, 1.0, 0.0, 0.0)
+"""Of the random first weights, by section, for an event of one feature."""
+RATE, USUAL_NORM, FIRST_SQUARES, OUTPUT_RATE, MEMORY = 0.15, 20.0, 0.02, 0.12, 0.9999
+DECAY, DECAY_EVENTS, DROPOUT = 5.0, 100, 0.15
+SMALL_ERROR = 0.1
+"""A step with less error than this is taken only by chance, and is then larger to make up."""
+YOUTH, MOST_YOUTH = 30_000, 8.0
+"""Event n is followed by 1 + YOUTH / n times the usual replay steps, but no more than this."""
+
+NOISE_SIZE = 4096
+# numpy promises that this generator's draws never change.
+NOISE = np.random.RandomState(0).uniform(-1, 1, NOISE_SIZE + TEAM).astype(np.float32)
+MASKS = ((2 * DROPOUT - 1 < NOISE) / (1 - DROPOUT)).astype(np.float32)
+
+
+class Layer(NamedTuple):
+    row_of: np.ndarray
+    """By slot. 0 if it has none."""
+    weights: np.ndarray
+    """By team, row and unit."""
+    squares: np.ndarray
+    """By team and row: the sum of squared gradients that a row's weights share."""
+    outputs: np.ndarray
+    """By team and class: a weight for each unit, then their sums of squared gradients."""
+    biases: np.ndarray
+    """The same for the outputs' biases."""
+    rows: np.ndarray
+    values: np.ndarray
+    """These two are the terms of the buffer's events, in a ring; then those of the one in hand."""
+    spans: np.ndarray
+    """By place in the buffer: how many terms came before an event's, and how many it has."""
+    counters: np.ndarray
+    work: np.ndarray
+
+    @classmethod
+    def empty(cls, teams: int, slots: int, columns: int) -> "Layer":
+        layer = cls(
+            row_of=np.zeros(slots, np.uint16),
+            weights=aligned_zeros((teams, ROWS, TEAM), np.float32),
+            squares=np.zeros((teams, ROWS), np.float32),
+            outputs=np.zeros((teams, columns, 2, TEAM), np.float32),
+            biases=np.zeros((teams, columns, 2)),
+            rows=np.zeros(KEPT_TERMS + MOST_TERMS, np.uint16),
+            values=np.zeros(KEPT_TERMS + MOST_TERMS, np.float32),
+            spans=np.zeros((CAPACITY, 2), np.int64),
+            counters=np.zeros(FIRST_WITH_TERMS + 1, np.int64),
+            work=np.zeros((GRADIENTS + 1, columns)),
+        )
+        layer.weights[:, 0] = np.random.RandomState(1).uniform(-0.5, 0.5, (teams, TEAM))
+        return layer
+
+
+@inline
+def _row_at(team: int, row: int) -> int:
+    return (team * ROWS + as_int(row)) * TEAM
+
+
+@inline
+def _output_at(layer: Layer, team: int, column: int) -> int:
+    return (team * layer.outputs.shape[1] + column) * 2 * TEAM
+
+
+@inline
+def _gather(layer: Layer, inputs: Inputs, row: int, first: int) -> tuple[int, int]:
+    """Write the bias and the terms that have weights from `first` on. Return where they end, and
+    how many terms have none."""
+    layer.rows[first], layer.values[first], end, lacking = 0, 1, first + 1, 0
+    for section in range(len(inputs.slots)):
+        start, stop = span(inputs, row, section)
+        for at in range(start, min(stop, start + np.uint64(first + MOST_TERMS - end))):
+            own = layer.row_of[inputs.slots[section, at]]
+            layer.rows[np.uint64(end)] = own
+            layer.values[np.uint64(end)] = clip(inputs.values[section, at], LARGEST_VALUE)
+            end, lacking = end + (own > 0), lacking + (own == 0)
+    return end, lacking
+
+
+@inline
+def _admit(layer: Layer, buffer: Buffer, inputs: Inputs, row: int) -> None:
+    """Give the event's new slots rows of random weights, the smaller the more features it has."""
+    sizes = inputs.starts[row + 1, PLAIN] + inputs.starts[row + 1, LINEAR]
+    spread = math.sqrt(3 / (sizes - inputs.starts[row, PLAIN] - inputs.starts[row, LINEAR]))
+    for section in range(len(inputs.slots)):
+        start, stop = span(inputs, row, section)
+        for slot in inputs.slots[section, start:stop]:
+            if not layer.row_of[slot] and layer.counters[LAST_ROW] < ROWS - 1:
+                layer.counters[LAST_ROW] += 1
+                layer.row_of[slot] = own = layer.counters[LAST_ROW]
+                for team in range(len(layer.weights)):
+                    noise = read(NOISE, as_int(chance(buffer) * NOISE_SIZE), TEAM)
+                    size = START_SIZES[section] * spread
+                    write(layer.weights, _row_at(team, own), noise * size)
+
+
+@inline
+def _forward(layer: Layer, team: int, terms: tuple[int, int], mask: Any, width: int) -> Any:
+    """Leave a team's margins in the working memory. Return its units' values and slopes."""
+    sums = zeros(TEAM)
+    for at in range(np.uint64(terms[0]), np.uint64(terms[1])):
+        sums += read(layer.weights, _row_at(team, layer.rows[at]), TEAM) * layer.values[at]
+    slopes = max(sums > 0, LEAK) * mask
+    for column in range(width):
+        margin = added_up(
+            sums * slopes * read(layer.outputs, _output_at(layer, team, column), TEAM)
+        )
+        layer.work[MARGINS, column] = layer.biases[team, column, 0] + margin
+    return sums * slopes, slopes
+
+
+@inline
+def predict(layer: Layer, inputs: Inputs, row: int, margins: np.ndarray, width: int) -> bool:
+    """Return whether the event has a slot with no weights."""
+    end, lacking = _gather(layer, inputs, row, as_int(KEPT_TERMS))
+    margins[:width] = 0
+    for team in range(len(layer.weights)):
+        _forward(layer, team, (as_int(KEPT_TERMS), end), 1.0, width)
+        for column in range(width):
+            margins[column] += layer.work[MARGINS, column] / len(layer.weights)
+    return lacking > 0
+
+
+@inline
+def _step_outputs(layer: Layer, team: int, units: Any, scale: float, width: int) -> Any:
+    """Return the gradient by the units' values."""
+    by_units = zeros(TEAM)
+    for column in range(width):
+        gradient, at = layer.work[GRADIENTS, column] * scale, _output_at(layer, team, column)
+        if abs(gradient) > 1e-5:
+            weights, by_weights = read(layer.outputs, at, TEAM), units * gradient
+            by_units += weights * gradient
+            squares = read(layer.outputs, at + TEAM, TEAM) * MEMORY + by_weights * by_weights
+            write(layer.outputs, at, weights - by_weights * OUTPUT_RATE / math.sqrt(1 + squares))
+            write(layer.outputs, at + TEAM, squares + 1e-20)
+            bias = layer.biases[team, column]
+            bias[1] = bias[1] * MEMORY + gradient * gradient
+            bias[0] -= OUTPUT_RATE * gradient / math.sqrt(1 + bias[1])
+    return by_units
+
+
+@inline
+def _step_rows(layer: Layer, team: int, terms: tuple[int, int], by_sums: Any, decay: float) -> None:
+    """Each row also shrinks a little towards zero."""
+    start, end, norm = np.uint64(terms[0]), np.uint64(terms[1]), np.float32(0)
+    for at in range(start, end):
+        norm += layer.values[at] * layer.values[at]
+    rate, squares = np.float32(RATE * math.sqrt(USUAL_NORM / norm)), layer.squares[team]
+    mean_square = added_up(by_sums * by_sums) / np.float32(TEAM) + np.float32(1e-20)
+    for at in range(start, end):
+        row, value = layer.rows[at], layer.values[at]
+        squares[row] = squares[row] * np.float32(MEMORY) + value * value * mean_square
+        size = value * rate / np.sqrt(np.float32(FIRST_SQUARES) + squares[row])
+        kept = np.float32(1) - abs(size) * np.float32(decay)
+        weights = read(layer.weights, _row_at(team, row), TEAM)
+        write(layer.weights, _row_at(team, row), weights * kept - by_sums * size)
+
+
+@inline
+def step(layer: Layer, buffer: Buffer, event: int, classes: int, decay: float) -> None:
+    """Every team takes one step on an event of the buffer, with some of its units dropped."""
+    place, width, work = place_of(event), max(classes, 1), layer.work
+    start, label = layer.spans[place, 0] & (KEPT_TERMS - 1), as_int(buffer.labels[place])
+    terms = start, start + layer.spans[place, 1]
+    for team in range(len(layer.weights)):
+        mask = read(MASKS, as_int(chance(buffer) * NOISE_SIZE), TEAM)
+        units, slopes = _forward(layer, team, terms, mask, width)
+        evaluate(LOGISTIC, work[MARGINS], label, work[GRADIENTS], classes)
+        importance = buffer.importances[place]
+        odds = min(abs(work[GRADIENTS, label if classes else 0]) * importance / SMALL_ERROR, 1.0)
+        if chance(buffer) < odds:
+            by_units = _step_outputs(layer, team, units, importance / odds, width)
+            _step_rows(layer, team, terms, by_units * slopes, decay)
+
+
+@inline
+def keep(layer: Layer, buffer: Buffer, inputs: Inputs, row: int, is_new: bool) -> None:
+    """Put the terms of the buffer's newest event in the ring, where none may lie across its end."""
+    counters, event = layer.counters, buffer.counters[LEARNED] - 1
+    if is_new:
+        _admit(layer, buffer, inputs, row)
+    start = counters[NEXT_TERM] & (KEPT_TERMS - 1)
+    if start + MOST_TERMS > KEPT_TERMS:
+        counters[NEXT_TERM], start = counters[NEXT_TERM] + KEPT_TERMS - start, 0
+    size = _gather(layer, inputs, row, start)[0] - start
+    layer.spans[place_of(event), 0], layer.spans[place_of(event), 1] = counters[NEXT_TERM], size
+    counters[NEXT_TERM] += size
+    first = max(counters[FIRST_WITH_TERMS], oldest(buffer))
+    while layer.spans[place_of(first), 0] <= counters[NEXT_TERM] - KEPT_TERMS:
+        first += 1
+    counters[FIRST_WITH_TERMS] = first
+
+
+@inline
+def learn(layer: Layer, buffer: Buffer, replay_steps: int, classes: int) -> None:
+    """Step on random events of the buffer, the newer the likelier, and last on the newest."""
+    first, end = layer.counters[FIRST_WITH_TERMS], buffer.counters[LEARNED]
+    steps = min(replay_steps * min(1 + YOUTH / end, MOST_YOUTH), end - first)
+    for left in range(as_int(steps + chance(buffer)), -1, -1):
+        event = end - 1 - as_int(chance(buffer) * chance(buffer) * (end - first) * (left > 0))
+        step(layer, buffer, event, classes, DECAY / (DECAY_EVENTS + end - first))
+
+
+@inline
+def forget(layer: Layer) -> None:
+    """The outputs start again, and the steps are large again. The units may still be of use."""
+    layer.outputs[:] = layer.biases[:] = 0
+    layer.squares[:, : layer.counters[LAST_ROW] + 1] = 0
