@@ -45,6 +45,12 @@ def oldest(buffer: Buffer) -> int:
 
 
 @inline
+def age_of_rule(buffer: Buffer) -> int:
+    """The events since the last cut."""
+    return buffer.counters[LEARNED] - buffer.counters[FIRST]
+
+
+@inline
 def chance(buffer: Buffer) -> float:
     """A random number from 0 up to 1, which depends only on how many were drawn before it."""
     buffer.counters[DRAWS] += 1
@@ -79,7 +85,7 @@ def cut_if_drifted(buffer: Buffer, surprise: float, importance: float) -> bool:
     counters, figures, news = buffer.counters, buffer.figures, min(importance, 1.0)
     excess = (min(surprise, LARGEST_SURPRISE) - figures[USUAL_SURPRISE]) * news
     slack = min(figures[USUAL_SURPRISE] / 2 + LEAST_SLACK, MOST_SLACK) * news
-    figures[USUAL_SURPRISE] += excess / min(counters[LEARNED] - counters[FIRST], SURPRISE_MEMORY)
+    figures[USUAL_SURPRISE] += excess / min(age_of_rule(buffer), SURPRISE_MEMORY)
     figures[DOUBT] = max(figures[DOUBT] + excess - slack, 0.0)
     if not figures[DOUBT]:
         counters[FIRST_DOUBTED] = counters[LEARNED]

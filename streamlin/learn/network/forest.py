@@ -38,14 +38,14 @@ class Forest(NamedTuple):
     thresholds: np.ndarray
     """These two are by tree and node. An event goes right if its value is above the threshold."""
     values: np.ndarray
-    """By tree, leaf, STEADY or QUICK, and class."""
+    """By class, tree, leaf, and STEADY or QUICK."""
     covers: np.ndarray
     """By tree and leaf: how many events it was fitted to."""
     table: np.ndarray
     leaves: np.ndarray
     margins: np.ndarray
-    """These three are by place in the buffer: an event's value in each field, its leaf in each
-    tree, and the sum of those leaves' steady values."""
+    """These three are by place in the buffer: an event's value in each field, the node of its leaf
+    in each tree, and the sum of those leaves' steady values."""
     counters: np.ndarray
 
     @classmethod
@@ -55,7 +55,7 @@ class Forest(NamedTuple):
             entries=np.zeros(MOST_FIELDS, np.int64),
             fields=np.zeros((TREES, LEAVES), np.uint8),
             thresholds=np.full((TREES, LEAVES), NO_SPLIT, np.float32),
-            values=np.zeros((TREES, LEAVES, QUICK + 1, columns), np.float32),
+            values=np.zeros((columns, TREES, LEAVES, QUICK + 1), np.float32),
             covers=np.zeros((TREES, LEAVES), np.uint16),
             table=np.full((CAPACITY + 1, BLOCK), ABSENT, np.float32),
             leaves=np.zeros((CAPACITY + 1, TREES), np.uint8),
@@ -105,26 +105,33 @@ def write_event(
 
 
 @inline
-def find_leaf(forest: Forest, tree: int, place: np.uint64) -> np.uint64:
-    """Note the leaf that an event reaches, and return it."""
-    fields, thresholds, values = forest.fields[tree], forest.thresholds[tree], forest.table[place]
-    node = np.uint64(1)
-    for _ in range(DEPTH):
-        node += node + np.uint64(values[fields[node]] > thresholds[node])
-    forest.leaves[place, tree] = leaf = node - np.uint64(LEAVES)
-    return leaf
+def child_of(forest: Forest, tree: int, node: np.uint64, values: np.ndarray) -> np.uint64:
+    """The child to which a row of the table goes."""
+    at = np.uint64(tree * LEAVES) + node
+    is_right = values[forest.fields.flat[at]] > forest.thresholds.flat[at]
+    return node + node + np.uint64(is_right)
+
+
+@inline
+def value_at(column: int, tree: int, node: int, kind: int) -> np.uint64:
+    """Where a leaf's value lies. Its own strides are constants, which the array's are not."""
+    return np.uint64(2 * ((column * TREES + tree) * LEAVES + as_int(node) - LEAVES) + kind)
 
 
 @inline
 def predict(forest: Forest, place: np.uint64, margins: np.ndarray, width: int) -> None:
-    """Write the sums of the STEADY and of the QUICK values in those rows of the margins."""
-    for tree in range(TREES):
-        find_leaf(forest, tree, place)
-    for column in range(width):
-        steady = quick = 0.0
+    """Write the sums of the STEADY and of the QUICK values in those rows of the margins. All trees
+    go down a level together, so that none waits for its own last comparison."""
+    nodes, values = forest.leaves[place], forest.table[place]
+    nodes[:] = 1
+    for _ in range(DEPTH):
         for tree in range(TREES):
-            values = forest.values[tree, forest.leaves[place, tree]]
-            steady, quick = steady + values[STEADY, column], quick + values[QUICK, column]
+            nodes[tree] = child_of(forest, tree, np.uint64(nodes[tree]), values)
+    for column in range(width):
+        steady = quick = np.float32(0)
+        for tree in range(TREES):
+            steady += forest.values.flat[value_at(column, tree, nodes[tree], STEADY)]
+            quick += forest.values.flat[value_at(column, tree, nodes[tree], QUICK)]
         margins[STEADY, column], margins[QUICK, column] = steady, quick
 
 
@@ -133,11 +140,12 @@ def follow(
     forest: Forest, place: np.uint64, gradients: np.ndarray, importance: float, width: int
 ) -> None:
     """Step the quick values, given the gradients by the sum of both kinds."""
+    nodes, values = forest.leaves[place], forest.values.flat
     for column in range(width):
         step = np.float32(clip(gradients[column] * importance, 1.0) * QUICK_RATE / TREES + 1e-20)
         for tree in range(TREES):
-            values = forest.values[tree, forest.leaves[place, tree]]
-            values[QUICK, column] = values[QUICK, column] * np.float32(QUICK_MEMORY) - step
+            at = value_at(column, tree, nodes[tree], QUICK)
+            values[at] = values[at] * np.float32(QUICK_MEMORY) - step
 
 
 @inline

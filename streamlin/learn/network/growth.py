@@ -11,9 +11,9 @@ import numpy as np
 from streamlin.learn.losses import LOGISTIC, evaluate
 from streamlin.learn.network.buffer import (
     CAPACITY,
-    FIRST,
     LEARNED,
     Buffer,
+    age_of_rule,
     chance,
     oldest,
     one_of,
@@ -21,6 +21,7 @@ from streamlin.learn.network.buffer import (
 )
 from streamlin.learn.network.forest import (
     BLOCK,
+    DEPTH,
     FIELDS,
     GROWN,
     LEAVES,
@@ -29,7 +30,8 @@ from streamlin.learn.network.forest import (
     STEADY,
     TREES,
     Forest,
-    find_leaf,
+    child_of,
+    value_at,
 )
 from streamlin.native.compile import as_int, clip, inline
 from streamlin.native.vectors import read, write, zeros
@@ -38,7 +40,7 @@ SHRINKAGE, RIDGE, LARGEST_STEP = 0.15, 2.0, 4.0
 SAMPLE, SAMPLED_SHARE, FEWEST_TO_SPLIT, LEAST_CURVATURE = 1024, 0.5, 4, 0.01
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 12
 """Of splits that are tried at a node."""
-PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 200, 2, 1024, 16
+PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 200, 2, 2048, 16
 """When the rule is n events old, a tree is grown every n / PACE events, within these limits. A
 tree costs more for many classes, and then comes less often."""
 GAINS, THRESHOLDS = range(2)
@@ -88,8 +90,9 @@ def _fell(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes: 
     for event in range(oldest(buffer), buffer.counters[LEARNED]):
         place = place_of(event)
         margins, label = forest.margins[place], as_int(buffer.labels[place])
+        node = forest.leaves[place, tree]
         for column in range(max(classes, 1)):
-            margins[column] -= forest.values[tree, forest.leaves[place, tree], STEADY, column]
+            margins[column] -= forest.values.flat[value_at(column, tree, node, STEADY)]
         evaluate(LOGISTIC, margins, label, nursery.gradients[place], classes)
         error = abs(nursery.gradients[place, label if classes else 0]) * buffer.importances[place]
         nursery.scales[place] = error + 1e-12
@@ -199,12 +202,15 @@ def _branch(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes
 def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, width: int) -> None:
     """Give each leaf a shrunken Newton step on all its events, and add that to their margins."""
     events, sums = range(oldest(buffer), buffer.counters[LEARNED]), nursery.sums
-    sums[:] = forest.values[tree] = forest.covers[tree] = 0
+    sums[:] = forest.values[:, tree] = forest.covers[tree] = 0
     for event in events:
-        find_leaf(forest, tree, place_of(event))
+        node, values = np.uint64(1), forest.table[place_of(event)]
+        for _ in range(DEPTH):
+            node = child_of(forest, tree, node, values)
+        forest.leaves[place_of(event), tree] = node
     for event in events:
         place = place_of(event)
-        leaf, importance = forest.leaves[place, tree], buffer.importances[place]
+        leaf, importance = np.uint64(forest.leaves[place, tree] - LEAVES), buffer.importances[place]
         forest.covers[tree, leaf] += 1
         for column in range(width):
             sums[leaf, column, 0] += nursery.gradients[place, column] * importance
@@ -212,11 +218,11 @@ def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, wid
     for leaf in range(LEAVES):
         for column in range(width):
             step = clip(sums[leaf, column, 0] / (sums[leaf, column, 1] + RIDGE), LARGEST_STEP)
-            forest.values[tree, leaf, STEADY, column] = -SHRINKAGE * step
+            forest.values[column, tree, leaf, STEADY] = -SHRINKAGE * step
     for event in events:
-        leaf = forest.leaves[place_of(event), tree]
+        margins, reached = forest.margins[place_of(event)], forest.leaves[place_of(event), tree]
         for column in range(width):
-            forest.margins[place_of(event), column] += forest.values[tree, leaf, STEADY, column]
+            margins[column] += forest.values.flat[value_at(column, tree, reached, STEADY)]
 
 
 @inline
@@ -224,7 +230,7 @@ def grow_if_due(forest: Forest, buffer: Buffer, nursery: Nursery, classes: int) 
     counters, learned = forest.counters, buffer.counters[LEARNED]
     if learned < counters[NEXT_GROWTH]:
         return
-    wait = min(max((learned - buffer.counters[FIRST]) // PACE, SHORTEST_WAIT), LONGEST_WAIT)
+    wait = min(max(age_of_rule(buffer) // PACE, SHORTEST_WAIT), LONGEST_WAIT)
     counters[NEXT_GROWTH] = learned + wait * max(classes // CLASSES_PER_WAIT, 1)
     tree, counters[GROWN] = counters[GROWN] % TREES, counters[GROWN] + 1
     errors = _fell(forest, buffer, nursery, tree, classes)

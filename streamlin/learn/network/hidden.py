@@ -15,6 +15,7 @@ from streamlin.learn.network.buffer import (
     CAPACITY,
     LEARNED,
     Buffer,
+    age_of_rule,
     chance,
     oldest,
     place_of,
@@ -32,15 +33,16 @@ LAST_ROW, NEXT_TERM, FIRST_WITH_TERMS = range(3)
 MARGINS, GRADIENTS = range(2)
 """The rows of the working memory."""
 
-LEAK, LARGEST_VALUE = 0.05, 10.0
+LEAK, LARGEST_VALUE = 0.05, np.float32(10)
 START_SIZES = (0.1, 1.0, 0.0, 0.0)
 """Of the random first weights, by section, for an event of one feature."""
 RATE, USUAL_NORM, FIRST_SQUARES, OUTPUT_RATE, MEMORY = 0.15, 20.0, 0.02, 0.12, 0.9999
 DECAY, DECAY_EVENTS, DROPOUT = 5.0, 100, 0.15
 SMALL_ERROR = 0.1
 """A step with less error than this is taken only by chance, and is then larger to make up."""
-YOUTH, MOST_YOUTH = 30_000, 8.0
-"""Event n is followed by 1 + YOUTH / n times the usual replay steps, but no more than this."""
+YOUTH = 4096
+"""When the rule is n events old, and n is above this, the replay steps shrink by YOUTH / n: a long
+stream brings enough new events."""
 
 NOISE_SIZE = 4096
 # numpy promises that this generator's draws never change.
@@ -96,22 +98,22 @@ def _output_at(layer: Layer, team: int, column: int) -> int:
 
 
 @inline
-def _gather(layer: Layer, inputs: Inputs, row: int, first: int) -> tuple[int, int]:
-    """Write the bias and the terms that have weights from `first` on. Return where they end, and
-    how many terms have none."""
-    layer.rows[first], layer.values[first], end, lacking = 0, 1, first + 1, 0
+def gather(layer: Layer, inputs: Inputs, row: int, is_kept: bool) -> tuple[int, int, bool]:
+    """Write the bias and the terms that have weights: next in the ring, or else after its end.
+    Return where they start and end, and whether any term was left out."""
+    first = layer.counters[NEXT_TERM] & (KEPT_TERMS - 1) if is_kept else KEPT_TERMS
+    layer.rows[first], layer.values[first], end, seen = 0, 1, np.uint64(first + 1), 1
     for section in range(len(inputs.slots)):
         start, stop = span(inputs, row, section)
-        for at in range(start, min(stop, start + np.uint64(first + MOST_TERMS - end))):
-            own = layer.row_of[inputs.slots[section, at]]
-            layer.rows[np.uint64(end)] = own
-            layer.values[np.uint64(end)] = clip(inputs.values[section, at], LARGEST_VALUE)
-            end, lacking = end + (own > 0), lacking + (own == 0)
-    return end, lacking
+        for at in range(start, min(stop, start + np.uint64(MOST_TERMS - seen))):
+            layer.rows[end] = own = layer.row_of[inputs.slots[section, at]]
+            layer.values[end] = clip(np.float32(inputs.values[section, at]), LARGEST_VALUE)
+            end, seen = end + np.uint64(own > 0), seen + 1
+    return first, as_int(end), as_int(end) - first < seen
 
 
 @inline
-def _admit(layer: Layer, buffer: Buffer, inputs: Inputs, row: int) -> None:
+def admit(layer: Layer, buffer: Buffer, inputs: Inputs, row: int) -> None:
     """Give the event's new slots rows of random weights, the smaller the more features it has."""
     sizes = inputs.starts[row + 1, PLAIN] + inputs.starts[row + 1, LINEAR]
     spread = math.sqrt(3 / (sizes - inputs.starts[row, PLAIN] - inputs.starts[row, LINEAR]))
@@ -143,15 +145,12 @@ def _forward(layer: Layer, team: int, terms: tuple[int, int], mask: Any, width: 
 
 
 @inline
-def predict(layer: Layer, inputs: Inputs, row: int, margins: np.ndarray, width: int) -> bool:
-    """Return whether the event has a slot with no weights."""
-    end, lacking = _gather(layer, inputs, row, as_int(KEPT_TERMS))
+def predict(layer: Layer, terms: tuple[int, int], margins: np.ndarray, width: int) -> None:
     margins[:width] = 0
     for team in range(len(layer.weights)):
-        _forward(layer, team, (as_int(KEPT_TERMS), end), 1.0, width)
+        _forward(layer, team, terms, 1.0, width)
         for column in range(width):
             margins[column] += layer.work[MARGINS, column] / len(layer.weights)
-    return lacking > 0
 
 
 @inline
@@ -207,17 +206,13 @@ def step(layer: Layer, buffer: Buffer, event: int, classes: int, decay: float) -
 
 
 @inline
-def keep(layer: Layer, buffer: Buffer, inputs: Inputs, row: int, is_new: bool) -> None:
-    """Put the terms of the buffer's newest event in the ring, where none may lie across its end."""
-    counters, event = layer.counters, buffer.counters[LEARNED] - 1
-    if is_new:
-        _admit(layer, buffer, inputs, row)
-    start = counters[NEXT_TERM] & (KEPT_TERMS - 1)
-    if start + MOST_TERMS > KEPT_TERMS:
-        counters[NEXT_TERM], start = counters[NEXT_TERM] + KEPT_TERMS - start, 0
-    size = _gather(layer, inputs, row, start)[0] - start
-    layer.spans[place_of(event), 0], layer.spans[place_of(event), 1] = counters[NEXT_TERM], size
+def keep(layer: Layer, buffer: Buffer, size: int) -> None:
+    """Take the terms last gathered as those of the buffer's newest event."""
+    counters, place = layer.counters, place_of(buffer.counters[LEARNED] - 1)
+    layer.spans[place, 0], layer.spans[place, 1] = counters[NEXT_TERM], size
     counters[NEXT_TERM] += size
+    if (counters[NEXT_TERM] & (KEPT_TERMS - 1)) + MOST_TERMS > KEPT_TERMS:
+        counters[NEXT_TERM] = (counters[NEXT_TERM] | (KEPT_TERMS - 1)) + 1
     first = max(counters[FIRST_WITH_TERMS], oldest(buffer))
     while layer.spans[place_of(first), 0] <= counters[NEXT_TERM] - KEPT_TERMS:
         first += 1
@@ -228,7 +223,7 @@ def keep(layer: Layer, buffer: Buffer, inputs: Inputs, row: int, is_new: bool) -
 def learn(layer: Layer, buffer: Buffer, replay_steps: int, classes: int) -> None:
     """Step on random events of the buffer, the newer the likelier, and last on the newest."""
     first, end = layer.counters[FIRST_WITH_TERMS], buffer.counters[LEARNED]
-    steps = min(replay_steps * min(1 + YOUTH / end, MOST_YOUTH), end - first)
+    steps = min(replay_steps * min(YOUTH / age_of_rule(buffer), 1.0), end - first)
     for left in range(as_int(steps + chance(buffer)), -1, -1):
         event = end - 1 - as_int(chance(buffer) * chance(buffer) * (end - first) * (left > 0))
         step(layer, buffer, event, classes, DECAY / (DECAY_EVENTS + end - first))

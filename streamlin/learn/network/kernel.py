@@ -68,7 +68,8 @@ def test_then_train(
         width, place = max(classes, 1), np.uint64(forest.IN_HAND)
         if weight > 0:
             place = buffer.place_of(network.buffer.counters[buffer.LEARNED])
-        is_new = hidden.predict(network.layer, inputs, row, parts[HIDDEN_PART], width)
+        start, end, has_new_slots = hidden.gather(network.layer, inputs, row, weight > 0)
+        hidden.predict(network.layer, (start, end), parts[HIDDEN_PART], width)
         forest.write_event(network.forest, place, examples, row, network.first_category)
         forest.predict(network.forest, place, parts[STEADY_PART:], width)
         for column in range(1 if columns is None else known):
@@ -80,5 +81,8 @@ def test_then_train(
         if classes == known:
             stack.learn(network.stack, label, classes, importance)
         _teach_forest(network, place, label, classes, importance)
-        hidden.keep(network.layer, network.buffer, inputs, row, is_new)
+        if has_new_slots:
+            hidden.admit(network.layer, network.buffer, inputs, row)
+            start, end, _ = hidden.gather(network.layer, inputs, row, weight > 0)
+        hidden.keep(network.layer, network.buffer, end - start)
         hidden.learn(network.layer, network.buffer, network.replay_steps, classes)

@@ -5,16 +5,26 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.examples import Examples
-from streamlin.features.encoder import Encoder
+from streamlin.features.encoder import INPUT_ROWS, Encoder
 from streamlin.features.inputs import Inputs, SlotMoves
 from streamlin.learn.linear.model import Linear
 from streamlin.learn.network import effects, kernel
-from streamlin.learn.network.buffer import CAPACITY, FIRST, FIRST_DOUBTED, LEARNED, Buffer
+from streamlin.learn.network.buffer import (
+    CAPACITY,
+    FIRST,
+    FIRST_DOUBTED,
+    LEARNED,
+    Buffer,
+    age_of_rule,
+)
 from streamlin.learn.network.forest import FIELDS, Forest
 from streamlin.learn.network.growth import Nursery
 from streamlin.learn.network.hidden import KEPT_TERMS, LAST_ROW, NEXT_TERM, TEAM, Layer
 from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, STEADY_PART, Stack
 from streamlin.settings.models import ModelOptions
+
+FEWEST_AT_ONCE = 256
+"""An event takes longest while the rule is young."""
 
 Arrays = dict[str, np.ndarray]
 
@@ -22,7 +32,7 @@ Arrays = dict[str, np.ndarray]
 class StackedNetwork:
     """`columns` is 1 in a binary task. Otherwise it is the room for classes, which `widen` adds."""
 
-    rows_at_once = 1024
+    rows_at_once = FEWEST_AT_ONCE
 
     def __init__(self, options: ModelOptions, encoder: Encoder, columns: int) -> None:
         self.options, self._encoder = options, encoder
@@ -64,6 +74,8 @@ class StackedNetwork:
         self._linear.test_then_train(examples, inputs, margins)
         columns = self._linear.columns if self._linear.columns > 1 else None
         kernel.test_then_train(self.state, columns, examples, inputs, margins)
+        age = int(age_of_rule.py_func(self.state.buffer))
+        self.rows_at_once = min(FEWEST_AT_ONCE + age // 8, INPUT_ROWS)
 
     def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> np.ndarray:
         linear = self._linear.effects(inputs, rows, examples)
@@ -71,7 +83,7 @@ class StackedNetwork:
             return linear
         state, terms = self.state, inputs.terms(rows)
         classes, weights = linear.shape[1], state.stack.weights @ state.stack.shares
-        amounts = weights[STEADY_PART:] @ state.forest.values[..., :classes]
+        amounts = np.moveaxis(state.forest.values[:classes] @ weights[STEADY_PART:], 0, -1)
         return (
             weights[LINEAR_PART] * linear
             + weights[HIDDEN_PART] * effects.of_layer(state.layer, terms, classes)
