@@ -54,7 +54,8 @@ class StackedNetwork:
 
     def _make_room(self) -> None:
         numbers, categories = self._encoder.numbers.used, self._encoder.categories.used
-        self.state = self.state._replace(forest=self.state.forest.with_room(numbers, categories))
+        if (wider := self.state.forest.with_room(numbers, categories)) is not self.state.forest:
+            self.state = self.state._replace(forest=wider)
 
     @property
     def learning_rate(self) -> float:
