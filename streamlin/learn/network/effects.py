@@ -35,7 +35,8 @@ def of_layer(layer: Layer, terms: Terms, classes: int) -> np.ndarray:
         shifts = np.column_stack([np.bincount(owners, unit) for unit in pushes.T])
         before, after = (np.maximum(sums, LEAK * sums) for sums in (rest, rest + shifts))
         slopes = np.divide(after - before, shifts, out=np.ones_like(after), where=shifts != 0)
-        effects += (pushes * slopes[owners]) @ outputs[:classes, 0].T
+        # A matrix product would round differently for different numbers of terms.
+        effects += np.einsum("tu,cu->tc", pushes * slopes[owners], outputs[:classes, 0])
         effects[slots == BIAS] += outputs[:classes, 0] @ before + biases[:classes, 0]
     return effects / len(layer.weights)
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlin.features.inputs import LINEAR, PLAIN, Inputs, span
-from streamlin.learn.linear.model import aligned_zeros
 from streamlin.learn.losses import LOGISTIC, evaluate
 from streamlin.learn.network.buffer import (
     CAPACITY,
@@ -20,7 +19,9 @@ from streamlin.learn.network.buffer import (
     oldest,
     place_of,
 )
-from streamlin.native.compile import as_int, clip, inline
+from streamlin.native.compile import as_int, clip, inline, prefetch
+from streamlin.native.lanes import multiply_add
+from streamlin.native.memory import aligned_zeros
 from streamlin.native.vectors import added_up, read, write, zeros
 
 TEAM = 32
@@ -28,6 +29,7 @@ ROWS = 1 << 15
 """A slot gets a row of weights when it is first learned, while rows last. Row 0 is the bias's."""
 KEPT_TERMS, MOST_TERMS = 1 << 20, 1 << 14
 """In the replay buffer, and in one event."""
+AHEAD = 256
 LAST_ROW, NEXT_TERM, FIRST_WITH_TERMS = range(3)
 """The counters."""
 MARGINS, GRADIENTS = range(2)
@@ -108,6 +110,7 @@ def gather(layer: Layer, inputs: Inputs, row: int, is_kept: bool) -> tuple[int, 
         for at in range(start, min(stop, start + np.uint64(MOST_TERMS - seen))):
             layer.rows[end] = own = layer.row_of[inputs.slots[section, at]]
             layer.values[end] = clip(np.float32(inputs.values[section, at]), LARGEST_VALUE)
+            prefetch(layer.values, as_int(end) + AHEAD)
             end, seen = end + np.uint64(own > 0), seen + 1
     return first, as_int(end), as_int(end) - first < seen
 
@@ -134,7 +137,8 @@ def _forward(layer: Layer, team: int, terms: tuple[int, int], mask: Any, width: 
     """Leave a team's margins in the working memory. Return its units' values and slopes."""
     sums = zeros(TEAM)
     for at in range(np.uint64(terms[0]), np.uint64(terms[1])):
-        sums += read(layer.weights, _row_at(team, layer.rows[at]), TEAM) * layer.values[at]
+        weights = read(layer.weights, _row_at(team, layer.rows[at]), TEAM)
+        sums = multiply_add(weights, layer.values[at], sums)
     slopes = max(sums > 0, LEAK) * mask
     for column in range(width):
         margin = added_up(
@@ -185,7 +189,7 @@ def _step_rows(layer: Layer, team: int, terms: tuple[int, int], by_sums: Any, de
         size = value * rate / np.sqrt(np.float32(FIRST_SQUARES) + squares[row])
         kept = np.float32(1) - abs(size) * np.float32(decay)
         weights = read(layer.weights, _row_at(team, row), TEAM)
-        write(layer.weights, _row_at(team, row), weights * kept - by_sums * size)
+        write(layer.weights, _row_at(team, row), multiply_add(by_sums, -size, weights * kept))
 
 
 @inline

@@ -80,9 +80,9 @@ def test_many_classes_are_learned_as_they_appear():
         lambda: numeric(2000, noise=100),
         lambda: numeric(600, width=300),
         lambda: mixed(2000, late=0.5),
-        lambda: [{"y": index % 7 == 0} for index in range(500)],
+        lambda: [{"a": 1, "y": index % 7 == 0} for index in range(500)],
     ],
-    ids=["short", "linear", "separable", "noise", "wide", "late labels", "no features"],
+    ids=["short", "linear", "separable", "noise", "wide", "late labels", "constant"],
 )
 def test_it_is_never_much_worse_than_the_logistic_model(events):
     assert loss_ratio(events()) < 1.02

@@ -43,6 +43,12 @@ def restarted(pipeline, **given):
     return checkpoint.restored(checkpoint.read(file, "the test's"), given)
 
 
+def explained(pipeline, *events):
+    result = pipeline.predict(pipeline.decoder.objects(events), audit=AuditOptions(explain=3))
+    found = result.audit_values()["explanation"]
+    return [{share.feature: share.contribution for share in shares} for shares in found]
+
+
 def crossed(count):
     x = np.random.default_rng(0).normal(size=(count, 3))
     return as_events(x * 10 + 100, 1 * (x[:, 0] * x[:, 1] + x[:, 0] > 0))
@@ -79,9 +85,11 @@ def test_restarts_and_predictions_change_nothing(classes):
 
 def test_memory_levels_off_and_a_full_buffer_survives_a_restart():
     def words(start, count):
-        numbers = np.random.default_rng(start).integers(10**6, size=(count, 70))
+        numbers = np.random.default_rng(start).integers([10] * 10 + [10**6] * 6, size=(count, 16))
         notes = [" ".join(f"w{number:x}g" for number in row) for row in numbers.tolist()]
-        return [{"note": note, "n": len(note), "y": len(note) % 2} for note in notes]
+        return [
+            event | {"note": note} for event, note in zip(numeric(count, 20), notes, strict=True)
+        ]
 
     def size(pipeline):
         return sum(map(len, learned(pipeline)))
@@ -143,15 +151,25 @@ def test_the_effects_of_an_event_add_up_to_its_margin():
     events, pipeline = crossed(1040), fed(crossed(1040)[:1000], **NETWORK)
     for event in events[1000:]:
         (bias,), batch = pipeline.biases(), pipeline.decoder.objects([event])
-        (row,) = pipeline.process(batch, audit=AuditOptions(explain=9)).table().to_pylist()
-        margin = bias.weight + sum(one["contribution"] for one in row["explanation"])
-        assert 1 / (1 + np.exp(-margin)) == pytest.approx(row["probability"], abs=1e-4)
+        result = pipeline.process(batch, audit=AuditOptions(explain=9))
+        (shares,) = result.audit_values()["explanation"]
+        margin = bias.weight + sum(share.contribution for share in shares)
+        assert 1 / (1 + np.exp(-margin)) == pytest.approx(
+            result.table()["probability"][0].as_py(), abs=1e-4
+        )
+
+
+@TASKS
+def test_the_batch_size_changes_no_explanation(classes):
+    pipeline = fed(mixed(400, classes=classes), **task(classes))
+    one_by_one = [explained(pipeline, event)[0] for event in PROBES]
+    assert explained(pipeline, *PROBES) == one_by_one
+    assert all(one_by_one)
 
 
 def test_an_effect_depends_on_the_rest_of_the_event():
     pipeline = fed(crossed(2000), **NETWORK)
-    batch = pipeline.decoder.objects([{"f0": f0, "f1": 80, "f2": 100} for f0 in (85, 115)])
-    low, high = ({w.feature: w.weight for w in own} for own in pipeline.explain(batch, 3))
+    low, high = explained(pipeline, *({"f0": f0, "f1": 80, "f2": 100} for f0 in (85, 115)))
     assert low["f1"] > 1 > -1 > high["f1"]
     assert max(abs(low["f2"]), abs(high["f2"])) < 0.7
 
