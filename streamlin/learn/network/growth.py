@@ -215,10 +215,10 @@ def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, wid
         for column in range(width):
             sums[leaf, column, 0] += nursery.gradients[place, column] * importance
             sums[leaf, column, 1] += _curvature(nursery.gradients[place, column]) * importance
-    for leaf in range(LEAVES):
-        for column in range(width):
-            step = clip(sums[leaf, column, 0] / (sums[leaf, column, 1] + RIDGE), LARGEST_STEP)
-            forest.values[column, tree, leaf, STEADY] = -SHRINKAGE * step
+    for column in range(width):
+        for index in range(LEAVES):
+            step = clip(sums[index, column, 0] / (sums[index, column, 1] + RIDGE), LARGEST_STEP)
+            forest.values[column, tree, index, STEADY] = -SHRINKAGE * step
     for event in events:
         margins, reached = forest.margins[place_of(event)], forest.leaves[place_of(event), tree]
         for column in range(width):
