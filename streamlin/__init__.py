@@ -4,9 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamlin.estimators.classifiers import LinearClassifier, LogisticRegression, Perceptron
+    from streamlin.estimators.classifiers import (
+        LinearClassifier,
+        LogisticRegression,
+        Network,
+        Perceptron,
+    )
 
-__all__ = ["LinearClassifier", "LogisticRegression", "Perceptron"]
+__all__ = ["LinearClassifier", "LogisticRegression", "Network", "Perceptron"]
 
 
 def __getattr__(name: str) -> Any:

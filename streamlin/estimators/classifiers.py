@@ -12,7 +12,13 @@ from river import base
 from streamlin.errors import UserError
 from streamlin.estimators.engine import Engine
 from streamlin.estimators.lessons import checked_weights
-from streamlin.estimators.options import DEFAULTS, set_options, settings_of, takes_options
+from streamlin.estimators.options import (
+    DEFAULTS,
+    LINEAR_DEFAULTS,
+    set_options,
+    settings_of,
+    takes_options,
+)
 from streamlin.estimators.tables import Table
 from streamlin.learn.decisions import activate, decisions, logistic
 from streamlin.learn.losses import LOSSES
@@ -25,7 +31,7 @@ from streamlin.state.store import read_state
 class RiverClassifier(base.MiniBatchClassifier):
     """What the classes share, whichever model they run."""
 
-    _OPTIONS: ClassVar[dict[str, Any]] = DEFAULTS
+    _OPTIONS: ClassVar[dict[str, Any]]
 
     def __init__(self, model: str, options: dict[str, Any]) -> None:
         set_options(self, options, self._OPTIONS)
@@ -188,9 +194,10 @@ class LinearClassifier(RiverClassifier):
     True
     """
 
+    _OPTIONS = LINEAR_DEFAULTS
     loss: str
 
-    @takes_options(DEFAULTS)
+    @takes_options(LINEAR_DEFAULTS)
     def __init__(self, loss: str = "logistic", **options: Any) -> None:
         if loss not in LOSSES:
             raise UserError(f"{loss!r} is not a loss: give one of {', '.join(LOSSES)}")
@@ -199,9 +206,10 @@ class LinearClassifier(RiverClassifier):
 
     @classmethod
     def _arguments_for(cls, saved: ModelOptions) -> dict[str, Any] | None:
-        if own := getattr(cls, "loss", None):
-            return {} if saved.loss == own else None
-        return {"loss": saved.loss} if saved.loss else None
+        own = getattr(cls, "loss", None)
+        if saved.network or not saved.loss or own not in (None, saved.loss):
+            return None
+        return {} if own else {"loss": saved.loss}
 
 
 class LogisticRegression(LinearClassifier):
@@ -209,7 +217,7 @@ class LogisticRegression(LinearClassifier):
 
     loss = "logistic"
 
-    @takes_options(DEFAULTS)
+    @takes_options(LINEAR_DEFAULTS)
     def __init__(self, **options: Any) -> None:
         super().__init__(self.loss, **options)
 
@@ -219,9 +227,23 @@ class Perceptron(LinearClassifier):
 
     loss = "perceptron"
 
-    @takes_options(DEFAULTS)
+    @takes_options(LINEAR_DEFAULTS)
     def __init__(self, **options: Any) -> None:
         super().__init__(self.loss, **options)
+
+
+class Network(RiverClassifier):
+    """Hidden units and small trees, stacked on a logistic regression."""
+
+    _OPTIONS = DEFAULTS
+
+    @takes_options(DEFAULTS)
+    def __init__(self, **options: Any) -> None:
+        super().__init__("network", options)
+
+    @classmethod
+    def _arguments_for(cls, saved: ModelOptions) -> dict[str, Any] | None:
+        return {} if saved.network else None
 
 
 def _array_bytes(state: Any) -> int:

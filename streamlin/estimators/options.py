@@ -25,6 +25,13 @@ DEFAULTS = {
 }
 
 
+def without(defaults: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in defaults.items() if name not in names}
+
+
+LINEAR_DEFAULTS = without(DEFAULTS, "units", "replay_steps")
+
+
 def takes_options(defaults: dict[str, Any]) -> Callable[[Any], Any]:
     """Spell out **options in a signature, where river, scikit-learn and `help` look for them."""
 

@@ -102,7 +102,7 @@ def test_the_weights_of_words_need_no_option(kind, basis):
         accuracy(LogisticRegression(basis=basis, scale=scale).test_then_train(X, y), y)
         for scale in (True, False)
     )
-    assert default > max(unscaled - 0.025, 0.76)
+    assert default > max(unscaled - 0.01, 0.78)
 
 
 def test_input_with_no_known_field_is_an_error():
