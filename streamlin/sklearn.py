@@ -75,7 +75,7 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.passes, int | np.integer) or self.passes < 1:
             raise UserError(f"passes: {self.passes!r} is not a whole number, 1 or more")
         for learned in ("_engine", "_has_sparse_input", "feature_names_in_", "n_features_in_"):
-            vars(self).pop(learned, None)
+            self.__dict__.pop(learned, None)
         table, codes, weights = self._lessons(X, y, sample_weight, None)
         if not weights.any():
             raise UserError("every row has a weight of zero")
@@ -137,6 +137,8 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(X, "columns"):
             X = np.array(X, object) if isinstance(X, list | tuple) else X
             X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+        if not X.shape[1]:
+            raise UserError("X has no columns")
         validate_data(self, X, reset=is_first, skip_check_array=True)
         names = getattr(self, "feature_names_in_", None)
         # To scikit-learn a zero that a sparse matrix leaves out is a zero like any other.

@@ -68,8 +68,9 @@ class KnownFields:
 
     def _complaint(self, names: Sequence[str], may_be_new: bool) -> str | None:
         """Even where fields `may_be_new`, columns by number and by name never follow each other."""
-        if not names or any(table.is_full for table in self._tables):
+        if not names:
             return None
+        may_be_new |= any(table.is_full for table in self._tables)  # Later fields have no name.
         keys = {_key(name.encode(errors="replace")) for name in names}
         has_numbered, knows_numbered = any(map(str.isdigit, keys)), False
         for field in self:

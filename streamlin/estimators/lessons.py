@@ -16,7 +16,7 @@ def distinct_labels(labels: Any) -> tuple[list[Any], np.ndarray]:
     """The labels in order of first appearance, and each row's index among them; -1 for a gap."""
     if not isinstance(labels, pa.Array | pa.ChunkedArray) and np.ndim(labels[:1]) == 2:
         labels = _one_hot_places(np.asarray(labels))
-    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biu" and labels.dtype.isnative:
+    if type(labels) is np.ndarray and labels.dtype.kind in "biu" and labels.dtype.isnative:
         # Arrow's own conversion would import pandas.
         distinct, indices = _encoded(number_array(labels.view(f"u{labels.itemsize}")))
         return np.array(distinct, f"u{labels.itemsize}").view(labels.dtype).tolist(), indices

@@ -133,6 +133,18 @@ def test_input_with_no_known_field_is_an_error():
         assert pickle.dumps((named, numbered)) == before
 
 
+def test_a_full_model_still_tells_an_array_from_a_frame():
+    model, users = (
+        LogisticRegression(max_weights=256),
+        pd.DataFrame({"user": SHOPS * 7 + np.arange(1500)}),
+    )
+    model.learn_many(users.astype("category"), IS_GOOD_SHOP)
+    model.learn_many([{"late": "a"}] * 50, [1] * 50)
+    assert model.predict_scores([{"late": "a"}]) > model.predict_scores([{}])
+    with pytest.raises(UserError, match="knows none"):
+        model.predict_scores(users.values)
+
+
 def test_unseen_words_categories_and_fields_are_no_error(monkeypatch):
     texts, y = reviews(20)
     for vectorise in [
@@ -197,8 +209,10 @@ def test_frames_of_any_types_mean_what_their_values_do():
 
 def test_masked_values_are_missing():
     x, y, _ = matrix(30)
-    expected = LogisticRegression().test_then_train(np.where(x > 1, np.nan, x), y)
-    assert (LogisticRegression().test_then_train(np.ma.masked_greater(x, 1), y) == expected).all()
+    gaps = np.where(x > 1, np.nan, x), np.where(x[:, 0] > 0, np.nan, y)
+    masked = np.ma.masked_greater(x, 1), np.ma.masked_where(x[:, 0] > 0, y)
+    expected = LogisticRegression().test_then_train(*gaps)
+    assert (LogisticRegression().test_then_train(*masked) == expected).all()
 
 
 @pytest.mark.parametrize("X", [pd.Series([1, 2]), pl.Series([1, 2]), {"a": [1, 2], "b": [3, 4]}])

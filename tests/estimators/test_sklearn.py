@@ -166,6 +166,7 @@ def test_bad_input_is_named():
     for call, message in [
         (lambda: StreamlinClassifier(passes=0).fit(x, y), "passes"),
         (lambda: StreamlinClassifier("forest").fit(x, y), "is not one of logistic"),
+        (lambda: StreamlinClassifier().fit(pd.DataFrame(x)[[]], y), "no columns"),
         (lambda: StreamlinClassifier().fit(x, y[:3]), "20 rows, y 3"),
         (lambda: StreamlinClassifier().fit(x, ["a", None] * 10), "missing"),
         (lambda: StreamlinClassifier().fit(x, pd.Series(["a", "b", None, "a"] * 5)), "missing"),
