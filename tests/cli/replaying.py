@@ -11,8 +11,10 @@ from streamlin.simulators.catalog import stream
 from tests.commands import summary
 
 
-def _comparable(found):
-    return {name: value for name, value in found.items() if name != "this_run"} | {"seconds": 0}
+def comparable(found):
+    """A summary without what depends on the wall clock, or on where a run began."""
+    varying = {"this_run", "label_delays"} if found.get("label_delays") else {"this_run"}
+    return {name: value for name, value in found.items() if name not in varying} | {"seconds": 0}
 
 
 def simulated(folder, name, scenario="noisy", events=3000):
@@ -21,7 +23,7 @@ def simulated(folder, name, scenario="noisy", events=3000):
 
 
 def results(*arguments, **options):
-    return _comparable(summary("replay", *arguments, **options))
+    return comparable(summary("replay", *arguments, **options))
 
 
 def invoke(*arguments):
@@ -32,7 +34,7 @@ def invoke(*arguments):
 
 
 def replayed(*arguments):
-    return _comparable(json.loads(invoke("replay", *arguments, "--json")))
+    return comparable(json.loads(invoke("replay", *arguments, "--json")))
 
 
 def weights(state):

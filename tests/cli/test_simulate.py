@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from streamlin.simulators.catalog import SCENARIOS
-from tests.cli.replaying import invoke, results, rows_of
+from tests.cli.replaying import comparable, invoke, results, rows_of
 from tests.commands import COMMAND, refusal, run, start, summary, wait_until
 
 
@@ -21,7 +21,7 @@ def test_a_pipe_and_kafka_give_the_same_counts(tmp_path, broker, scenario, clien
     kafka = ["--brokers", broker.address, "--topic", broker.topic(), "--client", client]
     run(*simulate, *kafka)
     consumed = summary("run", *kafka, "--until-end", "--state", tmp_path, "--port", 0)
-    assert {key: consumed[key] for key in piped} | {"seconds": 0} == piped
+    assert comparable({key: consumed[key] for key in piped}) == piped
 
 
 def test_a_users_file_becomes_json_events(tmp_path):
