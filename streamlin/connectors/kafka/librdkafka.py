@@ -34,9 +34,9 @@ from streamlin.errors import UserError
 
 UNPACKS_WHOLE_FETCHES = True
 POLL_RECORDS = 4000
-FETCH_BYTES, SWELLING_FETCH_BYTES = 4 << 20, 512 << 10
+FETCH_BYTES, SWELLING_FETCH_BYTES = 4 << 20, 384 << 10
 """Of compressed records, from each of up to three brokers. More brokers share as much."""
-LEAST_FETCH_BYTES = 128 << 10
+LEAST_FETCH_BYTES = 64 << 10
 QUEUE_BYTES = 16 << 20
 """Unpacked. No fetch starts while more than this waits in the client."""
 TOKEN_RETRY_SECONDS = 2.0

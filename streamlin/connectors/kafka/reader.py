@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 BATCH_RECORDS = 4000
 BATCH_BYTES = 4 << 20
-WAITING_BYTES, LEAST_SHARE_BYTES = 96 << 20, 1 << 20
+WAITING_BYTES, LEAST_SHARE_BYTES = 64 << 20, 1 << 20
 """Shared among the partitions that are ahead of the others."""
 POLL_RECORDS, FIRST_POLL_RECORDS = 25_000, 16
 POLL_BYTES = 16 << 20
