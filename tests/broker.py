@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import json
+import random
 import shutil
 import socket
 import subprocess
@@ -11,11 +12,12 @@ import tempfile
 from pathlib import Path
 
 import confluent_kafka as confluent
+import filelock
 import kafka
 import pytest
 from confluent_kafka import admin
 
-from tests.commands import free_port, wait_until
+from tests.commands import wait_until
 from tests.issuer import AUDIENCE, public_keys
 
 POM = Path(__file__).with_name("pom.xml")
@@ -23,6 +25,7 @@ COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-depende
 CLIENTS = ("kafka-python", "librdkafka")
 USER, PASSWORD = "learner", "correct-horse-battery"
 TIMEOUT_SECONDS = 120
+PORTS = range(10_000, 32_000)
 MOST_QUEUED_BYTES = 256 << 20
 
 PROPERTIES = """
@@ -86,11 +89,24 @@ def _call(*command):
 
 def _jars():
     folder = _jar_folder()
-    if not folder.exists():
-        partial = folder.with_suffix(".partial")
-        _call("mvn", "-q", "-B", "-f", POM, COPY_JARS, f"-DoutputDirectory={partial}")
-        partial.rename(folder)
+    folder.parent.mkdir(exist_ok=True)
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
+            _call("mvn", "-q", "-B", "-f", POM, COPY_JARS, f"-DoutputDirectory={partial}")
+            partial.rename(folder)
     return f"{folder}/*"
+
+
+def _free_addresses():
+    """Below the ports that the system hands out, which could take one while its node is down."""
+    for port in random.SystemRandom().sample(PORTS, len(PORTS)):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        yield f"127.0.0.1:{port}"
 
 
 class Node:
@@ -140,11 +156,9 @@ class Broker:
         tuning = ["-Xmx768m"] if nodes == 1 else ["-Xmx400m", "-XX:TieredStopAtLevel=1"]
         trust = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=file://{folder}/keys.json"
         java = ["java", *tuning, "-XX:+UseSerialGC", trust, "-cp", _jars()]
-        free = set()
-        while len(free) < 4 * nodes:
-            free.add(f"127.0.0.1:{free_port()}")
+        free = _free_addresses()
         self.nodes = [
-            Node(n + 1, java, folder, [free.pop() for _ in range(4)]) for n in range(nodes)
+            Node(n + 1, java, folder, [next(free) for _ in range(4)]) for n in range(nodes)
         ]
         for node in self.nodes:
             self._format(node)

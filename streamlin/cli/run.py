@@ -1,12 +1,11 @@
 """`streamlin run`."""
 
-import time
-
 import click
 
 from streamlin.cli.options import takes
 from streamlin.cli.summary import print_summary
 from streamlin.service.kafka.startup import started
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.http import HttpOptions
@@ -26,7 +25,7 @@ OWN = (BrokerOptions, StreamOptions, IntakeOptions, AnswerOptions, MisreadOption
 
 
 @click.command()
-@takes(*OWN, RegistryOptions, *GROUPS, StateOptions, HttpOptions, OutputOptions)
+@takes(*OWN, RegistryOptions, AuditOptions, *GROUPS, StateOptions, HttpOptions, OutputOptions)
 def command(given: Given) -> None:
     """Learn from Kafka topics.
 
@@ -36,11 +35,8 @@ def command(given: Given) -> None:
     check_topics(given, "brokers", "topic")
     as_json = build(OutputOptions, given).json
     with started("run", given) as service:
-        from streamlin.service.kafka.run import LearnerLoop
+        from streamlin.service.kafka.run import learn
 
-        loop, started_at = LearnerLoop(service), time.perf_counter()
-        loop.run()
-        seconds = time.perf_counter() - started_at
-    skipped = loop.progress.skipped_offsets
-    snapshot, this_run = loop.pipeline.snapshot(), loop.pipeline.snapshot(this_run=True)
-    print_summary(snapshot, seconds, as_json, this_run, skipped_offsets=skipped)
+        pipeline, seconds, skipped = learn(service)
+    this_run = pipeline.snapshot(this_run=True)
+    print_summary(pipeline.snapshot(), seconds, as_json, this_run, skipped_offsets=skipped)

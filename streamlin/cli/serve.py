@@ -4,15 +4,18 @@ import click
 
 from streamlin.cli.options import takes
 from streamlin.service.kafka.startup import started
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.http import HttpOptions
 from streamlin.settings.kafka import AnswerOptions, BrokerOptions, StreamOptions, check_topics
 from streamlin.settings.registry import RegistryOptions
 
+OWN = (BrokerOptions, AnswerOptions, StreamOptions, MisreadOptions)
+
 
 @click.command()
-@takes(BrokerOptions, AnswerOptions, StreamOptions, RegistryOptions, MisreadOptions, HttpOptions)
+@takes(*OWN, RegistryOptions, AuditOptions, HttpOptions)
 def command(given: Given) -> None:
     """Answer from the model that `run` publishes.
 

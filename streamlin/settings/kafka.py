@@ -3,13 +3,12 @@
 import re
 import urllib.parse
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from streamlin.errors import UserError
-from streamlin.settings.base import Given, Names, Options, build, flag_name, option
+from streamlin.settings.base import Given, Names, Options, build, flag_name, option, unix_time
 
 Client = Literal["kafka-python", "librdkafka"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
@@ -198,16 +197,12 @@ class StreamOptions(Options, frozen=True, kw_only=True):
         text = str(self.start).strip()
         if text in ("earliest", "latest"):
             return None
-        if re.fullmatch(r"\d{10}(\.\d+|\d{3})?", text):
-            return float(text) / (1000 if text.isdecimal() and len(text) > 10 else 1)
-        try:
-            time = datetime.fromisoformat(text)
-        except ValueError:
+        if (time := unix_time(text)) is None:
             raise UserError(
                 f"--start: {text!r} is not earliest, latest, Unix time or a time such as "
                 "2025-03-15T12:00:00Z"
-            ) from None
-        return max(time.replace(tzinfo=time.tzinfo or UTC).timestamp(), 0.0)
+            )
+        return max(time, 0.0)
 
 
 class IntakeOptions(Options, frozen=True, kw_only=True):

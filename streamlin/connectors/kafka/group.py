@@ -62,7 +62,7 @@ class GroupReader(TopicReader):
     @property
     def has_read_its_share(self) -> bool:
         """Of the records up to the subscription's end, if it has one."""
-        return self._goals is not None and all(
+        return self.goals is not None and all(
             position.offset >= (self._queues[partition].goal or 0)
             for partition, position in self._share().items()
         )
@@ -78,10 +78,10 @@ class GroupReader(TopicReader):
             share = self._share()
             if share and share != self._committed and self._commit(self._consumer, share):
                 self._committed = share
-            if self._goals is not None and self.has_read_its_share:
+            if self.goals is not None and self.has_read_its_share:
                 # Another member may die before it finishes, and leave its share to this one.
                 done = {p: at.offset for p, at in self._ask_committed(self._consumer).items()}
-                self._has_reached_goals = all(done.get(p, -1) >= o for p, o in self._goals.items())
+                self._has_reached_goals = all(done.get(p, -1) >= o for p, o in self.goals.items())
         except Unavailable as error:
             log.warning("%s", error)
 

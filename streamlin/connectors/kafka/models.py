@@ -42,6 +42,8 @@ class Published(NamedTuple):
     version: int
     time: float
     data: bytes
+    learner: str = ""
+    """Names the state, so it outlives a restart."""
 
 
 class PieceKey(msgspec.Struct):
@@ -50,7 +52,6 @@ class PieceKey(msgspec.Struct):
     piece: int
     pieces: int
     learner: str = ""
-    """Names the state, so it outlives a restart."""
     process: str = ""
     """Tells apart the learners of a state and of its copy."""
 
@@ -64,25 +65,26 @@ def _key_of(text: bytes | None) -> PieceKey | None:
 class Publisher:
     """For one thread at a time."""
 
-    def __init__(self, cluster: Cluster, sender: Sender, learner: str) -> None:
-        self._cluster, self._sender, self.topic = cluster, sender, sender.topic
-        self._author = learner, secrets.token_hex(4)
+    def __init__(self, cluster: Cluster, sender: Sender) -> None:
+        self._cluster, self._sender = cluster, sender
+        self._process = secrets.token_hex(4)
         self._end: int | None = None
         """Where the topic ends, unless another has written to it."""
 
     def publish(self, model: Published) -> None:
         size = min(self._sender.room_bytes - KEY_BYTES, PIECE_BYTES)
         starts = range(0, len(model.data), size)
+        author = model.learner, self._process
         for piece, start in enumerate(starts):
-            key = PieceKey(model.version, model.time, piece, len(starts), *self._author)
+            key = PieceKey(model.version, model.time, piece, len(starts), *author)
             self._sender.send([model.data[start : start + size]], [msgspec.json.encode(key)], [], 0)
         self._sender.verify()
         if self._end is not None:
             self._end += len(starts)
 
-    def has_rival(self) -> bool:
+    def has_rival(self, learner: str) -> bool:
         """Whether another has published since the last call or, at first, was the last to."""
-        partition = Partition(self.topic, 0)
+        partition = Partition(self._sender.topic, 0)
         # The learner need not have the right to read this topic.
         with contextlib.suppress(UserError):
             ends = self._cluster.offsets([partition], END)
@@ -92,7 +94,7 @@ class Publisher:
             with peeking(self._cluster, ends) as peek:
                 last = peek({partition: self._end - 1}).get(partition)
             if last and last.keys is not None and (key := _key_of(last.keys[0])):
-                return key.learner not in ("", self._author[0])
+                return key.learner not in ("", learner)
         return False
 
 

@@ -59,10 +59,6 @@ class Delivery(NamedTuple):
     def is_caught_up(self) -> bool:
         return not self.fault and not any(self.lag.values())
 
-    @property
-    def offsets(self) -> dict[PartitionId, int]:
-        return {source: position.offset for source, position in self.positions.items()}
-
 
 class TopicReader(contextlib.AbstractContextManager):
     """Any fault that may pass has one cure: a new consumer, from the positions last delivered."""
@@ -70,7 +66,11 @@ class TopicReader(contextlib.AbstractContextManager):
     group: str | None = None
 
     def __init__(
-        self, cluster: Cluster, subscription: Subscription, saved: Mapping[PartitionId, Position]
+        self,
+        cluster: Cluster,
+        subscription: Subscription,
+        saved: Mapping[PartitionId, Position],
+        goals: Offsets | None = None,
     ) -> None:
         self.sources: list[PartitionId] = []
         """What `RecordColumns.sources` points into. It only grows."""
@@ -79,7 +79,8 @@ class TopicReader(contextlib.AbstractContextManager):
         self._delivered = dict(saved)
         self._moved: dict[PartitionId, Position] = {}
         self._queues: dict[Partition, PartitionQueue] = {}
-        self._goals: Offsets | None = None
+        self.goals = goals
+        """Under --until-end: the ends when they were first seen, by this reader or one before."""
         self._consumer: Consumer | None = None
         self._fault: str | None = None
         self._is_start = self._has_swollen = False
@@ -128,21 +129,16 @@ class TopicReader(contextlib.AbstractContextManager):
         return NO_RECORDS
 
     def _is_finished(self) -> bool:
-        return self._goals is not None and not self._fault and self._has_delivered_goals
-
-    @property
-    def _has_delivered_goals(self) -> bool:
-        return all(queue.is_done and not queue.waiting for queue in self._queues.values())
+        queues = self._queues.values()
+        return not self._fault and all(queue.is_done and not queue.waiting for queue in queues)
 
     def _connect(self) -> None:
         topics = self._cluster.topics(self.subscription.topics)
         self._current = self._describe()
         if self._starts.has_new_topic(self._current.values(), self._delivered):
-            self._goals = None
-        if self.subscription.until_end and self._goals is None:
-            self._goals = {
-                p: e.offset for p, e in self._cluster.offsets(self._current, END).items()
-            }
+            self.goals = None
+        if self.subscription.until_end and self.goals is None:
+            self.goals = {p: e.offset for p, e in self._cluster.offsets(self._current, END).items()}
         self._share_bytes = max(WAITING_BYTES // len(self._current), LEAST_SHARE_BYTES)
         self._poll_records = FIRST_POLL_RECORDS
         self._has_large_fetches = self._may_fetch_much()
@@ -193,7 +189,7 @@ class TopicReader(contextlib.AbstractContextManager):
                 self.sources.append(source)
             self._move(source, positions[partition])
             end, leader_epoch = ends[partition]
-            goal = None if self._goals is None else min(self._goals.get(partition, 0), end)
+            goal = None if self.goals is None else min(self.goals.get(partition, 0), end)
             self._queues[partition] = PartitionQueue(
                 self.sources.index(source), positions[partition], end, leader_epoch, goal
             )

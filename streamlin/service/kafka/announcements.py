@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from streamlin.connectors.kafka.client import Positions
-from streamlin.connectors.kafka.models import Published, Publisher
+from streamlin.connectors.kafka.models import TOPIC_CONFIG, Published, Publisher
 from streamlin.connectors.kafka.records import PartitionId
+from streamlin.connectors.kafka.sender import Sender
 from streamlin.errors import UserError
 from streamlin.pipeline import Pipeline
 from streamlin.service.kafka.health import RivalWarning
@@ -23,10 +24,14 @@ REPUBLISH_SECONDS = 3600.0
 class Announcer:
     """For one thread at a time."""
 
-    def __init__(self, service: Service, publisher: Publisher | None) -> None:
-        self._cluster, self._status, self._publisher = service.cluster, service.status, publisher
+    def __init__(self, service: Service, model_topic: str | None) -> None:
+        self._cluster, self._status = service.cluster, service.status
+        self.publisher: Publisher | None = None
+        if model_topic:
+            sender = Sender(service.cluster, model_topic, service.stop, TOPIC_CONFIG)
+            self.publisher = Publisher(service.cluster, service.stack.enter_context(sender))
         self._group = service.stream.group or f"streamlin-{service.subscription.topics[0]}"
-        self._rivals = RivalWarning(service.status, publisher.topic if publisher else "")
+        self._rivals = RivalWarning(service.status, str(model_topic))
         self._published = Published(0, 0.0, b"")
         self._reported: Positions = {}
         self._has_warned = False
@@ -35,25 +40,24 @@ class Announcer:
         self, pipeline: Pipeline, progress: Progress, read: Sequence[PartitionId]
     ) -> Callable[[], None]:
         """Takes what is new now, and gives the function that announces it."""
-        saved, model = progress.positions, self._new_model(pipeline)
+        saved, model = progress.positions, self._new_model(pipeline, progress.learner)
         positions = {source.place: saved[source] for source in read if source in saved}
 
         def announce() -> None:
             if self._status.ready:
                 self._report(positions)
-            self._publish(model)
+            self._publish(model, progress.learner)
 
         return announce
 
-    def _new_model(self, pipeline: Pipeline) -> Published | None:
-        """Its version counts the labels learned."""
-        if not self._publisher:
+    def _new_model(self, pipeline: Pipeline, learner: str) -> Published | None:
+        if not self.publisher:
             return None
-        version, now = pipeline.snapshot(brief=True).labelled, time.time()
+        version, now = pipeline.version, time.time()
         is_old = now - self._published.time > REPUBLISH_SECONDS
         if not version or (version == self._published.version and not is_old):
             return None
-        return Published(version, now, dumps(pipeline))
+        return Published(version, now, dumps(pipeline), learner)
 
     def _report(self, positions: Positions) -> None:
         """For lag tools. Nothing is ever resumed from these offsets."""
@@ -66,9 +70,9 @@ class Announcer:
                 log.warning("%s; only lag tools are affected", error)
             self._has_warned = True
 
-    def _publish(self, model: Published | None) -> None:
-        if self._publisher and (model or self._status.ready):
-            self._rivals.note(self._publisher.has_rival())
+    def _publish(self, model: Published | None, learner: str) -> None:
+        if self.publisher and (model or self._status.ready):
+            self._rivals.note(self.publisher.has_rival(learner))
             if model:
-                self._publisher.publish(model)
+                self.publisher.publish(model)
                 self._published = model._replace(data=b"")

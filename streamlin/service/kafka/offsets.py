@@ -9,6 +9,7 @@ import numpy as np
 from streamlin.connectors.kafka.client import UNKNOWN_EPOCH, Position
 from streamlin.connectors.kafka.records import PartitionId, last_of_each
 from streamlin.service.kafka.parts import WHOLE_RECORD, Origins
+from streamlin.state.store import LASTING
 
 KEY = "kafka"
 
@@ -66,29 +67,48 @@ class Marks(dict[PartitionId, Mark]):
 class Progress:
     def __init__(self, sources: dict[str, Any]) -> None:
         self._sources = sources
-        saved = sources.get(KEY, {})
-        self.marks = Marks()
-        for at in saved.get("offsets", []):
-            source = PartitionId(at["topic"], at["partition"], at["topic_id"])
-            self.marks[source] = Mark(at["offset"], at["row"], at.get("epoch", UNKNOWN_EPOCH))
+        saved, lasting = sources.get(KEY, {}), sources.get(LASTING, {})
+        self.marks = _read(saved.get("offsets", []))
+        self._beginnings = _read(lasting.get("beginnings", []))
+        """Where each partition was first read. A rewind may go back to before that."""
+        places = {source.place for source in self.marks}
+        self.marks |= {s: mark for s, mark in self._beginnings.items() if s.place not in places}
         self.skipped_offsets: int = saved.get("skipped_offsets", 0)
         self.is_direct: bool = saved.get("is_direct", saved.get("latest_time") is not None)
         """Whether the last event came straight from its topic: packers' silence says nothing."""
-        self.is_named = "learner" in saved
-        self.learner: str = saved.get("learner", secrets.token_hex(8))
+        self.is_named = "learner" in lasting
+        self.learner: str = lasting.get("learner", secrets.token_hex(8))
         """Signs the models that this state publishes."""
 
     @property
     def positions(self) -> dict[PartitionId, Position]:
         return {source: Position(mark.offset, mark.epoch) for source, mark in self.marks.items()}
 
+    def note_beginnings(self, positions: Mapping[PartitionId, Position]) -> None:
+        """Of a delivery, before its marks are taken over. A partition's first holds no record."""
+        for source, (offset, epoch) in positions.items():
+            if source not in self.marks and all(s.place != source.place for s in self.marks):
+                self._beginnings[source] = Mark(offset, 0, epoch)
+
     def sources(self) -> dict[str, Any]:
         """What a checkpoint holds: this progress beside that of other kinds of input."""
         return self._sources | {
             KEY: {
-                "offsets": [source._asdict() | m._asdict() for source, m in self.marks.items()],
+                "offsets": _written(self.marks),
                 "skipped_offsets": self.skipped_offsets,
                 "is_direct": self.is_direct,
-                "learner": self.learner,
-            }
+            },
+            LASTING: {"learner": self.learner, "beginnings": _written(self._beginnings)},
         }
+
+
+def _read(saved: list[dict[str, Any]]) -> Marks:
+    marks = Marks()
+    for at in saved:
+        source = PartitionId(at["topic"], at["partition"], at["topic_id"])
+        marks[source] = Mark(at["offset"], at["row"], at.get("epoch", UNKNOWN_EPOCH))
+    return marks
+
+
+def _written(marks: Marks) -> list[dict[str, Any]]:
+    return [source._asdict() | mark._asdict() for source, mark in marks.items()]

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -22,6 +22,9 @@ from streamlin.service.kafka.health import report_wait
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS
 from streamlin.service.kafka.parts import WHOLE_RECORD, Origins, Part
 from streamlin.service.rejections import RejectionLog
+from streamlin.settings.audit import NO_AUDIT
+from streamlin.settings.base import Given, build
+from streamlin.settings.kafka import AnswerOptions, StreamOptions
 
 if TYPE_CHECKING:
     from streamlin.pipeline import Result
@@ -30,6 +33,8 @@ ROOMY_TOPIC = {"max.message.bytes": str(8 << 20)}
 """For the topics that we create to hold users' records with more beside them."""
 TEXT_SHARE = 32
 """A prediction holds an id, twice, and two class names. JSON may spell a byte with six."""
+EXTRAS = ("probabilities", "explanation")
+"""A prediction that these would make too large for its topic goes without them."""
 SCHEMA_HEADERS = ("__key_schema_id", "__value_schema_id")
 """Without these, a record that names its schema there could not be read again."""
 
@@ -41,10 +46,12 @@ class Prediction(msgspec.Struct, gc=False):
     probability: float | None
     score: float | None
     model: str
-    model_version: int | msgspec.UnsetType
+    model_version: int
     topic: str
     partition: int
     offset: int
+    probabilities: Any = msgspec.UNSET
+    explanation: Any = msgspec.UNSET
 
 
 class Outlets(contextlib.ExitStack):
@@ -57,10 +64,14 @@ class Outlets(contextlib.ExitStack):
         self._senders: list[Sender] = []
         self.predictions: Sender | None = None
         self.dead_letters: Sender | None = None
+        self.audit = NO_AUDIT
+        """What the results that are given to `answer` should carry."""
 
-    def open(self, predictions_topic: str | None, dead_letter_topic: str | None) -> None:
-        self.predictions = self.sender(predictions_topic, {}) if predictions_topic else None
-        if dead_letter_topic:
+    def open(self, given: Given) -> None:
+        if predictions_topic := build(AnswerOptions, given).predictions_topic:
+            self.predictions = self.sender(predictions_topic, {})
+            self.audit = self._status.audit
+        if dead_letter_topic := build(StreamOptions, given).dead_letter_topic:
             self.dead_letters = self.sender(dead_letter_topic, ROOMY_TOPIC)
 
     def sender(self, topic: str, config: dict[str, str]) -> Sender:
@@ -90,7 +101,10 @@ class Outlets(contextlib.ExitStack):
                 self._status.count("dead_letters", 1)
 
     def answer(self, part: Part, result: "Result", version: int | None = None) -> None:
-        """Send the served model's predictions, in the form in which the events came."""
+        """Send the served model's predictions, in the form in which the events came.
+
+        `version` is the one that a model was published under. Those of format 1 do not hold theirs.
+        """
         if not (sender := self.predictions) or not len(result.rows):
             return
         positions = result.batch.positions[result.rows]
@@ -98,13 +112,21 @@ class Outlets(contextlib.ExitStack):
         most_bytes = sender.room_bytes // TEXT_SHARE
         table = _without_long_text(result.table(), most_bytes)
         if part.is_arrow and part.keys is None:
-            _send_arrow(sender, table, origins, model, version)
+            audit = result.audit_arrays()
+            audit |= (
+                {"model_version": number_array(np.full(len(origins), version))} if version else {}
+            )
+            _send_arrow(sender, table, origins, model, audit)
         else:
             if part.keys is None:
                 keys = table["id"].cast(pa.binary()).to_pylist()
             else:
                 keys = [k if k and len(k) <= most_bytes else None for k in part.keys[positions]]
-            sender.send(_as_json(table, origins, model, version), keys)
+            audit = result.audit_values()
+            audit |= {"model_version": [version] * len(origins)} if version else {}
+            sender.send(
+                _as_json(table, origins, model, audit, sender.room_bytes - most_bytes), keys
+            )
         self._status.count("predictions_sent", len(origins))
 
 
@@ -139,40 +161,52 @@ def _headers(part: Part, rejection: Rejection) -> Headers:
     return ours + [(name, theirs[name][:64]) for name in SCHEMA_HEADERS if theirs.get(name)]
 
 
-def _as_json(table: pa.Table, origins: Origins, model: str, version: int | None) -> list[bytes]:
+def _as_json(
+    table: pa.Table, origins: Origins, model: str, audit: dict[str, list[Any]], most_bytes: int
+) -> list[bytes]:
     topics, partitions, _ = np.array(origins.sources, object)[origins.indices].T.tolist()
-    predictions = map(
-        Prediction,
+    columns: list[list[Any]] = [
         *(table[name].to_pylist() for name in Prediction.__struct_fields__[:5]),
-        itertools.repeat(model),
-        itertools.repeat(msgspec.UNSET if version is None else version),
+        *([model] * len(origins), audit["model_version"]),
         *(topics, partitions, origins.offsets.tolist()),
-    )
+    ]
+    extras = [audit.get(name, itertools.repeat(msgspec.UNSET)) for name in EXTRAS]
     # JSON holds no raw line break, so one call can encode them all.
-    return msgspec.json.Encoder().encode_lines(predictions).split(b"\n")[:-1]
+    lines = msgspec.json.Encoder().encode_lines(map(Prediction, *columns, *extras))
+    values = lines.split(b"\n")[:-1]
+    if audit.keys() & EXTRAS:
+        for row in [row for row, value in enumerate(values) if len(value) > most_bytes]:
+            values[row] = msgspec.json.encode(Prediction(*(column[row] for column in columns)))
+    return values
 
 
 def _send_arrow(
-    sender: Sender, table: pa.Table, origins: Origins, model: str, version: int | None
+    sender: Sender, table: pa.Table, origins: Origins, model: str, audit: dict[str, pa.Array]
 ) -> None:
-    count = len(origins)
-    columns = {"model": named([model], np.zeros(count))}
-    if version is not None:
-        columns["model_version"] = number_array(np.full(count, version))
     partitions = np.array([source.partition for source in origins.sources], np.int32)
-    columns |= {
+    extras = {name: audit[name] for name in EXTRAS if name in audit}
+    columns = {
+        "model": named([model], np.zeros(len(origins))),
+        "model_version": audit["model_version"],
         "topic": named([source.topic for source in origins.sources], origins.indices),
         "partition": number_array(partitions[origins.indices]),
         "offset": number_array(origins.offsets),
         "row": number_array(origins.rows, origins.rows != WHOLE_RECORD),
     }
-    for name, column in columns.items():
+    for name, column in (columns | extras).items():
         table = table.append_column(name, column)
 
     def encode(start: int, stop: int) -> bytes:
         return serialized(table.slice(start, stop - start))
 
-    for value in fitted(encode, 0, count, lambda value: len(value) <= sender.room_bytes):
+    def fits(value: bytes) -> bool:
+        return len(value) <= sender.room_bytes
+
+    for value in fitted(encode, 0, len(origins), fits):
         if isinstance(value, int):
-            raise UserError(f"no prediction fits in {sender.topic}: raise its max.message.bytes")
+            value = serialized(table.slice(value, 1).drop_columns(list(extras)))
+            if not fits(value):
+                raise UserError(
+                    f"no prediction fits in {sender.topic}: raise its max.message.bytes"
+                )
         sender.send([value])

@@ -37,7 +37,7 @@ def pack(service: Service) -> PackOutcome:
     given, status, outlets = service.given, service.status, service.outlets
     options, events = build(PackOptions, given), build(EventOptions, given)
     check = MisreadCheck(msgspec.structs.asdict(events), build(MisreadOptions, given).max_rejected)
-    outlets.open(None, service.stream.dead_letter_topic)
+    outlets.open(given)
     packer = Packer(outlets.sender(str(options.packed_topic), ROOMY_TOPIC), outlets, status, events)
     decoder = Decoder(events)
     decoder.objects([{"": 0}])  # Compile before the group waits for this member.

@@ -1,173 +1,70 @@
-"""The learner: reads Kafka, predicts, learns, sends and checkpoints."""
+"""The learner: runs its loop, and starts it again after each rollback."""
 
-import contextlib
+import functools
 import logging
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamlin.connectors.kafka.models import TOPIC_CONFIG, Publisher
-from streamlin.connectors.kafka.reader import Delivery, TopicReader
-from streamlin.connectors.kafka.sender import Sender
+from streamlin.connectors.kafka.client import START, UNKNOWN_TOPIC_ID
+from streamlin.connectors.kafka.reader import TopicReader
+from streamlin.connectors.kafka.truncation import cuts
 from streamlin.errors import UserError
-from streamlin.events.batch import Batch
-from streamlin.pipeline import Prepared
+from streamlin.pipeline import Pipeline
 from streamlin.service.kafka.announcements import Announcer
-from streamlin.service.kafka.health import report, report_doubt
-from streamlin.service.kafka.intake import Intake, Taken
+from streamlin.service.kafka.learner_loop import LearnerLoop
 from streamlin.service.kafka.offsets import Progress
-from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
-from streamlin.service.misread import MisreadCheck
-from streamlin.service.read_ahead import ahead
 from streamlin.settings.base import build
-from streamlin.settings.events import MisreadOptions
 from streamlin.settings.kafka import AnswerOptions
 from streamlin.settings.state import StateOptions
-from streamlin.state.checkpoint import dumps
-from streamlin.state.store import Store
+from streamlin.state.requests import Desk
+from streamlin.state.store import Sources, Store
 
 log = logging.getLogger(__name__)
 
 DEFAULT_STATE = "streamlin-state"
-IDLE_SECONDS = 1.0
 
 
-class Lesson(NamedTuple):
-    """A slice of a delivery, ready to learn."""
-
-    delivery: Delivery
-    taken: Taken
-    batches: list[Batch | Prepared]
-    """One for each of the parts taken."""
+class LearnOutcome(NamedTuple):
+    pipeline: Pipeline
+    seconds: float
+    skipped_offsets: int
 
 
-class LearnerLoop:
-    def __init__(self, service: Service) -> None:
-        given, stack, subscription = service.given, service.stack, service.subscription
-        state, answers = build(StateOptions, given), build(AnswerOptions, given)
-        max_rejected = build(MisreadOptions, given).max_rejected
-        self._service, self._status, self._outlets = service, service.status, service.outlets
-        self._checkpoint_seconds = state.checkpoint_seconds
-        # Closed after the store, whose last write may still publish.
-        model_senders = stack.enter_context(contextlib.ExitStack())
-        self._store = stack.enter_context(Store(state.state or DEFAULT_STATE))
-        pipeline, sources = self._store.open(given)
-        self.pipeline, self.progress, publisher = pipeline, Progress(sources), None
-        pipeline.warm_up()
-        self._status.attach(pipeline, self._store.folder)
-        if answers.model_topic:
-            dumps(pipeline)  # Refuses now a model that could never be published.
-            sender = Sender(service.cluster, answers.model_topic, service.stop, TOPIC_CONFIG)
-            model_senders.enter_context(sender)
-            publisher = Publisher(service.cluster, sender, self.progress.learner)
-        self._announcer = Announcer(service, publisher)
-        self._outlets.open(answers.predictions_topic, service.stream.dead_letter_topic)
-        reader = TopicReader(service.cluster, subscription, self.progress.positions)
-        self._reader = stack.enter_context(reader)
-        self._check = MisreadCheck(
-            pipeline.settings.flat(),
-            max_rejected,
-            pipeline,
-            labels_follow=bool(subscription.labels_topic),
-        )
-        events = pipeline.snapshot(brief=True).events
-        log.info("reading %s, after %d events", " and ".join(subscription.topics), events)
-        self._is_unsaved = bool(publisher and events and not self.progress.is_named)
-        self._read_fault: UserError | None = None
-        self._active_at = time.monotonic()
+def learn(service: Service) -> LearnOutcome:
+    given, stack, subscription = service.given, service.stack, service.subscription
+    state, goals, seconds = build(StateOptions, given), None, 0.0
+    # Closed after the store, whose last write may still publish.
+    announcer = Announcer(service, build(AnswerOptions, given).model_topic)
+    store = stack.enter_context(Store(state.state or DEFAULT_STATE, state))
+    desk = stack.enter_context(Desk(store))
+    service.outlets.open(given)
+    while True:
+        loop = LearnerLoop(service, store, announcer, given)
+        with TopicReader(service.cluster, subscription, loop.progress.positions, goals) as reader:
+            events = loop.pipeline.snapshot(brief=True).events
+            log.info("reading %s, after %d events", " and ".join(subscription.topics), events)
+            started_at = time.perf_counter()
+            is_over = loop.run(reader, desk.has_request)
+            seconds, goals = seconds + time.perf_counter() - started_at, reader.goals
+        if is_over:
+            return LearnOutcome(loop.pipeline, seconds, loop.progress.skipped_offsets)
+        given = desk.serve(given, functools.partial(_check_rewind, service, loop.progress))
 
-    def run(self) -> None:
-        self._announcer.prepared(self.pipeline, self.progress, [])()
-        self._advance(idle_seconds=0.0)  # Changed options may make waiting events due.
-        due_at = time.monotonic() + self._checkpoint_seconds
-        with contextlib.closing(ahead(self._read())) as lessons:
-            for lesson in lessons:
-                report(self._status, lesson.delivery, lesson.taken)
-                self._learn(lesson)
-                self._pass_idle_time(lesson.delivery)
-                if lesson.delivery.is_start or (
-                    time.monotonic() >= due_at and not self._store.busy
-                ):
-                    self._checkpoint()
-                    due_at = time.monotonic() + self._checkpoint_seconds
-        # What was read before a fault in the input is sound, and may not be there to read again.
-        has_read_all = not (self._service.stop.is_set() or self._read_fault)
-        self._checkpoint(is_final=True, has_read_all=has_read_all)
-        self._store.wait()
-        if self._read_fault:
-            raise self._read_fault
 
-    def _read(self) -> Iterator[Lesson]:
-        """Runs on a thread of its own."""
-        decoder, codecs = self.pipeline.decoder, self._service.codecs
-        intake = Intake(decoder, self._reader, self.progress.marks, codecs)
-        try:
-            for delivery in self._reader.deliveries(self._service.stop):
-                for taken in intake.take(delivery):
-                    batches = [self._balanced(part) for part in taken.parts]
-                    yield Lesson(delivery, taken, batches)
-                    if self._service.stop.is_set():
-                        return
-        except UserError as error:
-            self._read_fault = error
-
-    def _balanced(self, part: Part) -> Batch | Prepared:
-        """This thread prepares a batch unless it has the more work: JSON, and no predictions."""
-        has_time = part.is_arrow or self._outlets.predictions
-        return self.pipeline.prepare(part.batch) if has_time else part.batch
-
-    def _learn(self, lesson: Lesson) -> None:
-        delivery, taken, batches = lesson
-        for part, batch in zip(taken.parts, batches, strict=True):
-            result = self.pipeline.process(batch)
-            is_table = part.is_arrow and not part.is_packed
-            self._check.see(part.batch, result.rejections, part.origins, is_table, part.is_packed)
-            self._outlets.reject(part, result.rejections)
-            self._outlets.answer(part, result)
-            self.progress.is_direct = not part.is_packed
-            self._is_unsaved, self._active_at = True, time.monotonic()
-        self.progress.marks.take_over(taken.marks)
-        self.progress.skipped_offsets += taken.skipped
-        # A new state stays unsaved until its first record, so that its settings can still change.
-        if taken.marks and not self._is_unsaved:
-            self._is_unsaved = delivery.is_start or self._store.has_checkpoint
-
-    def _pass_idle_time(self, delivery: Delivery) -> None:
-        """So that waiting events expire."""
-        idle_seconds = time.monotonic() - self._active_at
-        is_idle = delivery.is_caught_up and not delivery.records and idle_seconds > IDLE_SECONDS
-        if is_idle and self.progress.is_direct:
-            self._advance(idle_seconds)
-
-    def _advance(self, idle_seconds: float) -> None:
-        before = self.pipeline.snapshot(brief=True)
-        self.pipeline.advance(self.pipeline.now(idle_seconds))
-        after = self.pipeline.snapshot(brief=True)
-        self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
-
-    def _checkpoint(self, is_final: bool = False, has_read_all: bool = False) -> None:
-        """A crash between any two steps loses nothing, and learns nothing twice."""
-        # 1. The last checkpoint is durable, and the brokers have every prediction and dead letter.
-        self._store.wait()
-        self._outlets.verify()
-        # 2. The stream is being understood.
-        is_sound = self._check.allows_commit(is_final, has_read_all)
-        report_doubt(self._status, not is_sound)
-        if not is_sound:
-            return
-        is_saved = self._is_unsaved or self._store.has_checkpoint
-        read = self._reader.sources if is_saved else []
-        announce = self._announcer.prepared(self.pipeline, self.progress, read)
-
-        def once_durable() -> None:
-            self._status.checkpointed()
-            # 4. Lag tools are told, and replicas get a model that no restart can take back.
-            announce()
-
-        # 3. Weights, counts, waiting events and offsets are replaced in one atomic step.
-        if self._is_unsaved:
-            self._store.save(self.pipeline, self.progress.sources(), once_durable)
-        else:
-            once_durable()
-        self._is_unsaved = False
+def _check_rewind(service: Service, present: Progress, sources: Sources) -> None:
+    """Raises unless the brokers still hold all that would be read again."""
+    cluster, advice = service.cluster, "roll back without it"
+    topics, reached = cluster.topics(service.subscription.topics), present.positions
+    wanted = {}
+    for source, position in Progress(sources).positions.items():
+        if source.topic in topics and position != reached.get(source):
+            if len({source.topic_id, topics[source.topic].id} - {UNKNOWN_TOPIC_ID}) > 1:
+                raise UserError(f"--rewind needs {source.place} before it was recreated: {advice}")
+            wanted[source.place] = position
+    for partition, (start, _) in cluster.offsets(wanted, START).items():
+        if (offset := wanted[partition].offset) < start:
+            gone = f"offsets {offset} to {start - 1} of {partition}, which have been deleted"
+            raise UserError(f"--rewind needs {gone}: {advice}")
+    if lost := cuts(cluster, wanted):
+        raise UserError(f"--rewind needs records that {min(lost)} has lost: {advice}")

@@ -33,7 +33,7 @@ def serve(service: Service) -> None:
         while not (service.status.served or stop.wait(WAIT_SECONDS)):
             pass
         if not stop.is_set():
-            service.outlets.open(answers.predictions_topic, service.stream.dead_letter_topic)
+            service.outlets.open(service.given)
             StreamScorer(service).run()
     following.result()
 
@@ -82,7 +82,8 @@ class StreamScorer:
         return self._served.pipeline.decoder
 
     def _score(self, part: Part) -> Sequence[Rejection]:
-        result = self._served.pipeline.predict(part.batch, held_out=self._service.status.held_out)
+        held_out, audit = self._service.status.held_out, self._outlets.audit
+        result = self._served.pipeline.predict(part.batch, held_out=held_out, audit=audit)
         self._check.see_scores(result, part.origins)
         self._outlets.reject(part, result.rejections)
         self._outlets.answer(part, result, self._served.version)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamlin.service.signals import stop_on_signals
+from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
 from streamlin.settings.http import HttpOptions
 from streamlin.settings.kafka import BrokerOptions, IntakeOptions, StreamOptions, input_topics
@@ -42,6 +43,7 @@ def started(role: str, given: Given) -> Iterator[Service]:
     """Answer the probes, then check the brokers and the input topics before anything slow."""
     brokers, http = BrokerOptions.of(given), build(HttpOptions, given)
     stream, registry = build(StreamOptions, given), build(RegistryOptions, given)
+    audit = build(AuditOptions, given)
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
 
@@ -60,7 +62,7 @@ def started(role: str, given: Given) -> Iterator[Service]:
 
         outlets = stack.enter_context(Outlets(cluster, status, stop))
         subscription, codecs = _subscription(given, stream, registry), open_codecs(registry)
-        status.codecs = codecs
+        status.codecs, status.audit = codecs, audit
         yield Service(given, stream, subscription, stack, status, stop, cluster, outlets, codecs)
 
 

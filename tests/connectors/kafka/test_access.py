@@ -46,7 +46,7 @@ def test_no_secret_is_in_the_log_the_state_or_any_page(kafka, sasl):
         assert run.process.stop() == 0
         shown += [run.process.log(), run.process.output()]
     shown += [commands.run("inspect", "--state", kafka.state, env=env).stdout]
-    shown += [path.read_text("latin-1") for path in kafka.state.iterdir()]
+    shown += [path.read_text("latin-1") for path in kafka.state.rglob("*") if path.is_file()]
     assert not any(PASSWORD in text for text in shown)
 
 

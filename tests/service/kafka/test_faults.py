@@ -41,14 +41,14 @@ def feeding(broker, topic):
         thread.join()
 
 
-def kill_in_a_checkpoint(process, state):
-    """Freeze it while a checkpoint is half written, so that the kill surely lands there."""
+def kill_once_there_is(process, state, pattern):
+    """Freeze it while a short-lived file is in the state, so that the kill surely lands there."""
     while True:
         assert process.poll() is None, process.log()
-        if (state / "checkpoint.new").exists():
+        if any(state.glob(pattern)):
             process.send_signal(signal.SIGSTOP)
             os.waitpid(process.pid, os.WUNTRACED)
-            if (state / "checkpoint.new").exists():
+            if any(state.glob(pattern)):
                 return process.kill()
             process.send_signal(signal.SIGCONT)
         time.sleep(0.0002)
@@ -65,7 +65,7 @@ def test_kills_at_random_moments_and_changes_of_client_lose_nothing(any_kafka, p
                 run.wait_for("last_checkpoint_timestamp_seconds", 1)
                 time.sleep(chance.random() * 0.8)
                 if kill % 4 in (1, 2):
-                    kill_in_a_checkpoint(run.process, kafka.state)
+                    kill_once_there_is(run.process, kafka.state, "checkpoint.new")
     assert 0 < kafka.pipeline().snapshot().events <= len(sent)
     result = kafka.finish(**flags)
     model = result["models"]["logistic"]

@@ -69,7 +69,10 @@ def test_each_event_gets_a_prediction_keyed_by_its_id(kafka):
     kafka.finish(topic=topic, predictions_topic=output)
     pipeline = learned([])
     expected = pipeline.process(pipeline.decoder.objects(sent)).table().to_pylist()
-    origins = [{"topic": topic, "partition": 0, "offset": n} for n in [*range(51), 52]]
+    origins = [
+        {"model_version": version, "topic": topic, "partition": 0, "offset": offset}
+        for version, offset in zip(range(52), [*range(51), 52], strict=True)
+    ]
     assert kafka.answers(output) == [
         row | {"model": "logistic"} | origin for row, origin in zip(expected, origins, strict=True)
     ]
@@ -128,6 +131,22 @@ def test_a_class_name_too_long_for_the_predictions_topic_is_sent_as_null(any_kaf
     topic = any_kafka.topic([{"a": n % 2, "y": ["short", "long" * 200][n % 2]} for n in range(20)])
     any_kafka.finish(topic=topic, predictions_topic=output, multiclass=True)
     assert {answer["label"] for answer in any_kafka.answers(output)} == {"short", None}
+
+
+@pytest.mark.parametrize("is_arrow", [False, True])
+def test_predictions_carry_what_is_asked_for_if_the_topic_has_room(any_kafka, is_arrow):
+    wide = {f"{n}{'f' * 50}": n + 1.0 for n in range(100)}
+    narrow = [{"kind": f"k{n % 3}", "y": f"c{n % 3}"} for n in range(30)]
+    rows = [[{k: v * n for k, v in wide.items()} | {"y": f"c{n % 3}"} for n in range(30)], narrow]
+    topic = any_kafka.topic(map(arrow_record, rows) if is_arrow else rows[0] + rows[1])
+    output = any_kafka.broker.topic(config={"max.message.bytes": "4000"})
+    asked = {"explain": 100, "class_probabilities": True, "multiclass": True}
+    any_kafka.finish(topic=topic, predictions_topic=output, **asked)
+    answers = any_kafka.answers(output)
+    assert [answer["model_version"] for answer in answers] == list(range(60))
+    assert "explanation" not in answers[29]
+    assert [share["feature"] for share in answers[-1]["explanation"]] == ["kind=k2"]
+    assert dict(answers[-1]["probabilities"])["c2"] == pytest.approx(answers[-1]["probability"])
 
 
 def test_only_committed_transactions_are_learned(kafka):

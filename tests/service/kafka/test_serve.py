@@ -84,7 +84,7 @@ def test_replicas_score_a_stream(kafka):
         [*QUESTIONS[:10], {"id": "e1", "y": 1}, b"{", arrow_record(QUESTIONS[10:])], 2
     )
     flags = {"topic": topic, "group": group, "predictions_topic": output, "dead_letter_topic": dead}
-    with kafka.start("serve", model_topic=models, **flags) as replica:
+    with kafka.start("serve", model_topic=models, explain=2, **flags) as replica:
         commands.wait_until(lambda: sum(kafka.broker.committed(group).values()) == 13)
         assert replica.metric("predictions_sent_total") == 20
         assert replica.process.stop() == 0
@@ -92,6 +92,7 @@ def test_replicas_score_a_stream(kafka):
     assert [(a["model_version"], a["probability"]) for a in answers] == [
         (400, probability) for probability in expected(400)
     ]
+    assert {len(answer["explanation"]) for answer in answers} == {2}
     assert [value for value, _ in kafka.dead_letters(dead)] == [b"{"]
 
 
