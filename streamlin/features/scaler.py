@@ -32,6 +32,7 @@ RECORD = np.dtype(
             *("repeats_below", "repeats_above"),  # and how many in a row were like it.
             "far_run",  # Far values since the last that was not.
             *("gap", "merged_at"),  # Events for each value, and the event of the last merge.
+            "stays_centred",  # Weights that format 1 learned know no other origin.
         )
     ]
 )
@@ -231,14 +232,16 @@ def _merge(scaler: Scaler, entry: int, has_new_sentinel: bool) -> None:
     sample = scaler.samples[entry, : min(as_int(own.seen), SAMPLE)]
     values, weight = (_block_size(own) - own.room) * own.stride, own.stride
     own.gap += ((now - own.merged_at) - own.gap * values) / min(own.seen * own.stride, MEMORY)
-    has_new_fence = own.changes >= min(len(sample) / 4, FENCE_CHANGES)
+    is_whole = own.count <= own.seen <= SAMPLE  # The sample holds every value so far.
+    has_new_fence = own.changes >= (len(sample) / 4 if is_whole else FENCE_CHANGES)
+    has_new_fence &= is_whole or len(sample) >= SAMPLE // 2
     if has_new_fence:
         _set_fence(own, sample, scaler.ordered)
     is_outside = not own.low - own.reach <= own.mean <= own.high + own.reach
     is_spoiled = is_outside or math.sqrt(own.variance) > own.reach
     # A sentinel may have got in before the fence knew it.
     is_spoiled |= has_new_sentinel and _is_swollen(own)
-    if is_spoiled or (has_new_fence and max(own.count, own.seen) <= SAMPLE):
+    if is_spoiled or (has_new_fence and is_whole):
         _start_afresh(own, sample)
         weight = 1.0
     total = own.count + own.gathered * weight
@@ -274,6 +277,6 @@ def _publish(own: Any) -> None:
     own.limit = min(math.sqrt(own.count), RESULT_DEVIATIONS)
     centring = min(max(2 - own.gap / 2, 0), 1) if abs(own.mean) <= LARGEST_WORD_WEIGHT else 1.0
     own.origin = own.centre * (centring if own.variance or own.gap < 1.1 else 0.0)
-    own.origin_factor = own.factor
+    own.origin, own.origin_factor = own.centre if own.stays_centred else own.origin, own.factor
     if own.origin != own.centre:
         own.origin_factor = 1 / math.sqrt(own.factor**-2 + (own.centre - own.origin) ** 2)

@@ -62,6 +62,10 @@ class Learners:
             return UnopenedChallenger(options, name)
         if options.river:
             return Challenger(options, self.encoder, settings.events.as_written)
+        if options.network:
+            from streamlin.learn.network.model import StackedNetwork
+
+            return StackedNetwork(options, self.encoder, self._model_columns)
         return Linear(options, self.encoder, self._model_columns)
 
     def prepare(self, batch: Batch) -> Prepared:

@@ -76,6 +76,7 @@ class ModelOptions(LearnerOptions, frozen=True, kw_only=True):
 
 MODELS: dict[str, dict[str, Any]] = {
     **{loss: {"loss": loss} for loss in Loss.__args__},  # type: ignore[attr-defined]
+    "network": {"loss": "logistic", "network": True},
     "knn": {"river": "neighbors.KNNClassifier"},
     "naive-bayes": {"river": "naive_bayes.GaussianNB"},
     "hoeffding-tree": {"river": "tree.HoeffdingTreeClassifier"},

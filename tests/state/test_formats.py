@@ -37,7 +37,7 @@ def test_a_released_state_opens_whole_and_survives_being_saved_again(tmp_path, n
         assert sorted(weights(pipeline, 5).values()) == pytest.approx(expected["weights"], abs=1e-5)
     with Store(tmp_path) as store:
         pipeline, _ = store.open({})
-        assert feed(pipeline, expected["events"]) == pytest.approx(expected["learning"], abs=0.1)
+        assert feed(pipeline, expected["events"]) == pytest.approx(expected["learning"], abs=0.05)
         assert pipeline.snapshot().join.outcomes["joined"] == expected["joined"]
 
 

@@ -62,6 +62,7 @@ def _scaler(statistics: np.ndarray) -> dict[str, Any]:
     records["count"], records["stride"] = statistics[:, COUNT], statistics[:, COUNT] > 0
     records["floor"], records["ceiling"], records["reach"] = -NOWHERE, NOWHERE, NOWHERE
     records["room"] = records["gap"] = 1
+    records["stays_centred"] = records["stride"]
     return {
         "records": records.view(np.float64).reshape(-1, RECORD.itemsize // 8),
         "samples": np.zeros((len(records), SAMPLE)),
