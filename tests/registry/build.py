@@ -7,10 +7,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from tests.broker import COPY_JARS
+
 POM = Path(__file__).with_name("pom.xml")
 BUILT = POM.parents[2] / ".cache" / f"registry-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
 JAR = BUILT / "registry-runner.jar"
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 APP = "apicurio-registry-app"
 # Quarkus looks for endpoints only in the jars that it is told to index.
 INDEXED = f"""
