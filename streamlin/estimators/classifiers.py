@@ -63,15 +63,15 @@ class RiverClassifier(base.MiniBatchClassifier):
 
     def predict_proba_one(self, x: Any, **unused: Any) -> dict[Any, float]:
         engine = self._engine()
-        margins = engine.margins_of_one(x)
         if not engine.is_multiclass:
-            positive, labels = 1 / (1 + math.exp(min(-margins.item(), 700))), engine.labels
+            margin, labels = engine.margins_of_one(x, np.ndarray.item), engine.labels
+            positive = 1 / (1 + math.exp(700 if margin < -700 else -margin))
             return {labels.get(0, False): 1 - positive, labels.get(1, True): positive}
-        shares = activate(margins).tolist()[0]
+        shares = engine.margins_of_one(x, activate).tolist()[0]
         return dict(zip(engine.classes, shares, strict=False)) if any(shares) else {}
 
     def predict_one(self, x: Any, **unused: Any) -> Any:
-        (code,) = self._decisions(self._engine().margins_of_one(x))
+        (code,) = self._engine().margins_of_one(x, self._decisions)
         return [*self.classes, None][code]
 
     def _decisions(self, margins: np.ndarray) -> np.ndarray:

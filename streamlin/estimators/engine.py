@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
+from streamlin.estimators.bare_matrix import first_bare_row, run_bare
 from streamlin.estimators.known_fields import KnownFields
 from streamlin.estimators.lessons import BAD_WEIGHT, distinct_labels
 from streamlin.estimators.tables import Table
@@ -92,20 +93,20 @@ class Engine(Predictor):
                 self._single = None
             self._run_one(x, code, weight if weight < LARGEST_WEIGHT else LARGEST_WEIGHT)
 
-    def margins_of_one(self, x: Any) -> np.ndarray:
+    def margins_of_one(self, x: Any, read: Callable[[np.ndarray], Any]) -> Any:
+        """What `read` makes of them, before the next event takes their place."""
         with self._lock:
             if type(x) not in self._fitting_types and self._fields:
                 if complaint := self._fields.about_event(x):
                     raise UserError(complaint)
                 self._fitting_types.add(type(x))
-            return self._run_one(x, UNLABELLED, 0.0).copy()
+            return read(self._run_one(x, UNLABELLED, 0.0))
 
     def _run_one(self, x: Any, code: int, weight: float) -> np.ndarray:
         single = self._single = self._single or Single(self._learners)
         if single.test_then_train({"x": x}, code, weight):
             return single.margins
-        prepared = self._prepared(Table([x]), slice(0, 1))
-        prepared.batch.weights = np.array([weight], np.float64)
+        prepared = self._prepared(Table([x]), np.array([weight], np.float64), slice(0, 1))
         self._run(prepared, np.array([code], np.int32), single.margins)
         return single.margins
 
@@ -114,32 +115,41 @@ class Engine(Predictor):
     ) -> np.ndarray:
         """Each row's margins, from before it is learned. Without `codes` nothing is learned."""
         codes = np.full(len(table), UNLABELLED, np.int32) if codes is None else codes
+        weights = np.broadcast_to(1.0, len(table)) if weights is None else weights
         highest = int(codes.max(initial=UNLABELLED))
-        learns = highest >= 0
         with self._lock:
-            if learns:
+            if highest >= 0:
                 self._adopt_categories(table.coded)
             if highest > self._highest_code:  # The model may widen on the way.
                 self._highest_code, self._single = highest, None
-            margins, complaint = np.empty((len(table), self._learners.columns)), None
-            # The rows of a batch that brings new numbers are read one value at a time.
-            places = table.parts(first_alone=learns and bool(table.names) and not self._fields)
-            for place, prepared in _read_ahead(partial(self._prepared, table), places):
-                if complaint or not place.start:
-                    complaint = self._fields.about_batch(table, prepared.batch, learns)
-                if complaint and learns:
-                    break
-                if weights is not None:
-                    prepared.batch.weights = weights[place]
-                self._run(prepared, codes[place], margins[place])
-            if complaint:
-                raise UserError(complaint)
+            margins = np.empty((len(table), self._learners.columns))
+            bare = first_bare_row(self._learners, table, codes)
+            self._run_rows(table, range(bare), (codes, weights, margins))
+            if bare < len(table):
+                rest = Table(table.rows[bare:], table.names)
+                bare += run_bare(self._learners, rest, codes[bare:], weights[bare:], margins[bare:])
+                self._run_rows(table, range(bare, len(table)), (codes, weights, margins))
             return margins
 
-    def _prepared(self, table: Table, place: slice) -> Prepared:
+    def _run_rows(self, table: Table, rows: range, by_row: tuple[np.ndarray, ...]) -> None:
+        (codes, weights, margins), complaint = by_row, None
+        learns = bool(codes.max(initial=UNLABELLED) >= 0)
+        # The rows of a batch that brings new numbers are read one value at a time.
+        places = table.parts(rows, first_alone=learns and bool(table.names) and not self._fields)
+        for place, prepared in _read_ahead(partial(self._prepared, table, weights), places):
+            if complaint or not place.start:
+                complaint = self._fields.about_batch(table, prepared.batch, learns)
+            if complaint and learns:
+                break
+            self._run(prepared, codes[place], margins[place])
+        if complaint:
+            raise UserError(complaint)
+
+    def _prepared(self, table: Table, weights: np.ndarray, place: slice) -> Prepared:
         prepared = self._learners.prepare(table.batch(place))
         for position, _, detail in prepared.batch.rejections:
             raise UserError(f"row {place.start + position}: {detail}")
+        prepared.batch.weights = weights[place]
         return prepared
 
     def _run(self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray) -> None:

@@ -16,11 +16,10 @@ from streamlin.events.cells import Block, Cells
 from streamlin.events.decode.columns import numbered_names
 from streamlin.events.decode.decoder import Decoder
 from streamlin.events.values import EXACT_INTEGERS
-from streamlin.features.encoder import INPUT_ROWS
 from streamlin.native.arrow import number_array, strings_of, text_of, values_of
 from streamlin.settings.events import EventOptions
 
-VALUES_AT_ONCE = 1 << 18
+VALUES_AT_ONCE, ROWS_AT_ONCE, MATRIX_ROWS_AT_ONCE = 1 << 20, 1 << 13, 1 << 16
 DECODER = Decoder(EventOptions())
 SPELLS_A_NUMBER = r"^\s*[-+]?\d*\.?\d+\.?([eE][-+]?\d+)?\s*$"
 
@@ -82,11 +81,13 @@ class Table:
             self, rows=rows, sparse=None if self.sparse is None else self.sparse[indices]
         )
 
-    def parts(self, first_alone: bool) -> list[slice]:
-        """The places of rows to read at a time."""
-        width = len(self.names) + (0 if self.sparse is None else self.sparse.nnz // (len(self) + 1))
-        step = VALUES_AT_ONCE // (width + 1) + 1 if width else INPUT_ROWS
-        starts = sorted({*range(0, len(self), step), min(first_alone, len(self)), len(self)})
+    def parts(self, rows: range, first_alone: bool) -> list[slice]:
+        """The places of the rows to read at a time."""
+        in_sparse = 0 if self.sparse is None else self.sparse.nnz // (len(self) + 1)
+        is_matrix = isinstance(self.rows, np.ndarray) and self.sparse is None
+        most = MATRIX_ROWS_AT_ONCE if is_matrix else ROWS_AT_ONCE
+        step = min(VALUES_AT_ONCE // (len(self.names) + in_sparse + 1) + 1, most)
+        starts = sorted({*rows[::step], *rows[: 1 + first_alone], rows.stop})
         return [slice(*ends) for ends in itertools.pairwise(starts)]
 
     def batch(self, place: slice) -> Batch:

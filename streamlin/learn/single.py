@@ -50,11 +50,12 @@ class Buffers(NamedTuple):
 
 @inline
 def _list_unusual(cells: Cells, unusual: np.ndarray) -> int:
-    count = 0
-    for value in range(cells.starts[1] if cells.offsets[cells.starts[1]] else 0):
+    count, size = 0, as_int(cells.offsets[cells.starts[1]])
+    is_all_ascii = is_ascii(cells.text, as_int(0), size)
+    for value in range(cells.starts[1] if size else 0):
         start, end = as_int(cells.offsets[value]), as_int(cells.offsets[value + 1])
         may_be_date = may_be_spelled_date(cells.text, start, end)
-        if may_be_date or not is_ascii(cells.text, start, end):
+        if may_be_date or not (is_all_ascii or is_ascii(cells.text, start, end)):
             own, field, count = unusual[count], cells.fields[value], count + 1
             own[VALUE], own[START], own[END] = value, start, end
             own[NAME_START] = cells.name_offsets[field]

@@ -12,8 +12,7 @@ from scipy import sparse
 
 from streamlin import LinearClassifier, LogisticRegression, Perceptron
 from streamlin.errors import UserError
-from streamlin.estimators import classifiers, tables
-from streamlin.estimators.engine import Engine
+from streamlin.estimators import bare_matrix, classifiers, engine, tables
 from streamlin.learn import single
 from streamlin.state.store import load
 from tests.pipeline.test_pipeline import SETTINGS, odd_event
@@ -182,7 +181,7 @@ def test_dates_and_any_script_take_the_quick_path_and_give_the_same_scores(given
     ys = [generator.randrange(2) for _ in xs]
     whole, single = LogisticRegression(**given), LogisticRegression(**given)
     expected = whole.test_then_train(xs, ys)
-    monkeypatch.delattr(Engine, "_prepared")
+    monkeypatch.delattr(engine.Engine, "_prepared")
     assert one_by_one(single, xs, ys) == pytest.approx(expected, abs=1e-15)
     assert single.weight_table() == whole.weight_table()
     assert single._engine().version == whole._engine().version == len(xs)
@@ -261,3 +260,26 @@ def test_the_tables_hold_what_the_commands_show(classes):
         curve.values,
         curve.effects,
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "is_bare"),
+    [({}, True), ({"multiclass": True}, True), ({"categorical": 0}, False), ({"ignore": 3}, False)],
+    ids=str,
+)
+def test_a_matrix_that_is_not_copied_gives_the_same_scores(given, is_bare, monkeypatch):
+    outcomes = []
+    monkeypatch.setattr(bare_matrix, "VALUES_AT_ONCE", 100)
+    monkeypatch.setattr(
+        engine, "run_bare", lambda *all: outcomes.append(bare_matrix.run_bare(*all)) or outcomes[-1]
+    )
+    x, y, _ = matrix(500, width=7)
+    y, weights = x.argmax(axis=1) if "multiclass" in given else y, np.arange(500) % 4
+    x[400, 2] = np.nan
+    y = [None if row % 9 < 3 else label for row, label in enumerate(y.tolist())]
+    bare, copied = (LogisticRegression(**TEXTBOOK, **given) for _ in range(2))
+    expected = copied.test_then_train(np.asfortranarray(x), y, weights)
+    assert bare.test_then_train(x, y, weights) == pytest.approx(expected, abs=1e-12)
+    assert bare.predict_scores(x) == pytest.approx(copied.predict_scores(x.tolist()), abs=1e-12)
+    assert [300 < rows <= 400 for rows in outcomes] == [is_bare] * 2
+    assert bare._engine().version == copied._engine().version

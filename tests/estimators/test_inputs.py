@@ -162,7 +162,7 @@ def test_unseen_words_categories_and_fields_are_no_error(monkeypatch):
         for unseen in (["quite new"], ["2031"], ["new new words", "others"]):
             assert set(model.predict_scores(vectorise(unseen))) == {*model.predict_scores([{}])}
     model.learn_many(pd.DataFrame({"Größe ": [-1.0, 70.0]}), [0, 1])
-    monkeypatch.setattr(tables, "INPUT_ROWS", 2)
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
     scores = model.predict_scores([{"other": "a"}] * 7 + [{"GRÖßE": 70}])
     assert scores[-1] != scores[0]
 
