@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from streamlin.events.cells import INSIDE_X, Cells
+from streamlin.events.decode.slices import count_names
 from streamlin.events.limits import (
     MAX_DEPTH,
     MAX_FIELDS,
@@ -297,7 +298,9 @@ def flatten(events: list[bytes], label_key: np.uint64) -> tuple[Cells, np.ndarra
     while True:
         cells = Cells.empty(len(events), room // 4, room, names, names * 32)
         walk = Walk.empty(names)
-        if _flatten(blob, starts, label_key, walk, cells, faults):
+        is_done = _flatten(blob, starts, label_key, walk, cells, faults)
+        count_names(int(walk.names[-1]), int(cells.name_offsets[walk.names[-1]]), is_done)
+        if is_done:
             return _filled(cells, walk.names[-1]), faults
         room, names = room * 2, names * 4
 

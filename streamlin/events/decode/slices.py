@@ -4,14 +4,17 @@ A size counts values, and 16 bytes of text as one more. A table's bytes say litt
 take none, and dictionaries, views and runs repeat a value any number of times.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.events.batch import BadRecord, Batch
+from streamlin.errors import UserError
+from streamlin.events.batch import BadRecord
 from streamlin.events.decode.arrow_types import LISTS, run_indices
 from streamlin.events.decode.schemas import per_schema
 from streamlin.native.arrow import is_valid, values_of
@@ -28,6 +31,14 @@ VIEW_TYPES = (pa.string_view(), pa.binary_view())
 
 Sizes = np.ndarray | float
 """One for each row, or one that all rows have."""
+Result = TypeVar("Result")
+
+_room_for_names: ContextVar[float] = ContextVar("room_for_names", default=math.inf)
+"""Only a caller that can take its batch in parts sets a limit, for whichever codec lies below."""
+
+
+class _TooManyNames(UserError):
+    """No record's fault, so no decoder's guard may make a rejection of it."""
 
 
 def cut(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
@@ -42,20 +53,30 @@ def cut(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
         start = stop
 
 
-def decoded(decode: Callable[[slice], Batch], rows: slice) -> Iterator[tuple[slice, Batch]]:
-    """The rows as one batch, or as several if their fields' names are too many for a slice.
+def decoded(decode: Callable[[slice], Result], rows: slice) -> Iterator[tuple[slice, Result]]:
+    """Decode the rows at once, or in halves while their fields' names are too many for a slice.
 
     Each value repeats the names of all that it is nested in, which only decoding can show.
     """
-    batch, count = decode(rows), rows.stop - rows.start
-    parts = math.ceil(len(batch.cells.name_text) / BYTES_PER_VALUE / SLICE_SIZE)
-    if min(parts, count) < 2:
-        yield rows, batch
-        return
-    del batch
-    step = math.ceil(count / parts)
-    for start in range(rows.start, rows.stop, step):
-        yield from decoded(decode, slice(start, min(start + step, rows.stop)))
+    middle = (rows.start + rows.stop) // 2
+    token = _room_for_names.set(SLICE_SIZE if middle > rows.start else math.inf)
+    try:
+        found = [(rows, decode(rows))]
+    except _TooManyNames:
+        found = []
+    finally:
+        _room_for_names.reset(token)
+    yield from found or itertools.chain(
+        decoded(decode, slice(rows.start, middle)), decoded(decode, slice(middle, rows.stop))
+    )
+
+
+def count_names(count: int, size_bytes: int, is_final: bool) -> None:
+    """Ends an attempt of `decoded` once it has too many. A count that is not final is not kept."""
+    if (room := _room_for_names.get() - count - size_bytes / BYTES_PER_VALUE) < 0:
+        raise _TooManyNames
+    if is_final:
+        _room_for_names.set(room)
 
 
 def row_sizes(table: pa.Table, limit: float = math.inf) -> np.ndarray:

@@ -123,9 +123,9 @@ class Intake:
                 table, sizes = guarded(
                     functools.partial(read_stream, records.values[0]), "invalid_arrow"
                 )
+                read = functools.partial(self._guarded_rows, records, table, sizes)
                 for rows in cut(sizes, self._most_rows):
-                    read = functools.partial(self._rows, records, table, rows, sizes[rows.start])
-                    yield guarded(read, "invalid_arrow")
+                    yield from (result for _, result in decoded(read, rows))
             except BadRecord as error:
                 part = self._whole(records, self._rejected((error.reason, str(error))))
                 part.is_arrow = True
@@ -148,6 +148,11 @@ class Intake:
 
     def _rejected(self, fault: tuple[str, str]) -> Batch:
         return placed(self._decoder.objects([]), np.arange(0), {0: fault})
+
+    def _guarded_rows(
+        self, record: RecordColumns, table: pa.Table, sizes: np.ndarray, rows: slice
+    ) -> tuple[Part, int]:
+        return guarded(lambda: self._rows(record, table, rows, sizes[rows.start]), "invalid_arrow")
 
     def _rows(
         self, record: RecordColumns, table: pa.Table, rows: slice, first_size: float

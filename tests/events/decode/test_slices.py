@@ -86,9 +86,11 @@ def test_slices_follow_the_size_of_their_rows(kind):
     assert max(len(part.batch.cells.text) for part in found) <= 16 * SLICE_SIZE
 
 
-def test_slices_follow_the_names_that_records_spell():
-    some = [{f"{number:04}" * 250: [1] * 60, "id": number} for number in range(600)]
-    found = parts(records(some))
+@pytest.mark.parametrize("is_table", [False, True])
+def test_slices_follow_the_names_that_records_spell(is_table):
+    some = [{"x": {f"{n:04}" * 250 if n > 50 else "a": [1] * 60}, "id": n} for n in range(600)]
+    schema = pa.schema({"x": pa.map_(pa.string(), pa.list_(pa.int8())), "id": pa.int16()})
+    found = parts([stream(pa.Table.from_pylist(some, schema))] if is_table else records(some))
     assert max(len(part.batch.cells.name_text) for part in found) <= 16 * SLICE_SIZE
     assert [int(own) for part in found for own in part.batch.ids.to_pylist()] == list(range(600))
 
