@@ -37,10 +37,10 @@ from streamlin.native.compile import as_int, clip, inline
 from streamlin.native.vectors import read, write, zeros
 
 SHRINKAGE, RIDGE, LARGEST_STEP = 0.15, 2.0, 4.0
-SAMPLE, SAMPLED_SHARE, FEWEST_TO_SPLIT, LEAST_CURVATURE = 1024, 0.5, 4, 0.01
+SAMPLE, SAMPLED_SHARE, FEWEST_TO_SPLIT, LEAST_CURVATURE = 4096, 0.5, 4, 0.01
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 12
 """Of splits that are tried at a node."""
-PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 200, 2, 2048, 16
+PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 128, 2, 4096, 16
 """When the rule is n events old, a tree is grown every n / PACE events, within these limits. A
 tree costs more for many classes, and then comes less often."""
 GAINS, THRESHOLDS = range(2)

@@ -19,7 +19,7 @@ from streamlin.learn.network.buffer import (
     oldest,
     place_of,
 )
-from streamlin.native.compile import as_int, clip, inline, prefetch
+from streamlin.native.compile import as_int, clip, inline
 from streamlin.native.lanes import multiply_add
 from streamlin.native.memory import aligned_zeros
 from streamlin.native.vectors import added_up, read, write, zeros
@@ -29,7 +29,6 @@ ROWS = 1 << 15
 """A slot gets a row of weights when it is first learned, while rows last. Row 0 is the bias's."""
 KEPT_TERMS, MOST_TERMS = 1 << 20, 1 << 14
 """In the replay buffer, and in one event."""
-AHEAD = 256
 LAST_ROW, NEXT_TERM, FIRST_WITH_TERMS = range(3)
 """The counters."""
 MARGINS, GRADIENTS = range(2)
@@ -40,7 +39,7 @@ START_SIZES = (0.1, 1.0, 0.0, 0.0)
 """Of the random first weights, by section, for an event of one feature."""
 RATE, USUAL_NORM, FIRST_SQUARES, OUTPUT_RATE, MEMORY = 0.15, 20.0, 0.02, 0.12, 0.9999
 DECAY, DECAY_EVENTS, DROPOUT = 5.0, 100, 0.15
-SMALL_ERROR = 0.1
+SMALL_ERROR = 0.3
 """A step with less error than this is taken only by chance, and is then larger to make up."""
 YOUTH = 4096
 """When the rule is n events old, and n is above this, the replay steps shrink by YOUTH / n: a long
@@ -69,6 +68,8 @@ class Layer(NamedTuple):
     spans: np.ndarray
     """By place in the buffer: how many terms came before an event's, and how many it has."""
     counters: np.ndarray
+    sums: np.ndarray
+    """By team and unit, for the last event. This and the next are working memory."""
     work: np.ndarray
 
     @classmethod
@@ -83,6 +84,7 @@ class Layer(NamedTuple):
             values=np.zeros(KEPT_TERMS + MOST_TERMS, np.float32),
             spans=np.zeros((CAPACITY, 2), np.int64),
             counters=np.zeros(FIRST_WITH_TERMS + 1, np.int64),
+            sums=np.zeros((teams, TEAM), np.float32),
             work=np.zeros((GRADIENTS + 1, columns)),
         )
         layer.weights[:, 0] = np.random.RandomState(1).uniform(-0.5, 0.5, (teams, TEAM))
@@ -108,10 +110,10 @@ def gather(layer: Layer, inputs: Inputs, row: int, is_kept: bool) -> tuple[int, 
     for section in range(len(inputs.slots)):
         start, stop = span(inputs, row, section)
         for at in range(start, min(stop, start + np.uint64(MOST_TERMS - seen))):
-            layer.rows[end] = own = layer.row_of[inputs.slots[section, at]]
-            layer.values[end] = clip(np.float32(inputs.values[section, at]), LARGEST_VALUE)
-            prefetch(layer.values, as_int(end) + AHEAD)
-            end, seen = end + np.uint64(own > 0), seen + 1
+            own, seen = layer.row_of[inputs.slots[section, at]], seen + 1
+            if own:
+                layer.values[end] = clip(np.float32(inputs.values[section, at]), LARGEST_VALUE)
+                layer.rows[end], end = own, end + np.uint64(1)
     return first, as_int(end), as_int(end) - first < seen
 
 
@@ -133,18 +135,22 @@ def admit(layer: Layer, buffer: Buffer, inputs: Inputs, row: int) -> None:
 
 
 @inline
-def _forward(layer: Layer, team: int, terms: tuple[int, int], mask: Any, width: int) -> Any:
-    """Leave a team's margins in the working memory. Return its units' values and slopes."""
+def _add_rows(layer: Layer, team: int, terms: tuple[int, int]) -> None:
     sums = zeros(TEAM)
     for at in range(np.uint64(terms[0]), np.uint64(terms[1])):
         weights = read(layer.weights, _row_at(team, layer.rows[at]), TEAM)
         sums = multiply_add(weights, layer.values[at], sums)
+    write(layer.sums, team * TEAM, sums)
+
+
+@inline
+def _activate(layer: Layer, team: int, mask: Any, width: int) -> Any:
+    """From a team's sums to its margins. Return its units' values and slopes."""
+    sums = read(layer.sums, team * TEAM, TEAM)
     slopes = max(sums > 0, LEAK) * mask
     for column in range(width):
-        margin = added_up(
-            sums * slopes * read(layer.outputs, _output_at(layer, team, column), TEAM)
-        )
-        layer.work[MARGINS, column] = layer.biases[team, column, 0] + margin
+        products = sums * slopes * read(layer.outputs, _output_at(layer, team, column), TEAM)
+        layer.work[MARGINS, column] = layer.biases[team, column, 0] + added_up(products)
     return sums * slopes, slopes
 
 
@@ -152,7 +158,8 @@ def _forward(layer: Layer, team: int, terms: tuple[int, int], mask: Any, width: 
 def predict(layer: Layer, terms: tuple[int, int], margins: np.ndarray, width: int) -> None:
     margins[:width] = 0
     for team in range(len(layer.weights)):
-        _forward(layer, team, terms, 1.0, width)
+        _add_rows(layer, team, terms)
+        _activate(layer, team, 1.0, width)
         for column in range(width):
             margins[column] += layer.work[MARGINS, column] / len(layer.weights)
 
@@ -193,14 +200,17 @@ def _step_rows(layer: Layer, team: int, terms: tuple[int, int], by_sums: Any, de
 
 
 @inline
-def step(layer: Layer, buffer: Buffer, event: int, classes: int, decay: float) -> None:
+def _step(layer: Layer, buffer: Buffer, event: int, classes: int, has_sums: bool) -> None:
     """Every team takes one step on an event of the buffer, with some of its units dropped."""
     place, width, work = place_of(event), max(classes, 1), layer.work
     start, label = layer.spans[place, 0] & (KEPT_TERMS - 1), as_int(buffer.labels[place])
     terms = start, start + layer.spans[place, 1]
+    decay = DECAY / (DECAY_EVENTS + buffer.counters[LEARNED] - layer.counters[FIRST_WITH_TERMS])
     for team in range(len(layer.weights)):
+        if not has_sums:
+            _add_rows(layer, team, terms)
         mask = read(MASKS, as_int(chance(buffer) * NOISE_SIZE), TEAM)
-        units, slopes = _forward(layer, team, terms, mask, width)
+        units, slopes = _activate(layer, team, mask, width)
         evaluate(LOGISTIC, work[MARGINS], label, work[GRADIENTS], classes)
         importance = buffer.importances[place]
         odds = min(abs(work[GRADIENTS, label if classes else 0]) * importance / SMALL_ERROR, 1.0)
@@ -224,13 +234,14 @@ def keep(layer: Layer, buffer: Buffer, size: int) -> None:
 
 
 @inline
-def learn(layer: Layer, buffer: Buffer, replay_steps: int, classes: int) -> None:
-    """Step on random events of the buffer, the newer the likelier, and last on the newest."""
+def learn(layer: Layer, buffer: Buffer, replay_steps: int, classes: int, has_sums: bool) -> None:
+    """Step on the newest event, whose sums `predict` may have left; then on random ones of the
+    buffer, the newer the likelier."""
     first, end = layer.counters[FIRST_WITH_TERMS], buffer.counters[LEARNED]
     steps = min(replay_steps * min(YOUTH / age_of_rule(buffer), 1.0), end - first)
-    for left in range(as_int(steps + chance(buffer)), -1, -1):
-        event = end - 1 - as_int(chance(buffer) * chance(buffer) * (end - first) * (left > 0))
-        step(layer, buffer, event, classes, DECAY / (DECAY_EVENTS + end - first))
+    for done in range(1 + as_int(steps + chance(buffer))):
+        age = as_int(chance(buffer) * chance(buffer) * (end - first)) if done else 0
+        _step(layer, buffer, end - 1 - age, classes, has_sums and not done)
 
 
 @inline

@@ -85,4 +85,6 @@ def test_then_train(
             hidden.admit(network.layer, network.buffer, inputs, row)
             start, end, _ = hidden.gather(network.layer, inputs, row, weight > 0)
         hidden.keep(network.layer, network.buffer, end - start)
-        hidden.learn(network.layer, network.buffer, network.replay_steps, classes)
+        hidden.learn(
+            network.layer, network.buffer, network.replay_steps, classes, not has_new_slots
+        )

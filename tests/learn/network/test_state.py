@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import streamlin
 from streamlin.errors import UserError
 from streamlin.learn.network import buffer, forest, hidden
 from streamlin.pipeline.audit import AuditOptions
@@ -215,3 +216,23 @@ def test_only_a_command_that_names_it_loads_it(tmp_path):
         env = {"PYTHONPROFILEIMPORTTIME": "1"}
         done = commands.run("replay", tmp_path / "events.csv", *flags, env=env)
         assert ("streamlin.learn.network" in done.stderr) == is_loaded
+
+
+@pytest.mark.parametrize("multiclass", [False, True])
+def test_the_python_class_learns_alike_from_one_event_or_many_and_is_saved_whole(
+    tmp_path, multiclass
+):
+    events = [
+        event | {"y": event["y"] + 2 * multiclass * (at > 50) * (at % 3)}
+        for at, event in enumerate(crossed(300))
+    ]
+    labels = [event.pop("y") for event in events]
+    one_by_one, at_once = (streamlin.Network(multiclass=multiclass, units=32) for _ in range(2))
+    for event, label in zip(events, labels, strict=True):
+        one_by_one.learn_one(event, label)
+    at_once.test_then_train(events, labels)
+    at_once.save(tmp_path)
+    loaded = streamlin.Network.load(tmp_path)
+    assert loaded.units == 32
+    expected = one_by_one.test_then_train(events, labels)
+    assert np.array_equal(loaded.test_then_train(events, labels), expected)

@@ -104,7 +104,7 @@ class Twin:
         count = len(lessons)
         steps = int(min(replay_steps, count) + self.chance())
         for step in range(steps + 1):
-            age = int(self.chance() * self.chance() * count) * (step < steps)
+            age = int(self.chance() * self.chance() * count) if step else 0
             for team in range(len(self.teams["weights"])):
                 self._step(team, *lessons[-1 - age], hidden.DECAY / (hidden.DECAY_EVENTS + count))
 
