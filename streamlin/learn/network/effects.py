@@ -10,15 +10,17 @@ from streamlin.features.splines import FLATTENING
 from streamlin.learn.linear.steps import BIAS
 from streamlin.learn.network.forest import (
     ABSENT,
-    DEPTH,
     FIELDS,
     LARGEST,
     LEAVES,
+    QUICK,
+    STEADY,
     TREES,
     Forest,
 )
-from streamlin.learn.network.hidden import LARGEST_VALUE, LEAK, Layer
+from streamlin.learn.network.hidden import LARGEST_VALUE, LEAK, TEAM, Layer
 from streamlin.native.compile import kernel
+from streamlin.native.vectors import added_up, read
 
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The row, the slot and the value of each."""
@@ -28,37 +30,61 @@ def of_layer(layer: Layer, terms: Terms, classes: int) -> np.ndarray:
     """A unit's change from an event with no features is shared among the terms that made it, in
     proportion (DeepLIFT's rescale rule). So the effects and the bias add up to the margin."""
     owners, slots, values = terms
-    rows, effects = layer.row_of[slots], np.zeros((len(slots), classes))
-    values = values.clip(-LARGEST_VALUE, LARGEST_VALUE) * (rows > 0)
-    for weights, outputs, biases in zip(layer.weights, layer.outputs, layer.biases, strict=True):
-        pushes, rest = weights[rows] * values[:, None], weights[0].astype(float)
-        shifts = np.column_stack([np.bincount(owners, unit) for unit in pushes.T])
-        before, after = (np.maximum(sums, LEAK * sums) for sums in (rest, rest + shifts))
-        slopes = np.divide(after - before, shifts, out=np.ones_like(after), where=shifts != 0)
-        # A matrix product would round differently for different numbers of terms.
-        effects += np.einsum("tu,cu->tc", pushes * slopes[owners], outputs[:classes, 0])
-        effects[slots == BIAS] += outputs[:classes, 0] @ before + biases[:classes, 0]
+    order, effects = np.argsort(owners, kind="stable"), np.zeros((len(slots), classes))
+    starts = np.searchsorted(owners[order], np.arange(owners.max() + 2))
+    rows = layer.row_of[slots]
+    values = values.clip(-LARGEST_VALUE, LARGEST_VALUE).astype(np.float32) * (rows > 0)
+    _share_units(layer, (starts, order, rows, values), effects)
+    units = np.maximum(layer.weights[:, 0], LEAK * layer.weights[:, 0])
+    bias = np.einsum("tcu,tu->c", layer.outputs[:, :classes, 0], units)
+    effects[slots == BIAS] = bias + layer.biases[:, :classes, 0].sum(axis=0)
     return effects / len(layer.weights)
 
 
+@kernel
+def _share_units(layer: Layer, terms: tuple[np.ndarray, ...], effects: np.ndarray) -> None:
+    starts, order, rows, values = terms
+    for team in range(len(layer.weights)):
+        weights, outputs = layer.weights[team], layer.outputs[team]
+        for event in range(len(starts) - 1):
+            own, before = order[starts[event] : starts[event + 1]], read(weights, 0, TEAM)
+            after = before
+            for term in own:
+                after += read(weights, rows[term] * TEAM, TEAM) * values[term]
+            # The slope between two sums is 1 for the share of their span that lies above zero.
+            above = max(after, 0.0) + max(before, 0.0)
+            slopes = LEAK + (1 - LEAK) * above / (abs(after) + abs(before) + 1e-30)
+            for term in own:
+                push = read(weights, rows[term] * TEAM, TEAM) * values[term] * slopes
+                for column in range(effects.shape[1]):
+                    effects[term, column] += added_up(push * read(outputs[column], 0, TEAM))
+
+
 def of_forest(
-    forest: Forest, encoder: Encoder, terms: Terms, examples: Examples | None, amounts: np.ndarray
+    forest: Forest,
+    encoder: Encoder,
+    terms: Terms,
+    examples: Examples | None,
+    weights: np.ndarray,
+    classes: int,
 ) -> np.ndarray:
     """Each split on a feature moves the mean of the leaves still in reach, and that is its effect
-    (Saabas's rule). The `amounts` are by tree, leaf and class.
+    (Saabas's rule). The `weights` are those of the STEADY and the QUICK values.
 
     Without `examples` each row is a probe, of which only one feature is known.
     """
     owners, slots, values = terms
-    covers, means = _node_means(forest.covers, amounts)
+    covers, means = np.empty((TREES, 2 * LEAVES)), np.empty((TREES, 2 * LEAVES, classes))
+    _average_nodes(forest, weights, covers, means)
     effects = np.outer(slots == BIAS, means[:, 1].sum(axis=0))
     entries = forest.entries[: forest.counters[FIELDS]]
     if not len(entries) or encoder.options.projection:
         return effects
     own_slots = _first_slots(encoder, entries)
     order = np.argsort(own_slots)
-    hits = np.flatnonzero(np.isin(slots, own_slots))
-    fields = order[np.searchsorted(own_slots, slots[hits], sorter=order)]
+    nearest = order[np.searchsorted(own_slots, slots, sorter=order) % len(order)]
+    hits = np.flatnonzero(own_slots[nearest] == slots)
+    fields = nearest[hits]
     rows, places = np.unique(owners[hits], return_inverse=True)
     term_of = np.full((len(rows), len(entries)), -1)
     term_of[places, fields] = hits
@@ -68,20 +94,28 @@ def of_forest(
     else:
         table = _table(forest, examples, encoder.layout.numbers)[rows]
     nodes = forest.fields, forest.thresholds, covers, means
-    _follow_paths(nodes, table, term_of, np.empty(2 * LEAVES), effects)
+    _follow_paths(nodes, table, term_of, np.empty((2 * LEAVES, 2)), effects)
     return effects
 
 
-def _node_means(leaf_covers: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By tree and node: the events below it, and the mean of their leaves' amounts."""
-    covers, sums = np.ones((TREES, 2 * LEAVES)), np.zeros((TREES, 2 * LEAVES, amounts.shape[2]))
-    covers[:, LEAVES:] = leaf_covers + 1e-9
-    sums[:, LEAVES:] = amounts * covers[:, LEAVES:, None]
-    for first in 1 << np.arange(DEPTH)[::-1]:
-        for totals in (covers, sums):
-            children = totals[:, 2 * first : 4 * first]
-            totals[:, first : 2 * first] = children[:, ::2] + children[:, 1::2]
-    return covers, sums / covers[:, :, None]
+@kernel
+def _average_nodes(
+    forest: Forest, weights: np.ndarray, covers: np.ndarray, means: np.ndarray
+) -> None:
+    """By tree and node: the events below it, and the mean of their leaves' values."""
+    for tree in range(TREES):
+        cover, mean = covers[tree], means[tree]
+        for leaf in range(LEAVES):
+            cover[LEAVES + leaf] = forest.covers[tree, leaf] + 1e-9
+            for column in range(mean.shape[1]):
+                steady, quick = forest.values[column, tree, leaf]
+                mean[LEAVES + leaf, column] = steady * weights[STEADY] + quick * weights[QUICK]
+        for node in range(LEAVES - 1, 0, -1):
+            left, right = 2 * node, 2 * node + 1
+            cover[node] = cover[left] + cover[right]
+            for column in range(mean.shape[1]):
+                gap = mean[right, column] - mean[left, column]
+                mean[node, column] = mean[left, column] + gap * cover[right] / cover[node]
 
 
 def _first_slots(encoder: Encoder, entries: np.ndarray) -> np.ndarray:
@@ -122,24 +156,25 @@ def _follow_paths(
     nodes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     table: np.ndarray,
     term_of: np.ndarray,
-    reach: np.ndarray,
+    queue: np.ndarray,
     effects: np.ndarray,
 ) -> None:
-    """At a value that is not known (NaN), a row goes both ways, as the events did."""
+    """At a value that is not known (NaN), a row goes both ways, as the events did. The queue holds
+    the nodes that it reaches, each with the share of it that does."""
     fields, thresholds, covers, means = nodes
     for row in range(len(table)):
         for tree in range(TREES):
-            reach[:], reach[1] = 0, 1
-            for node in range(1, LEAVES):
-                if not reach[node]:
-                    continue
+            queue[0], done, queued = 1, 0, 1
+            while queue[done, 0] < LEAVES:
+                node, share, done = int(queue[done, 0]), queue[done, 1], done + 1
                 value, term = table[row, fields[tree, node]], term_of[row, fields[tree, node]]
                 if value != value:
                     for child in range(2 * node, 2 * node + 2):
-                        reach[child] = reach[node] * covers[tree, child] / covers[tree, node]
+                        part = share * covers[tree, child] / covers[tree, node]
+                        queue[queued, 0], queue[queued, 1], queued = child, part, queued + 1
                     continue
                 child = 2 * node + (value > thresholds[tree, node])
-                reach[child] = reach[node]
+                queue[queued, 0], queue[queued, 1], queued = child, share, queued + 1
                 for column in range(effects.shape[1] if term >= 0 else 0):
                     change = means[tree, child, column] - means[tree, node, column]
-                    effects[term, column] += reach[node] * change
+                    effects[term, column] += share * change

@@ -84,11 +84,11 @@ class StackedNetwork:
             return linear
         state, terms = self.state, inputs.terms(rows)
         classes, weights = linear.shape[1], state.stack.weights @ state.stack.shares
-        amounts = np.moveaxis(state.forest.values[:classes] @ weights[STEADY_PART:], 0, -1)
+        trees = weights[STEADY_PART:]
         return (
             weights[LINEAR_PART] * linear
             + weights[HIDDEN_PART] * effects.of_layer(state.layer, terms, classes)
-            + effects.of_forest(state.forest, self._encoder, terms, examples, amounts)
+            + effects.of_forest(state.forest, self._encoder, terms, examples, trees, classes)
         )
 
     def _learned(self, regions: list[slice]) -> dict[str, Any]:
