@@ -55,6 +55,7 @@ class Engine(Predictor):
         self._fields = KnownFields(self._learners.encoder)
         self._single: Single | None = None
         self._highest_code = COLUMNS_AT_ONCE - 1
+        """The model is known to have room for this class."""
         self._fitting_types: set[type] = set()
         """The types of single events that have been found to name fields as the model does."""
 
@@ -121,7 +122,7 @@ class Engine(Predictor):
             if highest >= 0:
                 self._adopt_categories(table.coded)
             if highest > self._highest_code:  # The model may widen on the way.
-                self._highest_code, self._single = highest, None
+                self._single = None
             margins = np.empty((len(table), self._learners.columns))
             bare = first_bare_row(self._learners, table, codes)
             self._run_rows(table, range(bare), (codes, weights, margins))
@@ -129,6 +130,7 @@ class Engine(Predictor):
                 rest = Table(table.rows[bare:], table.names)
                 bare += run_bare(self._learners, rest, codes[bare:], weights[bare:], margins[bare:])
                 self._run_rows(table, range(bare, len(table)), (codes, weights, margins))
+            self._highest_code = max(self._highest_code, highest)
             return margins
 
     def _run_rows(self, table: Table, rows: range, by_row: tuple[np.ndarray, ...]) -> None:

@@ -193,6 +193,10 @@ def test_parts_and_single_events_may_take_turns_as_classes_come(monkeypatch):
     whole, model = LogisticRegression(multiclass=True), LogisticRegression(multiclass=True)
     whole.learn_many([*x], y)
     for start in range(0, 600, 100):
+        if start:
+            with pytest.raises(UserError, match="knows none"):
+                model.learn_many([{"other": 1}] * 60, y[start : start + 60])
+            model.predict_one(x[0])
         model.learn_many(x[start : start + 60], y[start : start + 60])
         for row in range(start + 60, start + 100):
             model.learn_one(x[row], y[row])
