@@ -10,7 +10,7 @@ import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
 from scipy import sparse
 
-from streamlin import LinearClassifier, LogisticRegression, Perceptron
+from streamlin import LinearClassifier, LogisticRegression, Network, Perceptron
 from streamlin.errors import UserError
 from streamlin.estimators import bare_matrix, classifiers, engine, tables
 from streamlin.learn import single
@@ -287,3 +287,16 @@ def test_a_matrix_that_is_not_copied_gives_the_same_scores(given, is_bare, monke
     assert bare.predict_scores(x) == pytest.approx(copied.predict_scores(x.tolist()), abs=1e-12)
     assert [300 < rows <= 400 for rows in outcomes] == [is_bare] * 2
     assert bare._engine().version == copied._engine().version
+
+
+def test_a_network_is_the_same_one_by_one_and_loads_only_as_a_network(tmp_path):
+    (xs, ys), model = split(mixed(200)), Network(units=32)
+    expected = model.clone().test_then_train(xs, ys)
+    assert one_by_one(model, xs, ys) == pytest.approx(expected, abs=1e-15)
+    model.save(tmp_path)
+    assert (Network.load(tmp_path).predict_scores(xs) == model.predict_scores(xs)).all()
+    assert "amount" in model.weight_table(5)["feature"].to_pylist()
+    with pytest.raises(UserError, match="it has network"):
+        LinearClassifier.load(tmp_path)
+    with pytest.raises(TypeError, match="no option 'units'"):
+        LogisticRegression(units=32)
