@@ -115,14 +115,14 @@ def test_the_scale_out_shape_serves_and_fills_every_panel(machine):
     machine.topic("events-packed")
     pods = [machine.start_pod(objects, role) for role in ("pack", "run", "serve")]
     _, learner, replica = pods
-    machine.simulate("fraud", events)
+    machine.simulate("noisy", events)
     for pod in pods:
         wait_for_probes(pod)
         assert promtool("check", "metrics", text=pod.request("/metrics").text) == ""
 
     with scraping(*(pod.port for pod in pods), rule_files=files.RULE_FILES) as prometheus:
         prometheus.wait_for("count(up == 1) == 3")
-        machine.simulate("noisy", events)
+        machine.simulate("fraud", events)
         for variable in files.DASHBOARD["templating"]["list"][1:]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             assert all(label in labels for labels, _ in prometheus.wait_for(filled(series)))
@@ -130,6 +130,7 @@ def test_the_scale_out_shape_serves_and_fills_every_panel(machine):
             if panel.get("description", "").endswith(("Needs --segment.", "Needs late labels.")):
                 continue
             for target in panel.get("targets", []):
+                print(target["expr"])  # pytest shows it when the wait fails
                 series = commands.wait_until(lambda t=target: numbers(prometheus, t["expr"]))
                 for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
                     assert all(label in labels for labels in series), panel["title"]
