@@ -14,7 +14,7 @@ LOOPBACK_HOST = re.compile(
 PASSWORD_PROMPT = {"WWW-Authenticate": 'Basic realm="streamlin", charset="UTF-8"'}
 
 
-class Access:
+class AccessCheck:
     """The rules for everything but /metrics and the health checks."""
 
     def __init__(self, token: str | None, on_loopback: bool) -> None:

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from streamlin.monitor.access import Access
+from streamlin.monitor.access import AccessCheck
 from streamlin.monitor.dashboard import PLOTLY, Dashboard, media_types, page_file
 from streamlin.monitor.metrics import registry
 from streamlin.monitor.predict import predict
@@ -31,7 +31,9 @@ PRIVATE_HEADERS = {
 }
 
 
-def build_app(status: Status, dashboard: Dashboard, sampler: Sampler, access: Access) -> Starlette:
+def build_app(
+    status: Status, dashboard: Dashboard, sampler: Sampler, access: AccessCheck
+) -> Starlette:
     """Whatever can wait for the pipeline runs on a worker thread, so that probes still answer."""
     metrics, files = registry(status), media_types()
 

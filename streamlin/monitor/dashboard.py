@@ -12,7 +12,7 @@ import msgspec
 from streamlin import native
 from streamlin.events.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import Point
-from streamlin.monitor.status import Coverage, Learner, Mark, Status, excerpt
+from streamlin.monitor.status import ChartMark, Coverage, Learner, Status, excerpt
 from streamlin.scoring.notices import FEW_POSITIVES, notices
 from streamlin.scoring.snapshot import Snapshot
 
@@ -51,7 +51,9 @@ class Dashboard:
         self._details_due = self._asked_at = -float("inf")
         self._has_told_the_end = threading.Event()
 
-    def data(self, history: list[Point], marks: list[Mark], rejected_in_a_row: int = 0) -> bytes:
+    def data(
+        self, history: list[Point], marks: list[ChartMark], rejected_in_a_row: int = 0
+    ) -> bytes:
         status, self._asked_at = self._status, time.monotonic()
         coverage = _copied(status.coverage)  # First, so that an ending comes with final figures.
         has_ended = bool(coverage and coverage.ending)

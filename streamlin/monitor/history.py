@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from streamlin.monitor.status import Mark, Reading
+from streamlin.monitor.status import ChartMark, Figures
 
 RECENT_SECONDS = 300
 DAY_SECONDS = 86_400
@@ -32,7 +32,7 @@ class Point(msgspec.Struct, frozen=True):
     """The share of the latest events, by the served model."""
 
     @classmethod
-    def of(cls, reading: Reading, position: float) -> "Point":
+    def of(cls, reading: Figures, position: float) -> "Point":
         lag = sum(records for _, _, records in reading.lag) if reading.lag else None
         answered = reading.snapshot or reading.answered
         outlook = next(iter(answered.models.values())).outlook if answered else None
@@ -47,14 +47,14 @@ class Point(msgspec.Struct, frozen=True):
         return cls(position, reading.time, snapshot.events, snapshot.drifts, lag, models, share)
 
 
-class History(msgspec.Struct):
+class ChartHistory(msgspec.Struct):
     """The latest points in full, a day of them evenly, and all at a spacing that keeps widening."""
 
     recent: list[Point] = []
     day: list[Point] = []
     whole_run: list[Point] = []
     spacing: float = 0.0
-    marks: list[Mark] = []
+    marks: list[ChartMark] = []
     """Those of earlier processes."""
 
     def add(self, point: Point) -> None:
@@ -91,18 +91,18 @@ def _latest(points: list[Point], seconds: float) -> list[Point]:
     ]
 
 
-def load(folder: Path) -> History:
+def load(folder: Path) -> ChartHistory:
     """Charts are never a reason to fail, so a file that cannot be read starts them afresh."""
     try:
-        return msgspec.json.decode((folder / FILE_NAME).read_bytes(), type=History)
+        return msgspec.json.decode((folder / FILE_NAME).read_bytes(), type=ChartHistory)
     except FileNotFoundError:
-        return History()
+        return ChartHistory()
     except (OSError, ValueError, msgspec.DecodeError) as error:
         log.warning("the dashboard's charts start afresh: %s in %s: %s", FILE_NAME, folder, error)
-        return History()
+        return ChartHistory()
 
 
-def save(history: History, folder: Path) -> None:
+def save(history: ChartHistory, folder: Path) -> None:
     """In one atomic step, and as private as the checkpoint. Raises OSError."""
     new = folder / f"{FILE_NAME}.new"
     try:

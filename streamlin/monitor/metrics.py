@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from streamlin.events.batch import REASONS
 from streamlin.events.join.status import DELAY_BOUNDS, JoinStatus
-from streamlin.monitor.status import COUNTERS, Reading, Status, since
+from streamlin.monitor.status import COUNTERS, Figures, Status, since
 from streamlin.scoring.snapshot import (
     PROBLEMS,
     ClassScores,
@@ -64,7 +64,7 @@ class StatusCollector(Collector):
             yield from _join(reading.snapshot.join, learner.start.join)
 
 
-def _service(reading: Reading) -> Iterator[Metric]:
+def _service(reading: Figures) -> Iterator[Metric]:
     yield _family("info", "What this process does.", {reading.role: 1}, "role")
     yield _family("ready", "1 while /readyz answers 200.", int(reading.ready))
     for name, moment, value in (

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from streamlin.monitor.dashboard import LINKED_FILE, Dashboard, page_file
-from streamlin.monitor.history import History, Point
+from streamlin.monitor.history import ChartHistory, Point
 from streamlin.monitor.status import Status
 
 
@@ -13,7 +13,7 @@ class Recorder:
 
     def __init__(self, status: Status) -> None:
         self._status = status
-        self._history = History()
+        self._history = ChartHistory()
         if status.learner and status.learner.start.labelled:
             self.sample()
 

@@ -6,8 +6,8 @@ import threading
 import msgspec
 
 from streamlin.monitor import history
-from streamlin.monitor.history import History, Point
-from streamlin.monitor.status import KEPT_MARKS, Mark, Reading, Status
+from streamlin.monitor.history import ChartHistory, Point
+from streamlin.monitor.status import KEPT_MARKS, ChartMark, Figures, Status
 
 SAMPLE_SECONDS = 1.0
 SAVED_POINTS_PER_SECOND = 10
@@ -22,7 +22,7 @@ class Sampler:
     def __init__(self, status: Status) -> None:
         self._status = status
         self._lock = threading.Lock()
-        self._history: History | None = None
+        self._history: ChartHistory | None = None
         self._saved_with = 0.0
         """The time of the checkpoint after which the history was last saved."""
         self._has_started = self._has_warned = False
@@ -52,28 +52,28 @@ class Sampler:
             self._saved_with = checkpoint
             self._save(kept)
 
-    def recall(self, span: str) -> tuple[list[Point], list[Mark]]:
+    def recall(self, span: str) -> tuple[list[Point], list[ChartMark]]:
         if not (self._has_started or self._status.learner):
             return [], []  # Its state folder is not known yet.
         with self._lock:
             kept = self._opened()
             return kept.points(span), [*kept.marks, *self._status.marks()][-KEPT_MARKS:]
 
-    def _opened(self) -> History:
+    def _opened(self) -> ChartHistory:
         if self._history is None:
-            learner, self._history = self._status.learner, History()
+            learner, self._history = self._status.learner, ChartHistory()
             # Beside a new state, the file would be that of a checkpoint which has been removed.
             if learner and learner.folder and learner.start.events:
                 self._history = history.load(learner.folder)
         return self._history
 
-    def _count_rejected(self, reading: Reading) -> None:
+    def _count_rejected(self, reading: Figures) -> None:
         rejected = sum(reading.rejected.values())
         if reading.accepted != self._accepted:
             self._accepted, self._rejected_before = reading.accepted, rejected
         self.rejected_in_a_row = rejected - self._rejected_before
 
-    def _save(self, kept: History) -> None:
+    def _save(self, kept: ChartHistory) -> None:
         learner = self._status.learner
         if not (learner and learner.folder):
             return

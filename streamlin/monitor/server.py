@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from streamlin.errors import UserError
-from streamlin.monitor.access import Access
+from streamlin.monitor.access import AccessCheck
 from streamlin.monitor.app import build_app
 from streamlin.monitor.connections import LimitedConnection
 from streamlin.monitor.dashboard import Dashboard
@@ -30,7 +30,7 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
     """Serve while the block runs. Gives the URL, which has no slash at its end."""
     with _listen(options.host, DEFAULT_PORT if options.port is None else options.port) as listener:
         host, port = listener.getsockname()[:2]
-        access = Access(options.token, ipaddress.ip_address(host).is_loopback)
+        access = AccessCheck(options.token, ipaddress.ip_address(host).is_loopback)
         if access.closed:
             log.warning("Off loopback, the dashboard and /predict need STREAMLIN_TOKEN to be set")
         dashboard, sampler, stop = Dashboard(status), Sampler(status), threading.Event()

@@ -63,7 +63,7 @@ class RejectionNote(msgspec.Struct, frozen=True):
     time: float
 
 
-class Mark(msgspec.Struct, frozen=True):
+class ChartMark(msgspec.Struct, frozen=True):
     """A moment that the charts point out."""
 
     kind: MarkKind
@@ -82,7 +82,7 @@ class Coverage(msgspec.Struct):
     ending: Literal["finished", "stopped"] | None = None
 
 
-class Reading(msgspec.Struct, frozen=True):
+class Figures(msgspec.Struct, frozen=True):
     """The figures of one moment. Times are Unix seconds, or None before the first."""
 
     role: str
@@ -127,7 +127,7 @@ class Status:
         self._counters = dict.fromkeys(COUNTERS, 0)
         self._rejected: Counter[str] = Counter()
         self._notes: dict[str, list[RejectionNote]] = {}
-        self._marks: deque[Mark] = deque(maxlen=KEPT_MARKS)
+        self._marks: deque[ChartMark] = deque(maxlen=KEPT_MARKS)
         self._troubles: dict[str, str] = {}
 
     def attach(self, pipeline: Pipeline, folder: Path | None = None) -> None:
@@ -149,9 +149,9 @@ class Status:
         """Point out this moment on the charts. Call it after `attach`."""
         labelled = self.learner.pipeline.snapshot(brief=True).labelled if self.learner else 0
         with self._lock:
-            self._marks.append(Mark(kind, excerpt(text), time.time(), labelled))
+            self._marks.append(ChartMark(kind, excerpt(text), time.time(), labelled))
 
-    def marks(self) -> list[Mark]:
+    def marks(self) -> list[ChartMark]:
         with self._lock:
             return list(self._marks)
 
@@ -221,7 +221,7 @@ class Status:
     def idle_seconds(self) -> float:
         return max(0.0, time.time() - (self._last_event_at or self._started_at))
 
-    def read(self, brief: bool = False) -> Reading:
+    def read(self, brief: bool = False) -> Figures:
         """`brief` is quicker, and holds all that the charts over time need."""
         learner, served, snapshot = self.learner, self.served, None
         with self._lock:
@@ -231,7 +231,7 @@ class Status:
             snapshot = learner.pipeline.snapshot(self.idle_seconds, brief=brief)
             rejected = since(learner.start.rejected, snapshot.rejected)
             accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
-        return Reading(
+        return Figures(
             role=self.role,
             time=time.time(),
             started_at=self._started_at,

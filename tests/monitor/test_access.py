@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from streamlin.monitor import server
-from streamlin.monitor.access import Access
+from streamlin.monitor.access import AccessCheck
 from streamlin.monitor.dashboard import media_types
 from tests.monitor.watched import watching
 
@@ -16,7 +16,7 @@ PRIVATE = ["/", "/data.json", *(f"/{name}" for name in media_types())]
 @pytest.fixture
 def off_loopback(monkeypatch):
     """The server takes itself to be reachable from elsewhere, though it listens on loopback."""
-    monkeypatch.setattr(server, "Access", lambda token, on_loopback: Access(token, False))
+    monkeypatch.setattr(server, "Access", lambda token, on_loopback: AccessCheck(token, False))
 
 
 def private_statuses(watched, **headers):

@@ -8,7 +8,7 @@ from streamlin.monitor.history import (
     FILE_NAME,
     MAX_POINTS,
     RECENT_SECONDS,
-    History,
+    ChartHistory,
     Point,
 )
 from streamlin.monitor.sampler import Sampler
@@ -17,7 +17,7 @@ from tests.monitor.watched import events, learn, pipeline
 
 
 def history_of(positions):
-    history = History()
+    history = ChartHistory()
     for position in positions:
         history.add(Point(position, 0.0, 0, 0, None, {}))
         assert max(map(len, (history.recent, history.day, history.whole_run))) <= MAX_POINTS
