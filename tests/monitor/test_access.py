@@ -16,7 +16,7 @@ PRIVATE = ["/", "/data.json", *(f"/{name}" for name in media_types())]
 @pytest.fixture
 def off_loopback(monkeypatch):
     """The server takes itself to be reachable from elsewhere, though it listens on loopback."""
-    monkeypatch.setattr(server, "Access", lambda token, on_loopback: AccessCheck(token, False))
+    monkeypatch.setattr(server, "AccessCheck", lambda token, on_loopback: AccessCheck(token, False))
 
 
 def private_statuses(watched, **headers):
