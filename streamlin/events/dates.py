@@ -4,6 +4,7 @@ Whether 03/04/2024 lies in March or April is a fact of its field. The first date
 settles it for those after, so the batch size changes nothing. A file can also be read ahead.
 """
 
+import functools
 import logging
 import re
 from collections.abc import Iterable
@@ -76,12 +77,16 @@ class Dates:
         return self._rewritten(cells, values[is_read[fields]], AS_FEATURE)
 
     def feature(self, marked_name: str, text: str) -> str:
-        """What `features` makes of one value."""
-        parts = None if self._options.as_written else re.match(AS_FEATURE, text, re.ASCII)
-        if not parts or not self._is_read(marked_name):
+        """What `features` makes of one value of a feature."""
+        parts = None if self._options.as_written else _feature_pattern().match(text)
+        if not parts or (self._verbatim and not self._is_read(marked_name)):
             return text
-        date = SpelledDate(parts)
-        return date.iso(self._order(field_key(unmarked(marked_name)), date)[0]) or text
+        date, field = SpelledDate(parts), field_key(unmarked(marked_name))
+        (day,), known = date.days, self._day_first.get(field)
+        is_news = day.shows_day_first not in (None, known) or (known is None and day.is_ambiguous)
+        if is_news or self._options.dates:
+            known = self._order(field, date)[0]
+        return date.iso(known) or text
 
     def _is_read(self, marked_name: str) -> bool:
         is_verbatim = with_parents(unmarked(marked_name)) & self._verbatim
@@ -180,6 +185,11 @@ class Dates:
 
     def restore(self, state: dict[str, Any]) -> None:
         self._day_first, self._time_format = dict(state["day_first"]), state["time_format"]
+
+
+@functools.cache
+def _feature_pattern() -> re.Pattern[str]:
+    return re.compile(AS_FEATURE, re.ASCII)
 
 
 def _candidates(cells: Cells) -> np.ndarray:
