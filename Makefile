@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test check lint benchmark
 
 demo: .venv/has-base
 	$(BIN)/streamlin demo $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+check: lint
+	$(MAKE) test ARGS="--in-process -q -rfE $(ARGS)"
 
 lint: .venv/has-test
 	$(BIN)/ruff check

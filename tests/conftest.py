@@ -1,8 +1,22 @@
 import os
+import subprocess
 
 import pytest
 
 pytest_plugins = ["tests.broker", "tests.services"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--in-process", action="store_true", help="Skip tests that start a process.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_other_process(request):
+    """A broker, a browser, an install and a command are all processes, and all slow."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--in-process"):
+            patch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.skip("a process"))
+        yield
 
 
 @pytest.hookimpl(wrapper=True)

@@ -132,7 +132,7 @@ def unix_seconds(numbers: np.ndarray, time_format: str) -> np.ndarray:
     """NaN for a number that is no date in this format."""
     if time_format == "spreadsheet":
         fits = (numbers >= SERIAL_OF_1970) & (numbers < SERIAL_OF_2050)
-        return np.where(fits, np.round((numbers - SERIAL_OF_1970) * 86400), np.nan)
+        return np.round((np.where(fits, numbers, np.nan) - SERIAL_OF_1970) * 86400)
     digits, year_digits = len(time_format), time_format.count("y")
     fits = (numbers >= 0) & (numbers < 10.0**digits) & (numbers == np.floor(numbers))
     padded = np.where(fits, numbers, 0).astype(np.int64) * 10 ** (year_digits + 10 - digits)

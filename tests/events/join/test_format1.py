@@ -24,5 +24,5 @@ def test_they_move_to_files_and_all_still_join(tmp_path, name, small_pages):
         pipeline, _ = store.open({})
         assert status(pipeline).events == expected["saved"][2] > 0
         feed(pipeline, expected["events"])
-    assert status(pipeline).outcomes.items() >= expected["joins"].items()
+    assert status(pipeline).outcomes["joined"] == expected["joined"]
     assert pipeline.settings.join.pending_limit == JoinOptions().pending_limit
