@@ -23,6 +23,6 @@ def no_other_process(request):
 def pytest_runtest_makereport():
     """CI has every real part installed, so a skip there is a failure."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
     return report

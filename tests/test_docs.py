@@ -58,7 +58,14 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/files.md", "docs/simulators.md", "docs/models.md", "docs/history.md"],
+    [
+        "README.md",
+        "docs/files.md",
+        "docs/simulators.md",
+        "docs/models.md",
+        "docs/history.md",
+        "docs/network.md",
+    ],
 )
 def test_the_shell_examples_run(tmp_path, page):
     script = "".join(blocks(page, "sh"))

@@ -73,7 +73,7 @@ EXAMPLES = {
     "inspect": ["--state model --top 5"],
     "history": ["--state model"],
     "rollback": ["--state model --to 12"],
-    "pack": [f"{KAFKA} --topic events --packed-topic packed"],
+    "pack": [f"{KAFKA} --topic events --packed-topic packed --group packers"],
     "serve": [f"{KAFKA} --model-topic models"],
 }
 FOOTER = (

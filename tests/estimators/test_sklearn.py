@@ -39,7 +39,8 @@ def shop_frame(count=400, classes=2):
 @estimator_checks.parametrize_with_checks(
     [StreamlinClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
-def test_scikit_learns_estimator_checks(estimator, check):
+def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)
 
 

@@ -85,7 +85,9 @@ def test_each_state_says_what_it_is_wherever_the_page_is_scrolled(page, monkeypa
         monkeypatch.setattr(time, "time", lambda: later)
         says(page, "Stream is stale", "No event has arrived for 3 minutes.")
         expect(recall).not_to_have_css("opacity", "1")
-        commands.wait_until(lambda: watched.data()["history"][-1]["events"] == 51)
+        commands.wait_until(
+            lambda: 51 in [point["events"] for point in watched.data()["history"][-1:]]
+        )
         watched.feed([{"a": 1, "y": "maybe"}] * 20)
         says(page, "Rejecting every record", "last 20 records were all rejected, most as bad_label")
     says(page, "Not connected", "does not answer")

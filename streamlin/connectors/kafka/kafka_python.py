@@ -59,13 +59,20 @@ class LastConnectionFault(logging.Handler):
     text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        found = re.search("Connection (?:failed|lost): (.*)", record.getMessage())
+        message = record.getMessage()
+        # The broker may hang up on a bad token before the client has read its last answer.
+        if refusal := re.search("SASL OAuth error: (.*)", message):
+            self.text = f"{errors.SaslAuthenticationFailedError.__name__}: {refusal[1]}"
+        found = record.levelno >= logging.ERROR and re.search(
+            "Connection (?:failed|lost): (.*)", message
+        )
         # A later attempt may only time out or be hung up on, which must not hide the cause.
         if found and not (self.text and re.search("timed out|disconnected", found[1])):
             self.text = found[1]
 
 
-_fault = LastConnectionFault(logging.ERROR)
+_fault = LastConnectionFault()
+logging.getLogger("kafka.net.sasl.oauth").setLevel(logging.DEBUG)
 logging.getLogger("kafka").addHandler(_fault)
 logging.getLogger("kafka").propagate = False
 

@@ -13,7 +13,7 @@ from streamlin.simulators.catalog import stream
 from streamlin.state.store import load
 from tests import commands
 from tests.events.join.streams import joins
-from tests.service.kafka.test_faults import kill_in_a_checkpoint
+from tests.service.kafka.test_faults import kill_once_there_is
 from tests.service.kafka.test_pack import pack
 from tests.services import counts, events, labels, learned, unlabelled, weights
 from tests.test_docs import blocks
@@ -110,7 +110,7 @@ def test_the_manual_s_files_give_what_topics_and_packers_do_through_kills(any_ka
     shutil.rmtree(kafka.state)
     with kafka.start(**topics, **given, checkpoint_seconds=0.01) as run:
         commands.wait_until((kafka.state / "waiting").exists)
-        kill_in_a_checkpoint(run.process, kafka.state)
+        kill_once_there_is(run.process, kafka.state, "checkpoint.new")
     direct = kafka.finish(**topics, **given)
     assert packed["joins"] == direct["joins"] == files.snapshot().join.outcomes
     assert counts(packed) == counts(direct) == counts(files)
