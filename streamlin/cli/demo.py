@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from streamlin.pipeline import Pipeline
 
 DEFAULT_SCENARIO, DEFAULT_RATE, DEFAULT_WINDOW = "sudden-drift", 250.0, 500
+WARM_UP_EVENTS = 64
 REDRAW_SECONDS = 0.25
 LOG_SECONDS = 2.0
 
@@ -74,7 +75,10 @@ def command(scenario: str, given: Given) -> None:
     rejections = RejectionLog(status)
     with serving(status, http) as url:
         log.info("dashboard at %s/ and metrics at %s/metrics; Ctrl-C stops", url, url)
-        pipeline.warm_up()
+        # Only the kernels that this scenario needs are compiled, before its clock starts.
+        scratch = Pipeline(pipeline.settings)
+        for chunk in numbered(stream(scenario, pace.seed, WARM_UP_EVENTS)):
+            scratch.process(chunk.decode(scratch.decoder))
         status.ready, start = True, time.perf_counter()
         with (
             stop_on_signals() as stop,
