@@ -22,7 +22,7 @@ def first_bare_row(learners: Learners, table: Table, codes: np.ndarray) -> int:
     if (
         (options.basis, options.scale, type(model)) != ("linear", False, Linear)
         or model.options.schedule == "adaptive"  # Its float32 sums would show their order.
-        or not (isinstance(matrix, np.ndarray) and table.sparse is None)
+        or not table.is_matrix
         or not (matrix.size > VALUES_AT_ONCE and matrix.dtype == float and matrix.flags.carray)
     ):
         return len(table)
@@ -50,6 +50,7 @@ def run_bare(
         if not np.einsum("ij,ij", values, values) <= LARGEST_INPUT**2:  # A gap, or one to clip.
             return start
         lessons = probe._replace(labels=labels, weights=np.minimum(weights[part], LARGEST_WEIGHT))
-        model.test_then_train(lessons, Inputs(starts, slots, values), margins[part])
+        inputs = Inputs(starts, slots, values)
+        learners.background.call(model.test_then_train, lessons, inputs, margins[part])
         learners.version += int(np.count_nonzero(labels >= 0))
     return len(table)

@@ -1,10 +1,9 @@
 """One model with its features, and no scores: what river's and scikit-learn's classes wrap."""
 
-import itertools
+import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
 from streamlin.learn.learners import COLUMNS_AT_ONCE, Prepared
 from streamlin.learn.single import Single
 from streamlin.pipeline.predictor import Predictor
+from streamlin.read_ahead import ahead
 from streamlin.settings.pipeline import Settings
 from streamlin.state.store import Store, read_state
 
@@ -127,8 +127,9 @@ class Engine(Predictor):
             bare = first_bare_row(self._learners, table, codes)
             self._run_rows(table, range(bare), (codes, weights, margins))
             if bare < len(table):
-                rest = Table(table.rows[bare:], table.names)
-                bare += run_bare(self._learners, rest, codes[bare:], weights[bare:], margins[bare:])
+                rest, by_row = Table(table.rows[bare:], table.names), (codes, weights, margins)
+                with self._learners.background.running():
+                    bare += run_bare(self._learners, rest, *(column[bare:] for column in by_row))
                 self._run_rows(table, range(bare, len(table)), (codes, weights, margins))
             self._highest_code = max(self._highest_code, highest)
             return margins
@@ -136,14 +137,20 @@ class Engine(Predictor):
     def _run_rows(self, table: Table, rows: range, by_row: tuple[np.ndarray, ...]) -> None:
         (codes, weights, margins), complaint = by_row, None
         learns = bool(codes.max(initial=UNLABELLED) >= 0)
-        # The rows of a batch that brings new numbers are read one value at a time.
-        places = table.parts(rows, first_alone=learns and bool(table.names) and not self._fields)
-        for place, prepared in _read_ahead(partial(self._prepared, table, weights), places):
-            if complaint or not place.start:
-                complaint = self._fields.about_batch(table, prepared.batch, learns)
-            if complaint and learns:
-                break
-            self._run(prepared, codes[place], margins[place])
+        places = table.parts(rows)
+        parts: Iterator[Prepared] = map(partial(self._prepared, table, weights), places)
+        with contextlib.ExitStack() as stack:
+            # A second thread takes the part that is most work: the model's, or else the reading.
+            if len(places) >= PARTS_WORTH_A_THREAD and table.is_matrix:
+                stack.enter_context(self._learners.background.running())
+            elif len(places) >= PARTS_WORTH_A_THREAD:
+                parts = stack.enter_context(contextlib.closing(ahead(parts, depth=1)))
+            for place, prepared in zip(places, parts, strict=True):
+                if complaint or not place.start:
+                    complaint = self._fields.about_batch(table, prepared.batch, learns)
+                if complaint and learns:
+                    break
+                self._run(prepared, codes[place], margins[place])
         if complaint:
             raise UserError(complaint)
 
@@ -157,7 +164,7 @@ class Engine(Predictor):
     def _run(self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray) -> None:
         examples = self._learners.examples(prepared, codes, codes >= 0)
         for place, _, found in self._learners.test_then_train(examples):
-            (margins[place],) = found.values()
+            self._learners.background.call(np.copyto, margins[place], *found.values())
 
     def _adopt_categories(self, names: tuple[str, ...]) -> None:
         """Add columns to the `categorical` option, so that their values mean the same in any
@@ -209,18 +216,3 @@ class Engine(Predictor):
             frozen = self.freeze()
             labels = plain(frozen["labels"])
             store.save_state(frozen["state"] | {"sources": {}, "python_labels": labels})
-
-
-def _read_ahead(
-    prepare: Callable[[slice], Prepared], places: list[slice]
-) -> Iterator[tuple[slice, Prepared]]:
-    """A second thread prepares the next part while the model learns from this one."""
-    if len(places) < PARTS_WORTH_A_THREAD:
-        yield from zip(places, map(prepare, places), strict=True)
-        return
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(prepare, places[0])
-        for place, following in itertools.zip_longest(places, places[1:]):
-            prepared = coming.result()
-            coming = reader.submit(prepare, following) if following else coming
-            yield place, prepared

@@ -68,6 +68,10 @@ class Table:
         return len(self.rows)
 
     @property
+    def is_matrix(self) -> bool:
+        return isinstance(self.rows, np.ndarray) and self.sparse is None
+
+    @property
     def is_sparse_matrix(self) -> bool:
         return self.sparse is not None and self.sparse_names is None
 
@@ -81,14 +85,12 @@ class Table:
             self, rows=rows, sparse=None if self.sparse is None else self.sparse[indices]
         )
 
-    def parts(self, rows: range, first_alone: bool) -> list[slice]:
+    def parts(self, rows: range) -> list[slice]:
         """The places of the rows to read at a time."""
         in_sparse = 0 if self.sparse is None else self.sparse.nnz // (len(self) + 1)
-        is_matrix = isinstance(self.rows, np.ndarray) and self.sparse is None
-        most = MATRIX_ROWS_AT_ONCE if is_matrix else ROWS_AT_ONCE
+        most = MATRIX_ROWS_AT_ONCE if self.is_matrix else ROWS_AT_ONCE
         step = min(VALUES_AT_ONCE // (len(self.names) + in_sparse + 1) + 1, most)
-        starts = sorted({*rows[::step], *rows[: 1 + first_alone], rows.stop})
-        return [slice(*ends) for ends in itertools.pairwise(starts)]
+        return [slice(start, min(start + step, rows.stop)) for start in rows[::step]]
 
     def batch(self, place: slice) -> Batch:
         batch = _batch(self.rows[place], self.names)

@@ -25,7 +25,7 @@ from streamlin.events.spelled_dates import (
     fitting_format,
     unix_seconds,
 )
-from streamlin.events.values import may_be_spelled_date, number_of
+from streamlin.events.values import ZERO, may_be_spelled_date, number_of
 from streamlin.native.arrow import is_valid, number_array, text_of, values_of
 from streamlin.native.compile import as_int, kernel
 from streamlin.native.text import trim
@@ -193,6 +193,8 @@ def _feature_pattern() -> re.Pattern[str]:
 
 
 def _candidates(cells: Cells) -> np.ndarray:
+    if cells.text.min(initial=ZERO) >= ZERO:  # No value has a separator.
+        return np.empty(0, np.int64)
     flags = np.empty(len(cells.fields), bool)
     _flag_candidates(cells.offsets, cells.text, flags)
     return np.flatnonzero(flags)

@@ -14,7 +14,7 @@ from streamlin.events.batch import BadRecord, Batch, Rejection
 from streamlin.events.examples import REJECTED, UNLABELLED
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
 from streamlin.events.values import MISSING_WORDS
-from streamlin.native.arrow import values_of
+from streamlin.native.arrow import number_array, text_of, values_of
 from streamlin.settings.events import EventOptions
 
 BOOLEANS = {"true": "1", "false": "0"}
@@ -135,9 +135,9 @@ class Labels:
         """Each row's class, UNLABELLED or REJECTED."""
         labels, indices = _distinct(batch.labels)
         table = [UNLABELLED if self._skips(label) else self._add(label) for label in labels]
-        codes = np.array([*table, UNLABELLED], np.int32)[indices]
+        codes = np.array([*table, UNLABELLED], np.int32).take(indices)
         if any(votes := list(map(self._vote, labels))):
-            codes[self._outvoted(np.array([*votes, 0])[indices])] = REJECTED
+            codes[self._outvoted(np.array([*votes, 0], np.int8).take(indices))] = REJECTED
         if UNLABELLED in table:  # A row that has nothing else is no event.
             codes[(codes == UNLABELLED) & (indices >= 0) & batch.is_bare] = REJECTED
         rows = np.flatnonzero(codes == REJECTED)
@@ -149,7 +149,7 @@ class Labels:
         labels, indices = _distinct(batch.labels)
         codes = (None if self._skips(label) else self.known_code(label) for label in labels)
         table = [UNLABELLED if code is None else code for code in codes]
-        return np.array([*table, UNLABELLED], np.int32)[indices]
+        return np.array([*table, UNLABELLED], np.int32).take(indices)
 
     def _skips(self, label: str) -> bool:
         """Whether a label spells a missing value. Where it could name a class, say so once."""
@@ -190,5 +190,10 @@ class Labels:
 
 def _distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:
     """The labels in order of first appearance, and each row's index among them; -1 for null."""
-    encoded = labels.dictionary_encode()
-    return encoded.dictionary.to_pylist(), values_of(encoded.indices, np.int32, -1)
+    offsets, text = text_of(labels)
+    if labels.null_count or (np.diff(offsets) != 1).any():
+        encoded = labels.dictionary_encode()
+        return encoded.dictionary.to_pylist(), values_of(encoded.indices, np.int32, -1)
+    # Most labels are one character, and bytes are told apart several times as fast as strings.
+    encoded = number_array(text[offsets[0] : offsets[-1]]).dictionary_encode()
+    return [*map(chr, encoded.dictionary.to_pylist())], values_of(encoded.indices, np.int32)

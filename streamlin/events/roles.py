@@ -12,7 +12,15 @@ from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Block, Cells, un
 from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, time_of
 from streamlin.native.arrow import join_text, string_array
 from streamlin.native.compile import as_int, inline, kernel
-from streamlin.native.text import FNV_OFFSET, copy, hash_bytes, hash_name, trim, write_integer
+from streamlin.native.text import (
+    FNV_OFFSET,
+    INTEGER_BYTES,
+    copy,
+    hash_bytes,
+    hash_name,
+    trim,
+    write_integer,
+)
 from streamlin.settings.events import EventOptions
 
 LABEL, ID, WEIGHT, TIME, FEATURE, FEATURE_IN_X = range(6)
@@ -181,8 +189,10 @@ def _strings(cells: Cells, values: np.ndarray, keeps_missing: bool = False) -> p
     """Labels or ids as text, in which 7, 7.0 and "7.0" all read 7."""
     if values.max(initial=-1) < 0:
         return pa.nulls(len(values), pa.string())
-    sizes = (cells.offsets[values + 1] - cells.offsets[values]).clip(21)
-    offsets, text = np.zeros(len(values) + 1, np.int32), np.empty(sizes.sum(), np.uint8)
+    size = INTEGER_BYTES * len(values)
+    if len(cells.text):
+        size += (cells.offsets.take(values + 1) - cells.offsets.take(values)).clip(0).sum()
+    offsets, text = np.zeros(len(values) + 1, np.int32), np.empty(size, np.uint8)
     fractions = np.zeros(len(values), bool)
     _write_strings(cells, values, keeps_missing, (offsets, text), fractions)
     strings = string_array(offsets, text[: offsets[-1]].copy())

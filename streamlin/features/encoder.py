@@ -1,5 +1,6 @@
 """The features' state, and the way from a batch to the models' inputs."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,7 +41,7 @@ class Encoder:
         self.reader = FeatureReader(Rules.of(options, events.as_written), self.mixer is None)
         regions, scaler = np.zeros((3, 2), np.int64), Scaler.empty(layout.numbers)
         self.space = Space(layout, options.scale, scaler, counts, regions, *_work(EVENT_ROOM))
-        self._inputs = self.new_inputs(INPUT_ROWS, INPUT_ROOM)
+        self._buffers: deque[Inputs] = deque()
 
     def _mixer(self, layout: Layout) -> Mixer | None:
         options, rbf_size = self.options, layout.first_number - 1
@@ -103,9 +104,13 @@ class Encoder:
             return examples._replace(sides=_sides(reading.source)) if self.crosses else examples
         entries = self._numbered(reading.header, labels, weights, np.zeros(1, bool)).entries
         unsettled = np.flatnonzero((entries == UNKNOWN) | (entries >= len(self.numbers.keys)))
-        if len(unsettled) and not np.isnan(reading.block[:, unsettled][adds]).all():
-            # The directory changes on the way, and each event must meet it as it then stands.
-            return self.examples(self.reader.read_sparse(*reading.given), labels, weights, adds)
+        if len(unsettled) and adds.any():
+            has_room = self.numbers.used + len(unsettled) <= len(self.numbers.keys)
+            if has_room and adds[0] and not np.isnan(reading.block[0, unsettled]).any():
+                entries = self._numbered(reading.header, labels, weights, adds[:1]).entries
+            elif not np.isnan(reading.block[:, unsettled][adds]).all():
+                # The directory changes on the way, and each event must meet it as it then stands.
+                return self.examples(self.reader.read_sparse(*reading.given), labels, weights, adds)
         examples = self._numbered(reading.source, labels, weights, adds)
         return examples._replace(block=reading.block, block_entries=entries)
 
@@ -118,21 +123,25 @@ class Encoder:
         look_up((self.numbers, self.categories), source, adds, examples)
         return examples
 
-    def inputs(self, examples: Examples) -> Iterator[tuple[Examples, Inputs]]:
-        """Expand as many examples at a time as fit a buffer, which is reused."""
-        rest = examples
+    def inputs(self, examples: Examples, buffers: int = 1) -> Iterator[tuple[Examples, Inputs]]:
+        """Expand as many examples at a time as fit a buffer. So many buffers are used in turn."""
+        rest, self._buffers = examples, deque(self._buffers, buffers)
         if len(examples.block_entries) > len(self.space.block_slots):
             self._make_room(len(examples.block_entries))
         while total := len(rest.labels):
-            if done := expand(self.space, self.mixer, rest, self._inputs):
-                yield rest if done == total else rest.part(0, done), self._inputs
+            if len(self._buffers) < buffers:
+                room = max(INPUT_ROOM, 8 * len(self.space.block_slots))
+                self._buffers.append(self.new_inputs(INPUT_ROWS, room))
+            else:
+                self._buffers.rotate(-1)
+            if done := expand(self.space, self.mixer, rest, self._buffers[-1]):
+                yield rest if done == total else rest.part(0, done), self._buffers[-1]
                 rest = rest.part(done, total)
             else:
                 self._make_room(2 * len(self.space.block_slots))
 
     def _make_room(self, features: int) -> None:
-        self.space = Space(*self.space[:-3], *_work(features))
-        self._inputs = self.new_inputs(INPUT_ROWS, max(INPUT_ROOM, 8 * features))
+        self.space, self._buffers = Space(*self.space[:-3], *_work(features)), deque()
 
     def regions(self) -> list[slice]:
         """The slots that may have been used."""

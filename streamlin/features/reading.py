@@ -20,7 +20,7 @@ from streamlin.features.fields import (
 from streamlin.features.tokenise import LARGEST_NUMBER, Tokenised, tokenise
 from streamlin.features.tokens import KIND_BITS
 from streamlin.features.words import normalised
-from streamlin.native.compile import clip, kernel, prefetch
+from streamlin.native.compile import clip, inline, kernel, prefetch
 
 TILE_ROWS = 16
 """So many rows are arranged together, to use all of each cache line of a column."""
@@ -119,6 +119,8 @@ def _arrange(
         if row_step == 1:
             for column in range(width):
                 source = run[places[column] + first :]
+                for ahead in range(TILE_ROWS, 2 * TILE_ROWS, 8):
+                    prefetch(source, ahead)
                 for row in range(np.uint64(rows)):
                     block[np.uint64(first) + row, column] = source[row]
         for row in range(first, first + rows if row_step != 1 else first):
@@ -128,14 +130,19 @@ def _arrange(
                 prefetch(source, ahead)
             for column in range(width):
                 numbers[column] = source[np.uint64(places[column])]
-        for row in range(first, first + rows):
-            numbers, present, wild = block[row], 0, 0
-            for column in range(width):
-                present += numbers[column] == numbers[column]
-                wild += abs(numbers[column]) > LARGEST_NUMBER
-            stated[row] = present > 0
-            for column in range(width if wild else np.uint64(0)):
-                number = numbers[column]
-                numbers[column] = (
-                    clip(number, LARGEST_NUMBER) if math.isfinite(number) else math.nan
-                )
+        _tame(block[first : first + rows], stated[first:])
+
+
+@inline
+def _tame(tile: np.ndarray, stated: np.ndarray) -> None:
+    """Flag the rows that state a number. Then clip huge ones, and make infinite ones absent."""
+    for row in range(np.uint64(len(tile))):
+        for column in range(np.uint64(tile.shape[1])):
+            if tile[row, column] == tile[row, column]:
+                stated[row] = True
+                break
+    numbers, wild = tile.flat, 0
+    for at in range(np.uint64(tile.size)):
+        wild += abs(numbers[at]) > LARGEST_NUMBER
+    for at in range(tile.size if wild else 0):
+        numbers[at] = clip(numbers[at], LARGEST_NUMBER) if math.isfinite(numbers[at]) else math.nan

@@ -44,10 +44,11 @@ from streamlin.features.tokens import (
 )
 from streamlin.features.words import TOKENS_PER_BYTE, add_words, has_unspaced
 from streamlin.native.compile import as_int, clip, inline, kernel, routine
-from streamlin.native.text import has_space, hash_folded, is_ascii, trim
+from streamlin.native.text import hash_folded, is_ascii, trim
 
 LARGEST_NUMBER = 1e100
 """Larger numbers are clipped, so that no square of them overflows."""
+RUN = 128
 
 
 class Tokenised(NamedTuple):
@@ -114,13 +115,32 @@ def _add_value(source: Tokenised, at: int, value: int, field: tuple[int, np.uint
         after = _add_time(tokens, at, time_of(number, text, start, end)[0], field)
         if after > at:
             return after
-    key = hash_folded(key, text, (start, end), not flags & AS_WRITTEN, not flags & KEEP_CASE)
+    folds = not flags & AS_WRITTEN, not flags & KEEP_CASE
+    key, has_space = hash_folded(key, text, (start, end), *folds)
     written = as_int(source.cells.offsets[this]), as_int(source.cells.offsets[following])
     at = add_text(tokens, at, key, index << KIND_BITS | CATEGORY, written)
-    has_words = flags & TEXT != 0 or has_space(text, start, end)
+    has_words = flags & TEXT != 0 or has_space
     if has_words or (not is_ascii(text, start, end) and has_unspaced(text, start, end, flags)):
         return add_words(tokens, at, text, (start, end), field)
     return at
+
+
+@inline
+def _read_run(source: Tokenised, value: int, most: int, field: tuple[int, np.uint64, int]) -> bool:
+    """Read a value, and the unread ones of its field that follow it in memory, as those of a
+    column do. Return whether their tokens fit."""
+    cells, offsets, tokens = source.cells, source.normal.offsets, source.tokens
+    count = tokens.counts[0]
+    for this in range(np.uint64(value), np.uint64(min(value + most, len(cells.fields)))):
+        if cells.fields[this] != field[0] or (tokens.ranges[this, 1] and as_int(this) > value):
+            break
+        size = offsets[this + np.uint64(1)] - offsets[this]
+        if count + 2 + TOKENS_PER_BYTE * size > len(tokens.keys):
+            return False
+        start, count = count, _add_value(source, count, as_int(this), field)
+        tokens.ranges[this, 0], tokens.ranges[this, 1] = start, count + 1
+    tokens.counts[0] = count
+    return True
 
 
 @routine
@@ -153,8 +173,8 @@ def fill_tokens(source: Tokenised, rows: int) -> int:
 
     On entry, tokens.stated flags the events that have a number in a block.
     """
-    cells, normal, fields, tokens = source
-    at = count = tokens.counts[1] = 0
+    cells, _, fields, tokens = source
+    at = tokens.counts[0] = tokens.counts[1] = 0
     for row in range(rows):
         base, first, stated = np.uint64(cells.starts[row]), at, tokens.stated[row]
         run_key = run_exact = 0
@@ -168,16 +188,12 @@ def fill_tokens(source: Tokenised, rows: int) -> int:
                 continue
             if key != run_key:
                 run_key, run_exact = key, facts[EXACT]
-            elif facts[EXACT] != run_exact:
-                key = facts[EXACT]  # "A" and "a" in one event are two fields.
-            start, end = as_int(tokens.ranges[value, 0]), tokens.ranges[value, 1] - 1
-            if end < 0:
-                most = 2 + TOKENS_PER_BYTE * (normal.offsets[value + 1] - normal.offsets[value])
-                if count + most > len(tokens.keys):
+            is_twin = facts[EXACT] != run_exact  # "A" and "a" in one event are two fields.
+            if is_twin or not tokens.ranges[value, 1]:
+                field = index, np.uint64(facts[EXACT] if is_twin else key), flags
+                if not _read_run(source, as_int(value), 1 if is_twin else min(rows, RUN), field):
                     return 1
-                field = (index, np.uint64(key), flags)
-                start, end = count, _add_value(source, count, as_int(value), field)
-                tokens.ranges[value, 0], tokens.ranges[value, 1], count = start, end + 1, end
+            start, end = as_int(tokens.ranges[value, 0]), tokens.ranges[value, 1] - 1
             size = at - first + end - start
             if at + end - start > len(tokens.items) or 2 * size > len(tokens.repeats):
                 return size
@@ -190,7 +206,6 @@ def fill_tokens(source: Tokenised, rows: int) -> int:
         # A late label may tell its time, and still has no features.
         at = at if stated else first
         tokens.starts[row + 1], tokens.stated[row] = at, stated
-    tokens.counts[0] = count
     return 0
 
 

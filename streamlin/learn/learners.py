@@ -18,6 +18,7 @@ from streamlin.events.labels import Labels
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
 from streamlin.features.encoder import Encoder
 from streamlin.features.reading import Reading
+from streamlin.learn.background import Background
 from streamlin.learn.challenger import Challenger, UnopenedChallenger
 from streamlin.learn.explain import Explainer
 from streamlin.learn.linear.model import Linear
@@ -53,6 +54,8 @@ class Learners:
         self.models = {name: self._new_model(settings, name) for name in settings.run.model}
         self.learns, self.version = settings.run.learn, 0
         """The version counts the labels learned, and leaps when the models change otherwise."""
+        self.background = Background()
+        """While it runs, margins are filled in only some time after they are yielded."""
         self._weighed_classes = -1
         self.follow_classes()
 
@@ -93,12 +96,13 @@ class Learners:
             part, done = examples.part(start, end), 0
             margins = {name: np.empty((end - start, self.columns)) for name in models}
             lessons = part if self.learns else part._replace(weights=np.zeros(end - start))
-            for some, inputs in self.encoder.inputs(lessons):
+            for some, inputs in self.encoder.inputs(lessons, self.background.buffers):
                 for name, model in models.items():
+                    own = margins[name][done:]
                     if explainer and model is served:
-                        explainer.test_then_train(model, some, inputs, margins[name][done:])
+                        explainer.test_then_train(model, some, inputs, own)
                     else:
-                        model.test_then_train(some, inputs, margins[name][done:])
+                        self.background.call(model.test_then_train, some, inputs, own)
                 done += len(some.labels)
             self.version += self.learns * int(np.count_nonzero(part.labels >= 0))
             yield slice(start, end), part, margins
@@ -123,6 +127,7 @@ class Learners:
         """Return whether the models had to widen for this class."""
         if not self.multiclass or label < self._model_columns:
             return False
+        self.background.wait()
         self._model_columns = _columns_for(label + 1)
         moves = self.encoder.fit_classes(self._model_columns)
         for model in self.models.values():

@@ -12,6 +12,7 @@ FNV_OFFSET = np.uint64(0xCBF29CE484222325)
 FNV_PRIME = np.uint64(0x100000001B3)
 LOWER = np.array([ord(chr(code).lower()[0]) for code in range(0x800)], np.uint16)
 """Lower case for characters of one or two bytes: Latin, Greek, Cyrillic and Armenian."""
+INTEGER_BYTES = 21
 EACH_BYTE = 0x0101010101010101
 HIGH_BITS = np.uint64(EACH_BYTE << 7)
 
@@ -77,24 +78,29 @@ def _between(word: np.uint64, low: int, high: int) -> np.uint64:
 @inline
 def hash_folded(
     key: np.uint64, text: np.ndarray, span: tuple[int, int], spaces: bool, case: bool
-) -> np.uint64:
-    """With `spaces`, a tab or line break counts as a space. With `case`, A to Z as a to z."""
-    start, end = span
+) -> tuple[np.uint64, bool]:
+    """With `spaces`, a tab or line break counts as a space. With `case`, A to Z as a to z.
+
+    Also return whether the text has a space of any of those kinds.
+    """
+    (start, end), found = span, np.uint64(0)
     while start < end:
         word = word_at(text, start, end)
         if case:
             word |= _between(word, 65, 90) << np.uint64(5)
-        if spaces:
+        # Only a byte below 33 gains its high bit from the subtraction.
+        found |= (word - np.uint64(33 * EACH_BYTE)) & ~word & HIGH_BITS
+        if spaces and found:
             controls = _between(word, 0, 31)
             word = word & ~(controls * np.uint64(255)) | controls << np.uint64(5)
         key = (key ^ word) * np.uint64(0x9E3779B97F4A7C15)
         key, start = key ^ key >> np.uint64(29), start + 8
-    return mix(key)
+    return mix(key), found != 0
 
 
 @inline
 def hash_bytes(key: np.uint64, text: np.ndarray, start: int, end: int) -> np.uint64:
-    return hash_folded(key, text, (as_int(start), as_int(end)), False, False)
+    return hash_folded(key, text, (as_int(start), as_int(end)), False, False)[0]
 
 
 @inline
@@ -104,16 +110,6 @@ def is_ascii(text: np.ndarray, start: int, end: int) -> bool:
         padding = np.uint64(8 * max(start + 8 - end, 0))
         found, start = found | word_at(text, start, end) << padding, start + 8
     return found & HIGH_BITS == 0
-
-
-@inline
-def has_space(text: np.ndarray, start: int, end: int) -> bool:
-    found = np.uint64(0)
-    while start < end:
-        word = word_at(text, start, end)
-        # Only a byte below 33 gains its high bit from the subtraction.
-        found, start = found | (word - np.uint64(33 * EACH_BYTE)) & ~word, start + 8
-    return found & HIGH_BITS != 0
 
 
 @inline
@@ -183,7 +179,7 @@ _copy_text = routine(copy.py_func)
 
 @routine
 def write_integer(magnitude: np.uint64, negative: bool, target: np.ndarray, at: int) -> int:
-    """Write at most 21 bytes of decimal text, and return where they end."""
+    """Write at most INTEGER_BYTES of decimal text, and return where they end."""
     ten = np.uint64(10)
     if negative:
         target[at] = ord("-")

@@ -11,9 +11,9 @@ from streamlin.connectors.files.inputs import Input
 from streamlin.connectors.files.rows import Records, json_records
 from streamlin.connectors.files.write import check_outputs, event_file, write_events
 from streamlin.errors import UserError
+from streamlin.read_ahead import ahead
 from streamlin.service.files.feed import Feed
 from streamlin.service.pace import paced
-from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build

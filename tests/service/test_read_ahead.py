@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from streamlin.service.read_ahead import ahead
+from streamlin.read_ahead import ahead
 
 
 def test_items_keep_their_order_and_an_error_follows_them():

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.errors import UserError
+from streamlin.events.decode.schemas import per_schema
 from streamlin.events.decode.slices import BYTES_PER_VALUE, SLICE_SIZE, cut, row_sizes
 
 PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
@@ -30,16 +31,22 @@ def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
     try:
         for batch in _parquet(file.name) if is_parquet else _arrow(file, head):
             table = pa.Table.from_batches([batch])
-            names = table.column_names
-            # pandas saves its row numbers under such a name.
-            table = table.select([i for i, n in enumerate(names) if "__index_level_" not in n])
+            if (kept := _without_row_numbers(batch.schema)) is not None:
+                table = table.select(kept)
             # Parquet's batches come bounded, which spares weighing each.
-            for some in [slice(None)] if is_parquet else cut(row_sizes(table), CHUNK_ROWS):
-                part = table[some]
+            slices = () if is_parquet else cut(row_sizes(table), CHUNK_ROWS)
+            for part in [table] if is_parquet else map(table.__getitem__, slices):
                 yield Chunk(part, np.arange(rows + 1, rows + 1 + len(part)))
                 rows += len(part)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(f"the file is cut off or damaged after row {rows:,}: {error}") from None
+
+
+@per_schema
+def _without_row_numbers(schema: pa.Schema) -> list[int] | None:
+    """The columns but those in which pandas saves its row numbers, if there are such."""
+    kept = [index for index, name in enumerate(schema.names) if "__index_level_" not in name]
+    return kept if len(kept) < len(schema) else None
 
 
 def _parquet(path: str) -> Iterable[pa.RecordBatch]:

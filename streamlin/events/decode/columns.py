@@ -91,7 +91,8 @@ def table_columns(table: pa.Table, label: str) -> tuple[Block, TextColumns]:
     if plan.numbers:
         block = Block(plan.number_names, _matrix(table.select(plan.numbers)))
         # As text, a long id keeps every digit.
-        sizes = np.fmax.reduce(np.abs(block.values[:, plan.long_integers]), axis=0)
+        integers = block.columns(plan.long_integers).values
+        sizes = np.fmax(np.fmax.reduce(integers, axis=0), -np.fmin.reduce(integers, axis=0))
         if long := np.compress(sizes >= EXACT_INTEGERS, plan.long_integers).tolist():
             for index in (plan.numbers[place] for place in long):
                 texts.append((plan.names[index], single_array(table.column(index)).cast("string")))
@@ -114,7 +115,8 @@ def table_columns(table: pa.Table, label: str) -> tuple[Block, TextColumns]:
 
 
 def _matrix(table: pa.Table) -> np.ndarray:
-    (whole,) = table.combine_chunks().to_batches()
+    batches = table.to_batches()
+    (whole,) = batches if len(batches) == 1 else table.combine_chunks().to_batches()
     return np.asarray(whole.to_tensor(null_to_nan=True, row_major=False), np.float64)
 
 
@@ -141,29 +143,31 @@ def numbered_names(prefix: str, count: int) -> tuple[str, ...]:
 def column_cells(texts: TextColumns, numbers: Block) -> Cells:
     """The values lie column after column, and those of a dictionary only once."""
     rows, width = len(numbers.values), len(texts) + len(numbers.names)
-    items, every_row = np.empty((width, rows), np.int32), np.arange(rows, dtype=np.int32)
-    strings, sizes, gap, first = [pa.nulls(0, pa.string())], [], pa.nulls(GAP, pa.string()), 0
-    for own, (_, column) in zip(items, texts, strict=False):
+    strings, sizes, gap = [pa.nulls(0, pa.string())], [], pa.nulls(GAP, pa.string())
+    indices = {}
+    for place, (_, column) in enumerate(texts):
         if isinstance(column, pa.DictionaryArray) and len(column.dictionary) > rows:
             column = column.dictionary_decode()
-        indices = every_row
         if isinstance(column, pa.DictionaryArray):
-            column, indices = (
-                column.dictionary,
-                values_of(column.indices, np.int32, len(column.dictionary)),
-            )
-        np.add(indices, first, out=own)
+            indices[place] = values_of(column.indices, np.int32, len(column.dictionary))
+            column = column.dictionary
         strings += [blank_nulls(column), gap]
         sizes.append(len(column) + GAP)
-        first += sizes[-1]
-    items[len(texts) :] = first + np.arange(numbers.values.size).reshape(-1, rows)
-    offsets, text = text_of(pa.concat_arrays(strings))
+    sizes += [rows] * len(numbers.names)
+    firsts = np.cumsum([0, *sizes], dtype=np.int32)
+    items = np.arange(rows, dtype=np.int32)[:, None] + firsts[:-1]
+    for place, own in indices.items():
+        np.add(own, firsts[place], out=items[:, place])
+    (text_offsets, text), first_number = text_of(pa.concat_arrays(strings)), firsts[len(texts)]
+    values, offsets = np.empty(firsts[-1]), np.empty(firsts[-1] + 1, np.int32)
+    values[:first_number], values[first_number:] = math.nan, numbers.values.T.ravel()
+    offsets[:first_number], offsets[first_number:] = text_offsets[:-1], text_offsets[-1]
     return Cells(
         np.arange(rows + 1) * width,
-        items.T.ravel(),
-        np.repeat(np.arange(width, dtype=np.int32), sizes + [rows] * len(numbers.names)),
-        np.concatenate([np.full(first, math.nan), numbers.values.T.ravel()]),
-        np.concatenate([offsets, np.full(numbers.values.size, offsets[-1])]),
+        items.ravel(),
+        np.repeat(np.arange(width, dtype=np.int32), sizes),
+        values,
+        offsets,
         text[: offsets[-1]].copy(),
         *join_text([*(name for name, _ in texts), *numbers.names]),
     )

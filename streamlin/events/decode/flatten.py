@@ -26,6 +26,7 @@ from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of
 from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import (
     FNV_OFFSET,
+    INTEGER_BYTES,
     append_text,
     copy,
     hash_bytes,
@@ -256,7 +257,11 @@ def flatten_event(
             return TOO_LARGE
         end, field = as_int(cells.offsets[cell]), _intern(cells, walk, size, field + 1)
         room = len(cells.text) - end
-        if field < 0 or cell == len(cells.fields) or room < 21 + (value if kind == STRING else 0):
+        if (
+            field < 0
+            or cell == len(cells.fields)
+            or room < INTEGER_BYTES + (value if kind == STRING else 0)
+        ):
             return OUT_OF_ROOM
         if kind == STRING:
             end, at = append_text(blob, at, at + value, cells.text, end), at + value

@@ -23,7 +23,7 @@ from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
 from streamlin.events.values import EXACT_INTEGERS
 from streamlin.native.arrow import string_array
 from streamlin.native.compile import kernel
-from streamlin.native.text import append_text
+from streamlin.native.text import INTEGER_BYTES, append_text
 from streamlin.settings.events import EventOptions
 
 LEAST_RECORDS, LEAST_BYTES = 32, 32 << 10
@@ -32,7 +32,6 @@ SAMPLE_RECORDS, SAMPLE_BYTES = 16, 32 << 10
 SPARSEST = 4
 """How many times the bytes of the records their columns may take."""
 MISFIT = (ValueError, TypeError, RecursionError)
-INTEGER_BYTES = 21
 
 
 class Columns(NamedTuple):
@@ -141,7 +140,8 @@ class _Layout:
         events = map(self._decode, unread)
         events = map(self._take, events) if self._take else events
         append = msgspec.msgpack.Encoder().encode_into
-        work = map(append, events, itertools.repeat(blob), itertools.repeat(-1))
+        rows = map(msgspec.structs.astuple, events)
+        work = map(append, rows, itertools.repeat(blob), itertools.repeat(-1))
         while True:
             try:
                 collections.deque(work, maxlen=0)

@@ -72,6 +72,7 @@ def leaves(shape: Shape, path: Sequence[str] = (), gap: int = 0) -> Iterator[tup
     # A map's header is as long as an array's.
     gap += len(msgspec.msgpack.encode([None] * len(fields))) - len(fields)
     for key, inner in fields.items():
-        key_bytes = 0 if is_array else len(msgspec.msgpack.encode(key))
+        # The event itself is written as an array, without its keys.
+        key_bytes = 0 if is_array or not path else len(msgspec.msgpack.encode(key))
         yield from leaves(inner, [*path, key], gap + key_bytes)
         gap = 0

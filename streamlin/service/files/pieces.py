@@ -14,8 +14,8 @@ from streamlin.events.batch import Batch
 from streamlin.events.decode.decoder import Decoder
 from streamlin.events.decode.slices import decoded
 from streamlin.pipeline import Pipeline, Prepared
+from streamlin.read_ahead import ahead
 from streamlin.service.pace import limited
-from streamlin.service.read_ahead import ahead
 
 
 class Piece(NamedTuple):

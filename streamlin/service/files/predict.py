@@ -7,13 +7,13 @@ from streamlin.connectors.files.predictions import check_audit, predictions_file
 from streamlin.connectors.files.write import check_outputs
 from streamlin.errors import UserError
 from streamlin.pipeline import HeldOut
+from streamlin.read_ahead import ahead
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.service.files.feed import Feed, batch_events
 from streamlin.service.files.pieces import pieces_of
 from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
 from streamlin.service.pace import limited
-from streamlin.service.read_ahead import ahead
 from streamlin.service.rejections import RejectionLog
 from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build

@@ -10,6 +10,7 @@ from streamlin.connectors.kafka.reader import Delivery, TopicReader
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.pipeline import Prepared
+from streamlin.read_ahead import ahead
 from streamlin.service.kafka.announcements import Announcer
 from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake, Taken
@@ -17,7 +18,6 @@ from streamlin.service.kafka.offsets import Progress
 from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
-from streamlin.service.read_ahead import ahead
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.state import StateOptions
