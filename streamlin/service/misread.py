@@ -106,10 +106,10 @@ class MisreadCheck:
         batch: Batch,
         rejections: Sequence[Rejection],
         places: Places,
-        is_table: bool = False,
+        table_rows: int = 0,
         is_packed: bool = False,
     ) -> None:
-        """`is_table`: the batch is from one record of many rows. `is_packed`: a packer's."""
+        """`table_rows`: those of the longest table in a record. `is_packed`: a packer's."""
         self._names.see(batch, is_packed)
         self._uncommitted += len(batch)
         indices = places.input_indices(batch.positions)
@@ -117,15 +117,15 @@ class MisreadCheck:
             evidence, rows = self._inputs[places.input_names[index]], indices == index
             evidence.counts["accepted"] += int(np.count_nonzero(rows))
             evidence.events += int(np.count_nonzero(rows))
-            if is_table:
-                evidence.table_rows = max(evidence.table_rows, len(batch))
+            evidence.table_rows = max(evidence.table_rows, min(table_rows, len(batch)))
             if self.learner and not evidence.has_labels:
                 evidence.has_labels = bool(is_valid(batch.labels)[rows].any())
                 evidence.has_ids |= bool(is_valid(batch.ids)[rows].any())
                 evidence.fields = evidence.fields or self._fields(batch)
         # Tombstones are how a compacted topic deletes, and say nothing about the settings.
         if faults := [rejection for rejection in rejections if rejection.reason != "tombstone"]:
-            self._count(faults, batch, places, is_table and not len(batch) and len(faults) == 1)
+            is_table = table_rows > 0 and not len(batch) and len(faults) == 1
+            self._count(faults, batch, places, is_table)
 
     def _count(self, faults: list[Rejection], batch: Batch, places: Places, is_table: bool) -> None:
         positions, by_input = np.array([fault.position for fault in faults]), defaultdict(list)

@@ -94,9 +94,9 @@ def test_a_table_that_cannot_be_read_weighs_as_much_as_one_that_can():
     stream, places = Stream(), Named(["t"])
     table = stream.pipeline.decoder.table(pa.table({"a": range(5000), "y": [0, 1] * 2500}))
     nothing = stream.pipeline.decoder.objects([])
-    stream.check.see(table, [], places, is_table=True)
+    stream.check.see(table, [], places, table_rows=5000)
     for _ in range(200):
-        stream.check.see(nothing, [Rejection(0, "invalid_arrow", "no")], places, is_table=True)
+        stream.check.see(nothing, [Rejection(0, "invalid_arrow", "no")], places, table_rows=5000)
     with pytest.raises(UserError, match="200 of the last"):
         stream.check.allows_commit()
 

@@ -40,7 +40,7 @@ UNPACKS_WHOLE_FETCHES = False
 TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
 FOREVER_MS = 2**31 - 1
 JOIN_SECONDS = 3.0
-FETCH_BYTES, PARTITION_FETCH_BYTES = 16 << 20, 1 << 20
+FETCH_BYTES, PARTITION_FETCH_BYTES, ONLY_PARTITION_FETCH_BYTES = 16 << 20, 1 << 20, 4 << 20
 """Of compressed records, which this client only unpacks as they are polled.
 
 A poll should take all that a partition gave: one with records left over is left out of the next
@@ -230,6 +230,9 @@ class Admin:
 
 class Consumer(kafka.ConsumerRebalanceListener):
     def __init__(self, access: Access, demand: Demand) -> None:
+        partition_bytes = (
+            ONLY_PARTITION_FETCH_BYTES if demand.partitions == 1 else PARTITION_FETCH_BYTES
+        )
         self._consumer = _open(
             kafka.KafkaConsumer,
             access,
@@ -243,7 +246,7 @@ class Consumer(kafka.ConsumerRebalanceListener):
             metadata_max_age_ms=10_000,
             fetch_max_wait_ms=int(client.FETCH_WAIT_SECONDS * 1000),
             fetch_max_bytes=FETCH_BYTES,
-            max_partition_fetch_bytes=PARTITION_FETCH_BYTES,
+            max_partition_fetch_bytes=partition_bytes,
         )
         self._demand, self._is_member = demand, demand.group is not None
         self._joining = self._is_member

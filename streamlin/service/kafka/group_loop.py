@@ -53,10 +53,8 @@ class GroupLoop:
             if taken.is_waiting and self._service.stop.is_set():
                 return False
             for part in taken.parts:
-                batch = part.batch
-                self._check.see(
-                    batch, batch.rejections, part.origins, part.is_arrow, part.is_packed
-                )
+                form = part.table_rows, part.is_packed
+                self._check.see(part.batch, part.batch.rejections, part.origins, *form)
             self._held += taken.parts
             self._send(is_final=False)
         return True

@@ -1,7 +1,9 @@
 """Turns Kafka records into batches, a bounded slice at a time, with repeats dropped."""
 
-import functools
+import contextlib
+import itertools
 import logging
+import operator
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +15,6 @@ from streamlin.connectors.kafka.reader import Delivery, TopicReader
 from streamlin.connectors.kafka.records import PartitionId, RecordColumns
 from streamlin.events.batch import BadRecord, Batch
 from streamlin.events.decode import registered
-from streamlin.events.decode.arrow_stream import read_stream
 from streamlin.events.decode.arrow_types import plain_table
 from streamlin.events.decode.batches import TOO_LARGE
 from streamlin.events.decode.codecs import Codecs, Sorted, guarded
@@ -23,6 +24,7 @@ from streamlin.events.decode.slices import SLICE_SIZE, cut, decoded
 from streamlin.native.arrow import number_array
 from streamlin.service.kafka import packing
 from streamlin.service.kafka.arrow_records import row_alone
+from streamlin.service.kafka.arrow_rows import ArrowRows, grouped
 from streamlin.service.kafka.offsets import Mark, Marks
 from streamlin.service.kafka.parts import WHOLE_RECORD, Original, Origins, Part
 from streamlin.settings.registry import RegistryOptions
@@ -113,21 +115,33 @@ class Intake:
 
     def _parts(self, every: RecordColumns, found: Sorted, ids: Ids) -> Iterator[tuple[Part, int]]:
         """Each with the number of repeats that were dropped from it."""
-        for run, is_table in found.runs(every.sizes, self._most_rows):
-            if not is_table:
+        runs = found.runs(every.sizes, self._most_rows)
+        for is_table, alike in itertools.groupby(runs, operator.itemgetter(1)):
+            if is_table:
+                for group in grouped((every[run] for run, _ in alike), self._most_rows):
+                    yield from self._together(group)
+                continue
+            for run, _ in alike:
                 for rows, batch in decoded(lambda own: found.batch(self._decoder, own, ids), run):
                     yield self._whole(every[rows], batch), 0
-                continue
-            records = every[run]
+
+    def _together(self, group: list[ArrowRows]) -> Iterator[tuple[Part, int]]:
+        """Small records are decoded as one, unless one of them spoils that."""
+        if len(group) > 1:
+            with contextlib.suppress(BadRecord):
+                every = guarded(lambda: ArrowRows.joined(group), "invalid_arrow")
+                rows, result = next(self._sliced(every, slice(0, len(every.sizes))))
+                if rows.stop == len(every.sizes):
+                    yield result
+                    return
+        for one in group:
             try:
-                table, sizes = guarded(
-                    functools.partial(read_stream, records.values[0]), "invalid_arrow"
-                )
-                read = functools.partial(self._guarded_rows, records, table, sizes)
-                for rows in cut(sizes, self._most_rows):
-                    yield from (result for _, result in decoded(read, rows))
+                if one.fault:
+                    raise one.fault
+                for rows in cut(one.sizes, self._most_rows):
+                    yield from (result for _, result in self._sliced(one, rows))
             except BadRecord as error:
-                part = self._whole(records, self._rejected((error.reason, str(error))))
+                part = self._whole(one.records, self._rejected((error.reason, str(error))))
                 part.is_arrow = True
                 yield part, 0
 
@@ -149,31 +163,28 @@ class Intake:
     def _rejected(self, fault: tuple[str, str]) -> Batch:
         return placed(self._decoder.objects([]), np.arange(0), {0: fault})
 
-    def _guarded_rows(
-        self, record: RecordColumns, table: pa.Table, sizes: np.ndarray, rows: slice
-    ) -> tuple[Part, int]:
-        return guarded(lambda: self._rows(record, table, rows, sizes[rows.start]), "invalid_arrow")
+    def _sliced(self, every: ArrowRows, rows: slice) -> Iterator[tuple[slice, tuple[Part, int]]]:
+        return decoded(lambda own: guarded(lambda: self._rows(every, own), "invalid_arrow"), rows)
 
-    def _rows(
-        self, record: RecordColumns, table: pa.Table, rows: slice, first_size: float
-    ) -> tuple[Part, int]:
-        """A part that has a position for each new row of a slice of an Arrow record."""
-        count = rows.stop - rows.start
-        table = table if count == table.num_rows else table[rows]
+    def _rows(self, every: ArrowRows, rows: slice) -> tuple[Part, int]:
+        """A part that has a position for each new row of a slice."""
+        count, records = rows.stop - rows.start, every.records
+        owners, numbers = every.places(rows)
+        table = every.table if count == every.table.num_rows else every.table[rows]
         if is_packed := packing.is_packed(table):
             origins = packing.origins_of(table, self._decoder.options)
         else:
-            origins = self._origins(record)[np.zeros(count, np.intp)]
-            origins.rows = np.arange(rows.start, rows.stop, dtype=np.int32)
+            origins = self._origins(records)[owners]
+            origins.rows = numbers
         new = np.flatnonzero((self._marks or Marks()).is_new(origins, is_packed))
-        origins = origins if len(new) == count else origins[new]
-        if not len(new) or (first_size > SLICE_SIZE and not is_packed):
-            batch, whole = self._rejected(TOO_LARGE), (record.keys[0], record.values[0])
+        origins, owners = (origins, owners) if len(new) == count else (origins[new], owners[new])
+        if not len(new) or (every.sizes[rows.start] > SLICE_SIZE and not is_packed):
+            batch, whole = self._rejected(TOO_LARGE), (records.keys[0], records.values[0])
             return Part(batch, origins, lambda _: whole, is_arrow=True), count - len(new)
         table = table if is_packed else plain_table(table)
         table = table if len(new) == count else table.take(number_array(new))
         part = self._table(table, origins, is_packed)
-        _fill_times(part.batch, record.timestamps_ms)
+        _fill_times(part.batch, records.timestamps_ms[owners[part.batch.positions]])
         return part, count - len(new)
 
     def _table(self, table: pa.Table, origins: Origins, is_packed: bool) -> Part:

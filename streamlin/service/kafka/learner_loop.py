@@ -119,8 +119,8 @@ class LearnerLoop:
         delivery, taken, batches = lesson
         for part, batch in zip(taken.parts, batches, strict=True):
             result = self.pipeline.process(batch, audit=self._outlets.audit)
-            is_table = part.is_arrow and not part.is_packed
-            self._check.see(part.batch, result.rejections, part.origins, is_table, part.is_packed)
+            form = part.table_rows, part.is_packed
+            self._check.see(part.batch, result.rejections, part.origins, *form)
             self._outlets.reject(part, result.rejections)
             self._outlets.answer(part, result)
             self.progress.is_direct = not part.is_packed

@@ -49,7 +49,7 @@ class Origins:
 
 @dataclass
 class Part:
-    """Some records of one event each, or some rows of an Arrow record."""
+    """Some records of one event each, or some rows of Arrow records."""
 
     batch: Batch
     origins: Origins
@@ -61,3 +61,9 @@ class Part:
     """By position, if predictions are to keep their records' keys."""
     headers: np.ndarray | None = None
     """By position."""
+
+    @property
+    def table_rows(self) -> int:
+        """Of the longest of users' Arrow records, as far as this part shows; else 0."""
+        is_table = self.is_arrow and not self.is_packed
+        return int(self.origins.rows.max(initial=0)) + 1 if is_table else 0

@@ -104,6 +104,27 @@ def test_arrow_records_mix_with_json_and_are_answered_in_arrow(kafka):
     assert len(kafka.broker.read(output)) < 20
 
 
+def test_small_arrow_records_are_learned_together_and_keep_their_places(any_kafka):
+    rows, output, dead = events(400), any_kafka.broker.name(), any_kafka.broker.name()
+    for row in rows[200:300]:
+        row["extra"] = "another schema"
+    rows[57]["y"] = 5
+    sent = [arrow_record(rows[start : start + 10]) for start in range(0, 400, 10)]
+    topic = any_kafka.topic([*sent[:33], b"\xff" * 40, *sent[33:]])
+    result = any_kafka.finish(topic=topic, predictions_topic=output, dead_letter_topic=dead)
+    assert weights(any_kafka.pipeline()) == weights(learned(rows))
+    assert result["rejected_by_reason"] == {"bad_label": 1, "invalid_arrow": 1}
+    places = [
+        (number // 10 + (number >= 330), number % 10) for number in range(400) if number != 57
+    ]
+    assert [(one["offset"], one["row"]) for one in any_kafka.answers(output)] == places
+    assert len(any_kafka.broker.read(output)) < 20
+    letters = [
+        (headers["offset"], headers.get("row")) for _, headers in any_kafka.dead_letters(dead)
+    ]
+    assert letters == [("5", "7"), ("33", None)]
+
+
 def test_a_rejected_row_of_an_arrow_record_is_sent_on_alone(any_kafka):
     rows, dead = events(30), any_kafka.broker.name()
     rows[7]["y"] = 5
