@@ -289,6 +289,21 @@ def test_a_matrix_that_is_not_copied_gives_the_same_scores(given, is_bare, monke
     assert bare._engine().version == copied._engine().version
 
 
+@pytest.mark.parametrize("kind", [LogisticRegression, Network])
+@pytest.mark.parametrize("classes", [2, 9])
+def test_a_matrix_learned_on_a_second_thread_gives_the_same_scores(kind, classes, monkeypatch):
+    monkeypatch.setattr(tables, "MATRIX_ROWS_AT_ONCE", 50)
+    generator = np.random.default_rng(classes)
+    rows = generator.normal(size=(2000, 4))
+    # Later rows bring new classes, so the model widens while the thread works.
+    labels = (rows[:, 0] > 0) + np.arange(2000) * (classes - 1) // 2000
+    whole, in_parts = kind(multiclass=classes > 2), kind(multiclass=classes > 2)
+    whole.test_then_train(rows, labels)
+    for start in range(0, 2000, 50):
+        in_parts.test_then_train(rows[start : start + 50], labels[start : start + 50])
+    assert np.array_equal(whole.predict_proba_many(rows), in_parts.predict_proba_many(rows))
+
+
 def test_a_network_is_the_same_one_by_one_and_loads_only_as_a_network(tmp_path):
     (xs, ys), model = split(mixed(200)), Network(units=32)
     expected = model.clone().test_then_train(xs, ys)

@@ -12,7 +12,9 @@ def watched():
 
 
 @pytest.fixture(scope="package")
-def browser():
+def browser(request):
+    if request.config.getoption("--in-process"):
+        pytest.skip("a process")  # Playwright would start its own in a task, which hides a skip.
     with chromium(program("chromium")) as one:
         yield one
 

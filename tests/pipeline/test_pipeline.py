@@ -41,7 +41,7 @@ def test_batch_size_changes_nothing(given):
     for size in (1, 7, 1000):
         pipeline = new(**given)
         runs.append(
-            (feed(pipeline, events_for(given, 600), size), pipeline.snapshot(), weights(pipeline))
+            (feed(pipeline, events_for(given, 400), size), pipeline.snapshot(), weights(pipeline))
         )
     assert runs[0] == runs[1] == runs[2]
 

@@ -1,6 +1,6 @@
 """Opens Arrow records, and groups small ones: each batch costs as much as thousands of rows."""
 
-import functools
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -25,19 +25,29 @@ class ArrowRows(NamedTuple):
     """Why a record gives no rows."""
     counts: tuple[int, ...] = ()
     """The rows of each record."""
+    bulk: float = math.inf
+    """How much of a slice it takes to join this to others."""
 
     @classmethod
     def of(cls, record: RecordColumns) -> "ArrowRows":
-        read = functools.partial(read_stream, record.values[0])
         try:
-            table, sizes = guarded(read, "invalid_arrow")
+            return guarded(lambda: cls._opened(record), "invalid_arrow")
         except BadRecord as error:
             return cls(record, pa.table({}), np.empty(0), error)
-        return cls(record, table, sizes, None, (len(sizes),))
+
+    @classmethod
+    def _opened(cls, record: RecordColumns) -> "ArrowRows":
+        table, sizes = read_stream(record.values[0])
+        # A packer may repeat rows, which only the marks of its record before can show.
+        if not len(sizes) or packing.is_packed(table):
+            return cls(record, table, sizes, None, (len(sizes),))
+        # A dictionary may hold far more than the rows use.
+        bulk = max(sizes.sum(), table.get_total_buffer_size() / BYTES_PER_VALUE)
+        return cls(record, table, sizes, None, (len(sizes),), bulk)
 
     @classmethod
     def joined(cls, group: list["ArrowRows"]) -> "ArrowRows":
-        records, tables, sizes, _, _ = zip(*group, strict=True)
+        records, tables, sizes, *_ = zip(*group, strict=True)
         table, counts = pa.concat_tables(tables).combine_chunks(), tuple(map(len, sizes))
         return cls(RecordColumns.joined(records), table, np.concatenate(sizes), None, counts)
 
@@ -51,19 +61,15 @@ class ArrowRows(NamedTuple):
 def grouped(records: Iterable[RecordColumns], most_rows: int) -> Iterator[list[ArrowRows]]:
     """Neighbours with one schema that fit in one slice."""
     group: list[ArrowRows] = []
-    rows, size = 0, 0.0
+    rows, bulk = 0, 0.0
     for one in map(ArrowRows.of, records):
-        # A dictionary may hold far more than the rows use.
-        own_size = max(one.sizes.sum(), one.table.get_total_buffer_size() / BYTES_PER_VALUE)
-        rows, size = rows + len(one.sizes), size + own_size
-        # A packer may repeat rows, which only the marks of its record before can show.
-        is_alone = own_size > SLICE_SIZE or not len(one.sizes) or packing.is_packed(one.table)
-        is_full = is_alone or rows > most_rows or size > SLICE_SIZE
+        rows, bulk = rows + len(one.sizes), bulk + one.bulk
+        is_full = rows > most_rows or bulk > SLICE_SIZE
         if group and (is_full or group[0].table.schema != one.table.schema):
             yield group
-            group, rows, size = [], len(one.sizes), own_size
+            group, rows, bulk = [], len(one.sizes), one.bulk
         group.append(one)
-        if is_alone:
+        if one.bulk > SLICE_SIZE:
             yield group
-            group, rows, size = [], 0, 0.0
+            group, rows, bulk = [], 0, 0.0
     yield group
