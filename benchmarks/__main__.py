@@ -1,6 +1,7 @@
 """Runs suites of benchmarks. A suite is a module of this package that defines `run(bench)`."""
 
 import argparse
+import compileall
 import importlib
 import re
 import tempfile
@@ -28,6 +29,8 @@ def main() -> None:
         parser.error(f"{min(unknown)} is not one of {', '.join(suites())}")
     workloads = [WORKLOADS[name] for name in arguments.workload or WORKLOADS]
     sizes = arguments.size or list(SIZES)
+    for package in ("streamlin", "simulators"):  # As an install does, and did for the peers.
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     for suite in arguments.suite or suites():
         with tempfile.TemporaryDirectory() as folder:
             bench = Bench(workloads, sizes, arguments.repeats, Path(folder), arguments.data)

@@ -22,7 +22,7 @@ VOTE_MASK, VOTES_TO_NAME = np.uint32(0xFF), 16
 LOOK_AHEAD = 48
 
 
-class Table(NamedTuple):
+class Directory(NamedTuple):
     """Three quarters of the entries belong to one key each. Later keys share the last quarter.
 
     The arrays have their full size from the start; the system backs only the pages in use.
@@ -43,7 +43,7 @@ class Table(NamedTuple):
     """One item: the keys that have an entry of their own."""
 
     @classmethod
-    def empty(cls, capacity: int, filled: np.ndarray) -> "Table":
+    def empty(cls, capacity: int, filled: np.ndarray) -> "Directory":
         own = capacity * 3 // 4
         return cls(
             aligned_zeros((2 << (capacity - 1).bit_length(),), np.uint64, is_scattered=True),
@@ -96,7 +96,7 @@ class Table(NamedTuple):
 
 
 @inline
-def find(table: Table, key: np.uint64, add: bool) -> tuple[Any, bool]:
+def find(table: Directory, key: np.uint64, add: bool) -> tuple[Any, bool]:
     """The key's entry or UNKNOWN, and whether it is new. The caller must name a new one."""
     mask = np.uint64(len(table.places) - 1)
     place = key & mask
@@ -116,12 +116,12 @@ def find(table: Table, key: np.uint64, add: bool) -> tuple[Any, bool]:
 
 
 @inline
-def _shared(table: Table, key: np.uint64) -> int:
+def _shared(table: Directory, key: np.uint64) -> int:
     return as_int((key >> np.uint64(32)) * np.uint64(len(table.votes)) >> np.uint64(32))
 
 
 @kernel
-def _index_keys(table: Table, count: int) -> None:
+def _index_keys(table: Directory, count: int) -> None:
     for entry in range(count):
         find(table, table.keys[entry], True)
 
@@ -154,7 +154,7 @@ def _write_name(
 
 
 @routine
-def _note(table: Table, entry: int, source: Tokenised, token: int) -> None:
+def _note(table: Directory, entry: int, source: Tokenised, token: int) -> None:
     """Name a new entry, or a shared one whose key has just won."""
     shared = entry - len(table.keys)
     if shared < 0:
@@ -169,7 +169,7 @@ def _note(table: Table, entry: int, source: Tokenised, token: int) -> None:
 
 
 @inline
-def _vote(table: Table, key: np.uint64) -> bool:
+def _vote(table: Directory, key: np.uint64) -> bool:
     """Boyer and Moore's majority vote. Return whether the key has now earned the entry's name."""
     shared, mark = np.uint64(_shared(table, key)), np.uint32(key) & ~VOTE_MASK
     held = table.votes[shared]
@@ -184,7 +184,7 @@ def _vote(table: Table, key: np.uint64) -> bool:
 
 
 @inline
-def _entry(table: Table, source: Tokenised, token: int, adds: bool) -> int:
+def _entry(table: Directory, source: Tokenised, token: int, adds: bool) -> int:
     key = source.tokens.keys[token]
     entry, is_new = find(table, key, adds)
     if is_new or (adds and entry >= len(table.keys) and _vote(table, key)):
@@ -194,7 +194,7 @@ def _entry(table: Table, source: Tokenised, token: int, adds: bool) -> int:
 
 @kernel
 def look_up(
-    tables: tuple[Table, Table], source: Tokenised, adds: np.ndarray, examples: Examples
+    tables: tuple[Directory, Directory], source: Tokenised, adds: np.ndarray, examples: Examples
 ) -> None:
     """Write each item's entry and value, adding the keys of the rows flagged in `adds`.
 

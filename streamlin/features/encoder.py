@@ -9,7 +9,7 @@ import numpy as np
 from streamlin.errors import UserError
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CROSSED
-from streamlin.features.directory import Table, look_up
+from streamlin.features.directory import Directory, look_up
 from streamlin.features.expand import Space, expand, mark_regions
 from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL, Rules
 from streamlin.features.inputs import SPLINE_SLOTS, Inputs, Layout, SlotMoves
@@ -34,9 +34,9 @@ class Encoder:
         )
         layout, counts = _layout(options, weights, folds=0), np.zeros(3, np.int64)
         self.crosses = _crosses(options)
-        self.numbers = Table.empty(layout.numbers, counts[0:1])
-        self.categories = Table.empty(weights, counts[1:2])
-        self.products = Table.empty(weights if self.crosses else 0, counts[2:3])
+        self.numbers = Directory.empty(layout.numbers, counts[0:1])
+        self.categories = Directory.empty(weights, counts[1:2])
+        self.products = Directory.empty(weights if self.crosses else 0, counts[2:3])
         self.mixer = self._mixer(layout)
         self.reader = FeatureReader(Rules.of(options, events.as_written), self.mixer is None)
         regions, scaler = np.zeros((3, 2), np.int64), Scaler.empty(layout.numbers)
@@ -148,7 +148,7 @@ class Encoder:
         mark_regions(self.space, self.options.projection)
         return [slice(start, end) for start, end in self.space.regions.tolist()]
 
-    def _tables(self) -> dict[str, Table]:
+    def _tables(self) -> dict[str, Directory]:
         return {"numbers": self.numbers, "categories": self.categories, "products": self.products}
 
     def freeze(self) -> dict[str, Any]:

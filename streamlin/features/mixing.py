@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.events.examples import UNKNOWN
 from streamlin.events.limits import MAX_CROSSED
-from streamlin.features.directory import Table, find, write_bits
+from streamlin.features.directory import Directory, find, write_bits
 from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL
 from streamlin.features.inputs import PLAIN, Inputs, Layout, folded
 from streamlin.native.compile import as_int, clip, inline, routine
@@ -43,7 +43,7 @@ class Mixer(NamedTuple):
     """For rbf and projections: whether each entry has been in a learned example."""
     normals: np.ndarray
     """Fixed draws from the normal distribution. Each entry's direction is a stretch of them."""
-    products: Table
+    products: Directory
     sums: np.ndarray
     members: np.ndarray
     """These two are working memory."""

@@ -10,7 +10,7 @@ from streamlin.features.directory import (
     SHARED_FIELD_BYTES,
     SHARED_VALUE_BYTES,
     VALUE_BYTES,
-    Table,
+    Directory,
 )
 from streamlin.features.encoder import Encoder
 from streamlin.features.tokens import CATEGORY, CODE, DIGITS, HOUR, NUMBER, PIECE, WEEKDAY, WORD
@@ -103,13 +103,13 @@ def is_ignored(encoder: Encoder, slot: int) -> bool:
     return any(with_parents(field) & ignored for field in fields)
 
 
-def _place(encoder: Encoder, entry: int) -> tuple[Table, int]:
+def _place(encoder: Encoder, entry: int) -> tuple[Directory, int]:
     if entry < encoder.layout.numbers:
         return encoder.numbers, entry
     return encoder.categories, entry - encoder.layout.numbers
 
 
-def _is_folded(encoder: Encoder, table: Table, entry: int | np.ndarray) -> np.ndarray:
+def _is_folded(encoder: Encoder, table: Directory, entry: int | np.ndarray) -> np.ndarray:
     """Whether an entry shares its slots because there are many classes."""
     folds = encoder.layout.folds
     return np.logical_and(folds, entry >= len(table.keys) >> folds)
@@ -119,7 +119,7 @@ def named_slots(encoder: Encoder) -> np.ndarray:
     """The first slot of every feature that has a name."""
     layout, projection = encoder.layout, encoder.options.projection
 
-    def named(table: Table) -> np.ndarray:
+    def named(table: Directory) -> np.ndarray:
         entries = table.named()
         return entries[~_is_folded(encoder, table, entries)]
 

@@ -31,7 +31,7 @@ A_TIME = 1
 """The category of every date and time, whose values are always new."""
 
 
-class Table(NamedTuple):
+class Samples(NamedTuple):
     places: np.ndarray
     """Open addressing: 1 + the index of a field. A field lies within PROBES of its key's place."""
     fields: np.ndarray
@@ -42,7 +42,7 @@ class Table(NamedTuple):
     """Working memory: a round's sampled rows, and their numbers in one column."""
 
     @classmethod
-    def empty(cls) -> "Table":
+    def empty(cls) -> "Samples":
         places, fields = np.zeros(MOST_FIELDS, np.int16), np.zeros(MOST_FIELDS + 1, FIELD)
         marks, rows = np.zeros(4, np.int64), np.empty(SAMPLES, np.int64)
         return cls(places, fields, marks, rows, np.empty(SAMPLES))
@@ -68,7 +68,7 @@ class Features(NamedTuple):
 
 
 @routine
-def _search(table: Table, features: Features, name: int) -> int:
+def _search(table: Samples, features: Features, name: int) -> int:
     """A field's index, or -1. A new one takes a free place or that of a rare one, if it can."""
     places, fields, marks = table[:3]
     key, now, chosen = features.facts[name, FOLDED], marks[EVENTS] // ROUND_EVENTS, -1
@@ -96,7 +96,7 @@ def _search(table: Table, features: Features, name: int) -> int:
 
 
 @inline
-def _index(table: Table, features: Features, token: int) -> int:
+def _index(table: Samples, features: Features, token: int) -> int:
     """Of a token's field, or -1."""
     name = as_int(features.origins[np.uint32(token)] >> KIND_BITS)
     key = features.facts[np.uint64(name), FOLDED]
@@ -107,7 +107,7 @@ def _index(table: Table, features: Features, token: int) -> int:
 
 
 @inline
-def _read_tokens(table: Table, source: Features, row: int, event: int) -> None:
+def _read_tokens(table: Samples, source: Features, row: int, event: int) -> None:
     """Gather the first token of each field of one event."""
     for token in source.items[source.starts[row] : source.starts[row + 1]]:
         index, kind = _index(table, source, token), source.origins[token] & KIND_MASK
@@ -125,7 +125,7 @@ def _read_tokens(table: Table, source: Features, row: int, event: int) -> None:
 
 
 @inline
-def _read_block(table: Table, header: Features, block: np.ndarray, rows: np.ndarray) -> None:
+def _read_block(table: Samples, header: Features, block: np.ndarray, rows: np.ndarray) -> None:
     """Gather some rows, a column at a time so that each field is looked up once."""
     for column in range(np.uint64(block.shape[1])):
         count = 0
@@ -151,7 +151,7 @@ def _sampled(group: int) -> int:
 
 @kernel
 def sample(
-    table: Table,
+    table: Samples,
     source: Features,
     header: Features,
     block: np.ndarray,

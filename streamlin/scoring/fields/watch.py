@@ -10,7 +10,7 @@ from streamlin.events.cells import unmarked
 from streamlin.features.reading import Reading
 from streamlin.scoring.fields import records
 from streamlin.scoring.fields.records import CHANGES, EVENTS, FIELDS, LABELS
-from streamlin.scoring.fields.sampling import Features, Table, sample
+from streamlin.scoring.fields.sampling import Features, Samples, sample
 from streamlin.scoring.notices import MOST_NAMED_FIELDS, field_words
 from streamlin.scoring.snapshot import FieldProblem
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class FieldWatch:
     def __init__(self, learns: bool) -> None:
         self._learns = learns
-        self._table = Table.empty()
+        self._table = Samples.empty()
         self._logged: set[tuple[str, str]] = set()
         self._logged_changes = 0
 
