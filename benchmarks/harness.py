@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks.workloads import Workload
+
+Result = TypeVar("Result")
 
 STREAMLIN = [sys.executable, "-m", "streamlin"]
 
@@ -44,17 +47,31 @@ class Timed:
     log: str
 
 
+def in_turn(
+    trials: Sequence[Callable[[], Result]], repeats: int, best: Callable[[Any], Result]
+) -> list[Result]:
+    """The best result of each. They take turns, so that a machine's slow spell hits them all."""
+    rounds = [[trial() for trial in trials] for _ in range(repeats)]
+    return list(map(best, zip(*rounds, strict=True)))
+
+
 def timed(command: Sequence[Any], repeats: int = 1) -> Timed:
     """The fastest of some runs of a command, which must succeed."""
-    runs = []
-    for _ in range(repeats):
-        launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-        done = subprocess.run(launch, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(f"{command} failed:\n{done.stderr}")
-        output, _, usage = done.stdout.rstrip().rpartition("\n")
-        runs.append(Timed(*json.loads(usage), output, done.stderr))
-    return min(runs, key=lambda run: run.seconds)
+    return timed_in_turn([command], repeats)[0]
+
+
+def timed_in_turn(commands: Sequence[Sequence[Any]], repeats: int) -> list[Timed]:
+    trials = [partial(_run, command) for command in commands]
+    return in_turn(trials, repeats, partial(min, key=lambda run: run.seconds))
+
+
+def _run(command: Sequence[Any]) -> Timed:
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    output, _, usage = done.stdout.rstrip().rpartition("\n")
+    return Timed(*json.loads(usage), output, done.stderr)
 
 
 def check_count(who: str, processed: int, events: int) -> None:

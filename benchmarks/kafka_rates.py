@@ -11,8 +11,8 @@ from tests.broker import running
 SLOW_SHARE = 8
 """river is given this part of a large workload."""
 ARROW_FACTOR = 4
+SETUPS = ("librdkafka", "librdkafka, predictions", "librdkafka, Arrow")
 TARGETS = {"dense": ("7", "3.5", "25"), "click": ("5", "3", "12"), "wide": ("2", "", "5")}
-"""On librdkafka: from JSON, the same with predictions, and from Arrow."""
 HEADERS = (
     *("workload", "size", "streamlin", "events/s", "start s", "MB"),
     *("peer", "events/s", "start s", "MB", "ratio", "target"),
@@ -37,20 +37,21 @@ def _rows(rig: Rig, workload: Workload, size: str) -> Iterator[list[Any]]:
         ratio = ours.events_per_second / theirs.events_per_second
         return [workload.name, size, setup, *cells[0], peer, *cells[1], ratio, target]
 
-    default = rig.ours("kafka-python", events, topic=topic, **flags)
-    river = rig.peer("river", rig.topic(workload.records(few)), few, workload)
-    yield row("kafka-python", default, "kafka-python, river", river, "3")
-    bare = rig.peer("poll", topic, events, workload)
-    yield row("kafka-python", default, "a bare poll loop", bare, "")
-    peer = (
-        "librdkafka, two VW",
-        rig.peer("vw", rig.topic(workload.vw_records(events)), events, workload),
+    default, river, bare = rig.best(
+        rig.ours("kafka-python", events, topic=topic, **flags),
+        rig.peer("river", rig.topic(workload.records(few)), few, workload),
+        rig.peer("poll", topic, events, workload),
     )
-    plain, answering, from_arrow = TARGETS.get(workload.name, ("", "", ""))
-    yield row("librdkafka", rig.ours("librdkafka", events, topic=topic, **flags), *peer, plain)
+    yield row("kafka-python", default, "kafka-python, river", river, "3")
+    yield row("kafka-python", default, "a bare poll loop", bare, "")
     with_ids = rig.topic(workload.records(events, ids=True))
-    sending = rig.ours("librdkafka", events, topic=with_ids, predictions_topic=rig.name, **flags)
-    yield row("librdkafka, predictions", sending, *peer, answering)
-    arrow = rig.ours("librdkafka", many, topic=rig.arrow_topic(workload, many), **flags)
-    yield row("librdkafka, Arrow", arrow, *peer, from_arrow)
+    peer, *rates = rig.best(
+        rig.peer("vw", rig.topic(workload.vw_records(events)), events, workload),
+        rig.ours("librdkafka", events, topic=topic, **flags),
+        rig.ours("librdkafka", events, topic=with_ids, predictions_topic=rig.name, **flags),
+        rig.ours("librdkafka", many, topic=rig.arrow_topic(workload, many), **flags),
+    )
+    targets = TARGETS.get(workload.name, ("", "", ""))
+    for setup, rate, target in zip(SETUPS, rates, targets, strict=True):
+        yield row(setup, rate, "librdkafka, two VW", peer, target)
     rig.clear()

@@ -3,12 +3,12 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.harness import STREAMLIN, Bench, check_count, timed
+from benchmarks.harness import STREAMLIN, Bench, check_count, in_turn, timed
 from benchmarks.workloads import Workload
 from streamlin.service.kafka.arrow_records import serialized
 from tests.broker import Broker
@@ -26,6 +26,9 @@ class Rate(NamedTuple):
     start_seconds: float
     cpu_seconds: float
     peak_megabytes: float
+
+
+Trial = Callable[[], Rate]
 
 
 def event_count(workload: Workload, size: str) -> int:
@@ -68,23 +71,25 @@ class Rig:
         for topic in self.broker.admin.list_topics().topics.keys() & self._topics:
             self.broker.delete(topic)
 
-    def ours(self, client: str, events: int, command: str = "run", **flags: Any) -> Rate:
-        """The best of some runs to the end of a topic. A flag's value may be a function to call."""
+    def ours(self, client: str, events: int, command: str = "run", **flags: Any) -> Trial:
+        """A run to the end of a topic. A flag's value may be a function to call."""
 
         def arguments() -> list[str]:
             values = {name: value() if callable(value) else value for name, value in flags.items()}
             ending = {"until_end": True, "json": True}
             return [*STREAMLIN, *self.kafka(client).arguments(command, values | ending)]
 
-        return max(_rate(command, arguments(), events) for _ in range(self.bench.repeats))
+        return lambda: rate_of(command, arguments(), events)
 
-    def peer(self, name: str, topic: str, events: int, workload: Workload) -> Rate:
+    def peer(self, name: str, topic: str, events: int, workload: Workload) -> Trial:
         program = [sys.executable, "-m", "benchmarks.kafka_peers", name, self.broker.address]
-        command = [*program, topic, events, *workload.vw_flags]
-        return max(_rate(name, command, events) for _ in range(self.bench.repeats))
+        return lambda: rate_of(name, [*program, topic, events, *workload.vw_flags], events)
+
+    def best(self, *trials: Trial) -> list[Rate]:
+        return in_turn(trials, self.bench.repeats, max)
 
 
-def _rate(who: str, command: list[Any], events: int) -> Rate:
+def rate_of(who: str, command: list[Any], events: int) -> Rate:
     run = timed(command)
     result = json.loads(run.output)
     check_count(who, result["events"], events)

@@ -38,9 +38,10 @@ def _rows(rig: Rig, workload: Workload, client: str) -> Iterator[list[Any]]:
     packed, models = rig.name(), rig.name()
 
     def row(role: str, command: str, source: str, **flags: Any) -> list[Any]:
-        rate = rig.ours(client, events, command, topic=source, **flags)
+        busy = rig.ours(client, events, command, topic=source, **flags)
         flags.pop("labels_topic", None)
-        cpu_seconds = rate.cpu_seconds - rig.ours(client, 0, command, topic=empty, **flags)[2]
+        rate, idle = rig.best(busy, rig.ours(client, 0, command, topic=empty, **flags))
+        cpu_seconds = rate.cpu_seconds - idle.cpu_seconds
         return [role, rate.events_per_second, 1e6 * cpu_seconds / events, rate.peak_megabytes]
 
     yield row("run", "run", topic)

@@ -12,7 +12,6 @@ from streamlin.settings.models import LearnerOptions
 
 FIGURES = ("events/s", "CPU s", "peak MB", "log loss")
 HEADERS = ("workload", "events", *FIGURES, *(f"VW {name}" for name in FIGURES), "ratio")
-NETWORK = ("--model", "network")
 
 
 def run(bench: Bench) -> None:
@@ -22,9 +21,9 @@ def run(bench: Bench) -> None:
 def _rows(bench: Bench) -> Iterator[list[Any]]:
     data, layer = bench.folder / "events.vw", ["--nn", LearnerOptions().units]
     for workload in (one for one in bench.workloads if one.classes == 2):
-        replayed(bench, workload, 1, "csv", *NETWORK)
+        replayed(bench, workload, 1, "csv", "network")
         for events in (workload.events[size] for size in bench.sizes):
-            ours = replayed(bench, workload, events, "csv", *NETWORK)
+            [ours] = replayed(bench, workload, events, "csv", "network")
             with data.open("wb") as file:
                 file.writelines(line + b"\n" for line in workload.vw_lines(events))
             theirs = timed([*VW, *workload.vw_flags, *layer, "--data", data])

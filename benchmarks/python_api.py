@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.encoding import split_for_river
-from benchmarks.harness import Bench, check_count, print_table
+from benchmarks.harness import Bench, check_count, in_turn, print_table
 from benchmarks.workloads import Workload
 from streamlin import LogisticRegression
 from streamlin.sklearn import StreamlinClassifier
@@ -46,24 +47,25 @@ def _tables(bench: Bench, share: int) -> Iterator[tuple[Workload, pa.Table]]:
             yield workload, pa.concat_tables(workload.tables(events))
 
 
-def _rate(bench: Bench, work: Callable[..., int], events: int, *arguments: Any) -> float:
+def _rates(bench: Bench, events: int, *works: Callable[[], int]) -> list[float]:
     """Each run makes a new model. The first run, which loads code, is not counted."""
-    seconds = []
-    for _ in range(1 + bench.repeats):
+
+    def rate(work: Callable[[], int]) -> float:
         start = time.perf_counter()
-        check_count(work.__name__, work(*arguments), events)
-        seconds.append(time.perf_counter() - start)
-    return events / min(seconds[1:])
+        check_count("a model", work(), events)
+        return events / (time.perf_counter() - start)
+
+    trials = [partial(rate, work) for work in works]
+    return in_turn(trials, 1 + bench.repeats, lambda rates: max(rates[1:]))
 
 
 def _array_rows(bench: Bench) -> Iterator[list[Any]]:
     for workload, table in _tables(bench, ARRAY_SHARE):
         if pa.string() not in table.schema.types:
             x, y = np.column_stack(table.drop_columns("y").columns), table["y"].to_numpy()
-            ours, theirs, default = (
-                _rate(bench, work, len(y), x, y, workload.classes, options)
-                for work, options in ((_ours, TEXTBOOK), (_scikit_learn, {}), (_ours, {}))
-            )
+            setups = (_ours, TEXTBOOK), (_scikit_learn, {}), (_ours, {})
+            works = (partial(work, x, y, workload.classes, options) for work, options in setups)
+            ours, theirs, default = _rates(bench, len(y), *works)
             yield [workload.name, len(y), ours, theirs, ours / theirs, default]
 
 
@@ -81,7 +83,7 @@ def _scikit_learn(x: np.ndarray, y: np.ndarray, classes: int, _: Any) -> int:
 def _compared(
     bench: Bench, name: str, events: int, works: tuple[Any, Any], *arguments: Any
 ) -> list[Any]:
-    ours, theirs = (_rate(bench, work, events, *arguments) for work in works)
+    ours, theirs = _rates(bench, events, *(partial(work, *arguments) for work in works))
     return [name, events, ours, theirs, ours / theirs]
 
 

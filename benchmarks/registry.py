@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -17,8 +18,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from benchmarks import kafka_peers
-from benchmarks.harness import Bench, check_count, print_table, timed
-from benchmarks.kafka_rig import Rig, event_count
+from benchmarks.harness import Bench, print_table
+from benchmarks.kafka_rig import Rig, event_count, rate_of
 from benchmarks.workloads import WORKLOADS, Workload
 from tests import broker
 from tests.registry import server
@@ -44,24 +45,25 @@ def _rows(rig: Rig, registry: Any, workload: Workload, size: str) -> Iterator[li
     events = event_count(workload, size)
     few = events // PEER_SHARE if size == "large" else events
     flags = {"multiclass": True} if workload.flags else {}
-    plain = rig.ours("librdkafka", events, topic=rig.topic(workload.records(events)), **flags)
-    rates = plain.events_per_second, plain.start_seconds, plain.peak_megabytes
-    yield [workload.name, size, "JSON", *rates, "", "", ""]
+    topic = rig.topic(workload.records(events))
+    ours, peers = {"JSON": rig.ours("librdkafka", events, topic=topic, **flags)}, {}
     for kind in KINDS:
-        topic = rig.topic(
-            written(registry, kind, map(msgspec.json.decode, workload.records(events)))
-        )
-        ours = rig.ours("librdkafka", events, topic=topic, schema_registry=registry.url, **flags)
-        rate, against = ours.events_per_second, ["", ""]
-        if kind != "JSON":
-            peer = [sys.executable, "-m", "benchmarks.registry", kind, registry.url]
-            peer += [rig.broker.address, topic, few, workload.name]
-            result = json.loads(timed(peer, rig.bench.repeats).output)
-            check_count(kind, result["events"], few)
-            against = [few / result["seconds"], rate * result["seconds"] / few]
         name = "framed JSON" if kind == "JSON" else kind.title()
-        rates = rate, ours.start_seconds, ours.peak_megabytes, rate / plain.events_per_second
-        yield [workload.name, size, name, *rates, *against]
+        objects = map(msgspec.json.decode, workload.records(events))
+        topic = rig.topic(written(registry, kind, objects))
+        ours[name] = rig.ours(
+            "librdkafka", events, topic=topic, schema_registry=registry.url, **flags
+        )
+        if kind != "JSON":
+            program = [sys.executable, "-m", "benchmarks.registry", kind, registry.url]
+            command = [*program, rig.broker.address, topic, few, workload.name]
+            peers[name] = partial(rate_of, kind, command, few)
+    rates = rig.best(*ours.values(), *peers.values())
+    theirs = dict(zip(peers, rates[len(ours) :], strict=True))
+    for name, (rate, start_seconds, _, megabytes) in zip(ours, rates, strict=False):
+        peer = theirs[name].events_per_second if name in theirs else 0
+        against = [rate / rates[0].events_per_second, *([peer, rate / peer] if peer else ["", ""])]
+        yield [workload.name, size, name, rate, start_seconds, megabytes, *against]
     rig.clear()
 
 

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import STREAMLIN, Bench, Timed, check_count, print_table, timed
+from benchmarks.harness import (
+    STREAMLIN,
+    Bench,
+    Timed,
+    check_count,
+    print_table,
+    timed,
+    timed_in_turn,
+)
 from benchmarks.workloads import Workload
 from streamlin.connectors.files.write import write_events
 
@@ -46,7 +54,6 @@ def _figures(run: Timed, events: int) -> tuple[float, float, float]:
 
 
 def _pair(bench: Bench, workload: Workload, events: int, suffix: str) -> tuple[Timed, Timed]:
-    ours = replayed(bench, workload, events, suffix, "--model", "logistic")
     data, cache = bench.folder / "events.vw", bench.folder / "events.cache"
     _write_lines(data, (workload.vw_records if suffix == "jsonl" else workload.vw_lines)(events))
     source = ["--data", data, *["--json", "--chain_hash"] * (suffix == "jsonl")]
@@ -54,7 +61,8 @@ def _pair(bench: Bench, workload: Workload, events: int, suffix: str) -> tuple[T
         source += ["--cache_file", cache]
         timed([*VW, *workload.vw_flags, *source])
         data.write_bytes(b"")  # So only the cache can give the events that are counted below.
-    theirs = timed([*VW, *workload.vw_flags, *source], bench.repeats)
+    peer = [*VW, *workload.vw_flags, *source]
+    ours, theirs = replayed(bench, workload, events, suffix, "logistic", peer)
     counted = re.search(r"weighted example sum = (\d+)", theirs.log)
     check_count("Vowpal Wabbit", int(counted[1]) if counted else 0, events)
     data.unlink()
@@ -62,16 +70,19 @@ def _pair(bench: Bench, workload: Workload, events: int, suffix: str) -> tuple[T
     return ours, theirs
 
 
-def replayed(bench: Bench, workload: Workload, events: int, suffix: str, *flags: Any) -> Timed:
+def replayed(
+    bench: Bench, workload: Workload, events: int, suffix: str, model: str, *peers: list[Any]
+) -> list[Timed]:
+    """The best run of `replay`, and of each peer's command."""
     path = bench.folder / f"events.{suffix}"
     write_events(workload.tables(events), str(path))
-    command = [*STREAMLIN, "replay", path, "--json", *workload.flags, *flags]
+    command = [*STREAMLIN, "replay", path, "--json", *workload.flags, "--model", model]
     if events == 1:
         timed(command)  # Compiles the kernels, if this is the first run.
-    run = timed(command, bench.repeats)
-    check_count("streamlin", json.loads(run.output)["labelled"], events)
+    runs = timed_in_turn([command, *peers], bench.repeats)
+    check_count("streamlin", json.loads(runs[0].output)["labelled"], events)
     path.unlink()
-    return run
+    return runs
 
 
 def _write_lines(path: Path, lines: Iterable[bytes]) -> None:
