@@ -67,7 +67,7 @@ def prepared(
     idle: Callable[[], None] = lambda: None,
     add_labels: Callable[[Iterator[Piece]], Iterator[Piece]] = iter,
 ) -> Iterator[Iterator[tuple[Piece, Prepared]]]:
-    """The chunks are read on one thread and decoded on another."""
+    """One thread reads and decodes the chunks, and another prepares their features."""
 
     def prepare(piece: Piece) -> tuple[Piece, Prepared]:
         if pipeline.settings.events.time is None:
@@ -75,7 +75,7 @@ def prepared(
         return piece, pipeline.prepare(piece.batch)
 
     done = threading.Event()
-    pieces = add_labels(pieces_of(ahead(chunks, 2, done), pipeline.decoder))
+    pieces = add_labels(ahead(pieces_of(chunks, pipeline.decoder), 2, done))
     with contextlib.closing(ahead(map(prepare, pieces), 1, stop, idle)) as batches:
         try:
             yield batches
