@@ -149,7 +149,8 @@ class Scoreboard:
             if name == self._served:
                 for field, segments in self._segments.items():
                     segments.count(verdicts[SEGMENT.format(field)], outcomes, clock.times)
-                if self._learns and self._drift.watch(answers[name].classes, labels, outcomes):
+                classes = scorer.steady_classes(answers[name])
+                if self._learns and self._drift.watch(classes, labels, outcomes):
                     self._log_drift()
         return answers
 

@@ -98,6 +98,10 @@ class ModelScorer:
         self.tally.add(outcomes, truth.clock)
         return answers, outcomes
 
+    def steady_classes(self, answers: Answers) -> np.ndarray:
+        """At a threshold that stands still, so that only the stream changes the share of errors."""
+        return (answers.margins > 0).astype(float) if self.threshold.follows else answers.classes
+
     def pass_steps(self, steps: int) -> None:
         """Let a threshold that follows the stream move, if it is due to."""
         self.threshold.steps += steps

@@ -42,6 +42,8 @@ class FieldNames:
             # A packer takes the fields with a role out, and has checked their names itself.
             seen = self._roles if is_packed else set()
             seen = seen.union(*map(with_parents, names + dropped))
+            if batch.ids.null_count < len(batch):  # They may come from records' keys.
+                seen.update(field_key(name) for option, name in self._unseen if option == "id")
             self._unseen = [pair for pair in self._unseen if field_key(pair[1]) not in seen]
         if not self._dropped:
             self._dropped = [

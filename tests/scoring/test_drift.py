@@ -28,3 +28,12 @@ def test_drift_is_found_logged_and_not_imagined(caplog):
     with caplog.at_level("INFO"):
         assert fed(as_events(x, y)).snapshot().drifts >= 1
     assert "drift" in caplog.text
+
+
+@pytest.mark.parametrize("rule", ["best-f1", "recall:0.9"])
+def test_a_threshold_that_moves_is_no_drift(rule):
+    x, _, margins = matrix(40_000)
+    y = (margins / 2 - 4 + np.random.default_rng(1).logistic(size=len(x)) > 0).astype(int)
+    assert fed(as_events(x, y), threshold=rule).snapshot().drifts == 0
+    y[30_000:] ^= 1
+    assert fed(as_events(x, y), threshold=rule).snapshot().drifts >= 1

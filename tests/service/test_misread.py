@@ -129,6 +129,13 @@ def test_a_named_field_that_never_occurs_is_pointed_out_once(option, caplog):
     assert caplog.text.count(f"--{option}: none of 1,200 records has a field 'typo'") == 1
 
 
+def test_ids_from_keys_need_no_field(caplog):
+    stream = Stream(id="order")
+    batch = stream.pipeline.decoder.records(GOOD * 600, pa.array(map(str, range(1200))))
+    stream.check.see(batch, stream.pipeline.process(batch).rejections, Named(["t"]))
+    assert stream.check.allows_commit() and not caplog.text
+
+
 def test_names_match_as_the_options_do(caplog):
     stream = Stream(ignore=["USER", "x.late"], categorical=["y"], weight="W")
     stream.feed([b'{"x": {"user": {"age": 1}, "a": 1}, "w": 1, "y": 1}'])

@@ -51,7 +51,7 @@ class FieldWatch:
         if len(new) > MOST_NAMED_FIELDS:
             log.warning("%d more fields have changed", len(new) - MOST_NAMED_FIELDS)
         for field, kind in sorted(self._logged - found.keys())[:MOST_NAMED_FIELDS]:
-            log.info("field %r is as it was before it was %s", field, kind)
+            log.info("field %r is no longer %s, but as it was before", field, kind)
         self._logged = set(found)
 
     def _alarms(self) -> Iterator[tuple[Any, str]]:
