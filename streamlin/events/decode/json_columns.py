@@ -5,7 +5,6 @@ has its fixed turn. A kernel then picks out the values without looking at a name
 does not fit is left to the general path, so the result is always the one that this would give.
 """
 
-import collections
 import contextlib
 import itertools
 import operator
@@ -134,7 +133,7 @@ class _Layout:
         return Columns(rows, Block(self._numbers, numbers), texts, is_sure)
 
     def _encode(self, records: Sequence[Any]) -> tuple[bytearray | None, list[int]]:
-        """No line of Python runs for a record that fits, and its objects never leave the cache."""
+        """A record is written as soon as it is read, so its objects never leave the cache."""
         blob, unread = bytearray(), iter(records)
         misfits: list[int] = []
         events = map(self._decode, unread)
@@ -144,7 +143,8 @@ class _Layout:
         work = map(append, rows, itertools.repeat(blob), itertools.repeat(-1))
         while True:
             try:
-                collections.deque(work, maxlen=0)
+                for _ in work:  # A loop in C would keep the GIL from the learner throughout.
+                    pass
                 return blob, misfits
             except MISFIT:
                 misfits.append(len(records) - operator.length_hint(unread) - 1)
