@@ -33,6 +33,7 @@ from streamlin.connectors.kafka.client import (
     Topic,
     Unavailable,
 )
+from streamlin.connectors.kafka.kafka_python_batches import read_batches_tolerantly
 from streamlin.errors import UserError
 from streamlin.settings.kafka import BrokerOptions
 
@@ -47,7 +48,6 @@ A poll should take all that a partition gave: one with records left over is left
 fetch, which then waits on the idle ones.
 """
 SEND_BATCH_BYTES = 256 << 10
-OTHER_CLIENT = "use --client librdkafka"
 CLIENTS = (kafka.KafkaAdminClient, kafka.KafkaConsumer, kafka.KafkaProducer)
 PASSING = (errors.KafkaTimeoutError, errors.OffsetOutOfRangeError, errors.LogTruncationError)
 """Beside those that the client calls retriable."""
@@ -75,6 +75,7 @@ _fault = LastConnectionFault()
 logging.getLogger("kafka.net.sasl.oauth").setLevel(logging.DEBUG)
 logging.getLogger("kafka").addHandler(_fault)
 logging.getLogger("kafka").propagate = False
+read_batches_tolerantly()
 
 
 @contextlib.contextmanager
@@ -282,22 +283,11 @@ class Consumer(kafka.ConsumerRebalanceListener):
 
     @_translated()
     def poll(self, timeout_seconds: float, most_records: int) -> list[Fetched]:
-        try:
-            polled = self._consumer.poll(timeout_seconds * 1000, most_records)
-            # A join that completes between two polls is thrown away, so leave no gap.
-            deadline = time.monotonic() + JOIN_SECONDS
-            while self._joining and time.monotonic() < deadline:
-                polled = self._consumer.poll(500, most_records)
-        except errors.CorruptRecordError as error:
-            # Such as one with a header whose name is not UTF-8. The rest of its batch is lost too.
-            raise Refused(f"kafka-python cannot read a record ({error}): {OTHER_CLIENT}") from None
-        except RuntimeError as error:
-            if "StopIteration" not in str(error):
-                raise
-            raise Refused(
-                "kafka-python cannot read past the empty transaction markers that compaction "
-                f"leaves: {OTHER_CLIENT}"
-            ) from None
+        polled = self._consumer.poll(timeout_seconds * 1000, most_records)
+        # A join that completes between two polls is thrown away, so leave no gap.
+        deadline = time.monotonic() + JOIN_SECONDS
+        while self._joining and time.monotonic() < deadline:
+            polled = self._consumer.poll(500, most_records)
         return [
             self._fetched(Partition(*partition), client.epoch_of(epoch), list(run))
             for partition, records in polled.items()

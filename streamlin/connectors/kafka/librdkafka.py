@@ -6,7 +6,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import confluent_kafka as confluent
@@ -144,9 +144,11 @@ def _column(messages: list[Any], field: Callable[[Any], Any], kind: type = objec
 
 
 def _headers(message: Any) -> Headers | None:
+    """If a name is not UTF-8 the client sets an error, yet returns. Python does not look for
+    that after a plain call in a hot loop, but it does after a methodcaller."""
     try:
-        return message.headers()
-    except (UnicodeError, SystemError):  # A name is not UTF-8.
+        return methodcaller("headers")(message)
+    except (UnicodeError, SystemError):
         return None
 
 

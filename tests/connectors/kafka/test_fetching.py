@@ -11,7 +11,6 @@ from streamlin.connectors.kafka import reader as reading
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.reader import TopicReader
 from streamlin.connectors.kafka.starts import Subscription
-from streamlin.errors import UserError
 from streamlin.settings.kafka import BrokerOptions
 from tests.services import arrow_record, events
 
@@ -45,13 +44,17 @@ class Latin1(str):
         return super().encode("latin-1")
 
 
-def test_a_header_name_that_is_not_utf8_is_passed_over_or_named(broker):
-    topic = broker.topic()
-    with kafka.KafkaProducer(bootstrap_servers=broker.address) as producer:
-        producer.send(topic, b"{}", headers=[(Latin1("größe"), b"1")]).get()
-    assert delivered(broker, "librdkafka", topic, with_headers=True) == [(None, None)]
-    with pytest.raises(UserError, match="use --client librdkafka"):
-        delivered(broker, "kafka-python", topic)
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_header_name_that_is_not_utf8_costs_no_record(broker, client, compression):
+    topic, keys = broker.topic(), [b"%d" % number for number in range(200)]
+    settings = {"compression_type": compression, "linger_ms": 5000}
+    with kafka.KafkaProducer(bootstrap_servers=broker.address, **settings) as producer:
+        for key, name in zip(keys, ["größe", Latin1("größe")] * 100, strict=True):
+            producer.send(topic, b"{}" * 100, key, [(name, b"1")])
+        producer.flush()
+    found = delivered(broker, client, topic, with_keys=True, with_headers=True)
+    assert [key for key, _ in found] == keys
+    assert [headers for _, headers in found[::2]] == [[("größe", b"1")]] * 100
 
 
 @pytest.fixture

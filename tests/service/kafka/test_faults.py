@@ -12,7 +12,7 @@ import confluent_kafka as confluent
 import pytest
 from confluent_kafka import admin
 
-from streamlin.errors import UserError
+from streamlin.connectors.kafka.kafka_python_batches import TolerantBatch
 from tests import commands
 from tests.broker import CLIENTS
 from tests.services import Kafka, counts, events, learned, weights
@@ -211,7 +211,7 @@ def test_a_recreated_topic_is_named_even_if_it_has_grown_past_the_offset(kafka):
     assert kafka.finish(topic=topic)["events"] == 130
 
 
-def test_markers_that_compaction_emptied_are_read_or_named(any_kafka):
+def test_markers_that_compaction_emptied_are_read_past(any_kafka, monkeypatch):
     kafka, eager = any_kafka, {"segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
     topic = kafka.broker.topic(
         config=eager | {"cleanup.policy": "compact", "delete.retention.ms": "0"}
@@ -225,17 +225,22 @@ def test_markers_that_compaction_emptied_are_read_or_named(any_kafka):
     # A successor aborts the transaction. The cleaner keeps that marker's batch, and empties it.
     confluent.Producer(kafka.broker.config | {"transactional.id": topic}).init_transactions()
 
-    def refusal():
-        kafka.broker.send(topic, events(1, 1), keys=["replaced"])
-        try:
-            kafka.finish(
-                topic=topic, client="kafka-python", state=kafka.state / kafka.broker.name()
-            )
-        except UserError as error:
-            return str(error)
+    markers, read_marker = [], TolerantBatch.__next__
 
-    assert "use --client librdkafka" in commands.wait_until(refusal)
-    assert kafka.finish(topic=topic, client="librdkafka")["labelled"] >= 2
+    def noted_marker(batch):
+        markers.append(read_marker(batch))
+        return markers[-1]
+
+    def learned_past_an_empty_marker():
+        kafka.broker.send(topic, events(1, 1), keys=["replaced"])
+        state = kafka.state / kafka.broker.name()
+        result = kafka.finish(topic=topic, client="kafka-python", state=state)
+        return result if None in markers else None
+
+    monkeypatch.setattr(TolerantBatch, "__next__", noted_marker)
+    first = commands.wait_until(learned_past_an_empty_marker)
+    for result in first, kafka.finish(topic=topic, client="librdkafka"):
+        assert result["labelled"] == result["events"] >= 2
 
 
 def test_a_deleted_output_topic_is_named(kafka):
