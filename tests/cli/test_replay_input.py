@@ -2,10 +2,12 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from streamlin.events.decode import slices
-from streamlin.service.files.pieces import pieces_of
+from streamlin.service.files.pieces import CELLS_AT_ONCE, pieces_of
 from tests.cli.replaying import replayed, results
 from tests.commands import refusal, run
 from tests.connectors.files.reading import chunks
@@ -84,3 +86,12 @@ def test_long_names_over_arrays_are_decoded_a_few_rows_at_a_time(tmp_path, monke
     pieces = pieces_of(chunks(tmp_path / "a.jsonl"), new().decoder)
     assert max(len(piece.batch) for piece in pieces) < 5
     assert replayed(tmp_path / "a.jsonl") == whole
+
+
+def test_many_text_columns_are_decoded_fewer_rows_at_a_time(tmp_path):
+    columns = {f"c{column}": [f"v{n % 7}" for n in range(40_000)] for column in range(50)}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    first, *later = chunks(tmp_path / "a.parquet")
+    batches = [piece.batch for piece in pieces_of([first[:100], *later], new().decoder)]
+    assert sum(map(len, batches)) == 100 + sum(map(len, later))
+    assert CELLS_AT_ONCE / 2 < max(len(b.cells.items) for b in batches) < 1.1 * CELLS_AT_ONCE

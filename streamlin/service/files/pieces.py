@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import sys
 import threading
 import time
@@ -16,6 +17,10 @@ from streamlin.events.decode.slices import decoded
 from streamlin.pipeline import Pipeline, Prepared
 from streamlin.read_ahead import ahead
 from streamlin.service.pace import limited
+
+CELLS_AT_ONCE = 1 << 18
+"""A cell and its tokens take several times the memory of a number in a block, and the threads hold
+up to seven batches between them."""
 
 
 class Piece(NamedTuple):
@@ -42,16 +47,18 @@ class Piece(NamedTuple):
 
 
 def pieces_of(chunks: Iterable[Chunk], decoder: Decoder) -> Iterator[Piece]:
-    """One for each chunk, or several where a chunk's names unfold to too much."""
-    most_rows = sys.maxsize
+    """One for each chunk, or several where its cells or its unfolded names are too many."""
+    most_rows, cells_per_row = sys.maxsize, 1.0
     for chunk in chunks:
-        parts, most_rows = limited([chunk], most_rows), min(2 * most_rows, sys.maxsize)
+        parts = limited([chunk], min(most_rows, math.ceil(CELLS_AT_ONCE / cells_per_row)))
+        most_rows = min(2 * most_rows, sys.maxsize)
         for part in parts:
             for rows, batch in decoded(
                 functools.partial(_decode, part, decoder), slice(0, len(part))
             ):
                 if rows.stop < len(part):  # Finding that out takes much memory, so remember it.
                     most_rows = rows.stop - rows.start
+                cells_per_row = max(len(batch.cells.items) / (len(batch) + 1), 1.0)
                 yield Piece(batch, [part[rows]])
 
 
