@@ -140,10 +140,10 @@ class Engine(Predictor):
         places = table.parts(rows)
         parts: Iterator[Prepared] = map(partial(self._prepared, table, weights), places)
         with contextlib.ExitStack() as stack:
-            # A second thread takes the part that is most work: the model's, or else the reading.
-            if len(places) >= PARTS_WORTH_A_THREAD and table.is_matrix:
+            # The model gets a thread if all is numbers, and the reading if there are cells.
+            if len(places) >= PARTS_WORTH_A_THREAD and isinstance(table.rows, np.ndarray):
                 stack.enter_context(self._learners.background.running())
-            elif len(places) >= PARTS_WORTH_A_THREAD:
+            if len(places) >= PARTS_WORTH_A_THREAD and not table.is_matrix:
                 parts = stack.enter_context(contextlib.closing(ahead(parts, depth=1)))
             for place, prepared in zip(places, parts, strict=True):
                 if complaint or not place.start:

@@ -17,6 +17,7 @@ POLYNOMIAL = 3 << 4
 LEFT_SIDES = 0x1555555555555550
 
 FOLDED, EXACT, FLAGS, SIDES = range(4)
+FEW_CELLS = 128
 
 
 class Rules(NamedTuple):
@@ -54,12 +55,14 @@ class Fields(NamedTuple):
     """How many names have their `facts`, and how many cells `order` and `shape` hold."""
     has_repeats: np.ndarray
     """Whether a name occurs twice in `order`, as an array of categories makes it."""
+    keys: np.ndarray
+    """Working memory."""
 
     @classmethod
     def empty(cls, names: int, widest_event: int) -> "Fields":
         order, shape = np.empty((2, widest_event), np.int32)
-        facts = np.empty((names, 4), np.int64)
-        return cls(facts, order, shape, np.zeros(2, np.int64), np.zeros(1, bool))
+        facts, keys = np.empty((names, 4), np.int64), np.empty(FEW_CELLS, np.int64)
+        return cls(facts, order, shape, np.zeros(2, np.int64), np.zeros(1, bool), keys)
 
 
 @inline
@@ -104,7 +107,24 @@ def order_cells(cells: Cells, row: int, fields: Fields) -> None:
         differs |= field != fields.shape[place]
         fields.shape[place] = field
     if differs:
-        _sort(fields, count)
+        fields.sizes[1], fields.has_repeats[0] = count, False
+        if count > FEW_CELLS or not _rank(fields, count):
+            _sort(fields, count)
+
+
+@routine
+def _rank(fields: Fields, count: int) -> bool:
+    """Place each cell by counting those before it, which leaves the processor no branch to guess.
+    Return False if two names hash alike."""
+    keys, pairs = fields.keys, 0
+    for place in range(np.uint64(count)):
+        keys[place] = fields.facts[np.uint32(fields.shape[place]), FOLDED]
+    for place in range(np.uint64(count)):
+        rank = 0
+        for other in range(np.uint64(count)):
+            rank += keys[other] < keys[place]
+        fields.order[np.uint64(rank)], pairs = place, pairs + rank
+    return 2 * pairs == count * (count - 1)
 
 
 @routine
@@ -124,6 +144,5 @@ def _sort(fields: Fields, count: int) -> None:
                     break
                 order[place], place = other, place - gap
             order[place] = cell
-    fields.sizes[1], fields.has_repeats[0] = count, False
     for place in range(1, count):
         fields.has_repeats[0] |= names[order[place]] == names[order[place - 1]]

@@ -291,12 +291,15 @@ def test_a_matrix_that_is_not_copied_gives_the_same_scores(given, is_bare, monke
 
 @pytest.mark.parametrize("kind", [LogisticRegression, Network])
 @pytest.mark.parametrize("classes", [2, 9])
-def test_a_matrix_learned_on_a_second_thread_gives_the_same_scores(kind, classes, monkeypatch):
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_matrix_learned_on_threads_gives_the_same_scores(kind, classes, form, monkeypatch):
     monkeypatch.setattr(tables, "MATRIX_ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 50)
     generator = np.random.default_rng(classes)
     rows = generator.normal(size=(2000, 4))
     # Later rows bring new classes, so the model widens while the thread works.
     labels = (rows[:, 0] > 0) + np.arange(2000) * (classes - 1) // 2000
+    rows = form(rows)
     whole, in_parts = kind(multiclass=classes > 2), kind(multiclass=classes > 2)
     whole.test_then_train(rows, labels)
     for start in range(0, 2000, 50):
