@@ -143,11 +143,14 @@ def _column(messages: list[Any], field: Callable[[Any], Any], kind: type = objec
     return np.fromiter(map(field, messages), kind, len(messages))
 
 
+_call_headers = methodcaller("headers")
+
+
 def _headers(message: Any) -> Headers | None:
     """If a name is not UTF-8 the client sets an error, yet returns. Python does not look for
     that after a plain call in a hot loop, but it does after a methodcaller."""
     try:
-        return methodcaller("headers")(message)
+        return _call_headers(message)
     except (UnicodeError, SystemError):
         return None
 

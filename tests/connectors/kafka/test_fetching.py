@@ -55,6 +55,8 @@ def test_a_header_name_that_is_not_utf8_costs_no_record(broker, client, compress
     found = delivered(broker, client, topic, with_keys=True, with_headers=True)
     assert [key for key, _ in found] == keys
     assert [headers for _, headers in found[::2]] == [[("größe", b"1")]] * 100
+    salvaged = {"librdkafka": None, "kafka-python": [("gr\ufffd\ufffde", b"1")]}[client]
+    assert [headers for _, headers in found[1::2]] == [salvaged] * 100
 
 
 @pytest.fixture
