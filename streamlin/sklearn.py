@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from streamlin.decode.columns import numbered_names
 from streamlin.errors import UserError
 from streamlin.estimators.engine import Engine
 from streamlin.estimators.lessons import checked_weights, distinct_labels
 from streamlin.estimators.options import DEFAULTS, set_options, settings_of, takes_options, without
 from streamlin.estimators.tables import Table
-from streamlin.events.decode.columns import numbered_names
 from streamlin.events.labels import are_a_pair, spelling
 from streamlin.learn.decisions import activate, decisions
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from streamlin.events.join.status import DELAY_BOUNDS, JoinStatus
+from streamlin.join.status import DELAY_BOUNDS, JoinStatus
 from streamlin.scoring.notices import FEW_POSITIVES, duration_words, notices, threshold_words
 from streamlin.scoring.snapshot import ModelSnapshot, Outlook, Scores, Snapshot, worst_first
 from streamlin.service.rejections import printable

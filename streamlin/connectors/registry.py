@@ -17,9 +17,9 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from streamlin.decode.registered import RegisteredSchema, RegistryDown, SchemaId, unusable
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
-from streamlin.events.decode.registered import RegisteredSchema, RegistryDown, SchemaId, unusable
 from streamlin.events.limits import MAX_RECORD_BYTES
 from streamlin.settings.registry import RegistryOptions
 

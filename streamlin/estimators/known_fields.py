@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from streamlin.decode.flatten import plain
 from streamlin.estimators.tables import Table
 from streamlin.events.batch import Batch
-from streamlin.events.decode.flatten import plain
 from streamlin.features.directory import FIELD_BYTES
 from streamlin.features.encoder import Encoder
 from streamlin.features.scaler import LARGEST_WORD_WEIGHT

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from streamlin.decode.flatten import plain
 from streamlin.errors import UserError
-from streamlin.events.decode.flatten import plain
 from streamlin.settings.base import respelled
 from streamlin.settings.features import FeatureOptions
 from streamlin.settings.models import LearnerOptions

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamlin.decode.columns import numbered_names
+from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.cells import Block, Cells
-from streamlin.events.decode.columns import numbered_names
-from streamlin.events.decode.decoder import Decoder
 from streamlin.events.values import EXACT_INTEGERS
 from streamlin.native.arrow import number_array, strings_of, text_of, values_of
 from streamlin.settings.events import EventOptions

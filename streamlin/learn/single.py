@@ -6,9 +6,9 @@ import numba
 import numpy as np
 from numba.core.types import TypeRef
 
+from streamlin.decode import flatten
+from streamlin.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event, read_item
 from streamlin.events.cells import Cells
-from streamlin.events.decode import flatten
-from streamlin.events.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event, read_item
 from streamlin.events.examples import Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.events.values import may_be_spelled_date

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from streamlin import native
-from streamlin.events.join.status import DELAY_BOUNDS
+from streamlin.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import Point
 from streamlin.monitor.status import ChartMark, Coverage, Learner, Status, excerpt
 from streamlin.scoring.notices import FEW_POSITIVES, notices

@@ -16,7 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamlin.events.batch import REASONS
-from streamlin.events.join.status import DELAY_BOUNDS, JoinStatus
+from streamlin.join.status import DELAY_BOUNDS, JoinStatus
 from streamlin.monitor.status import COUNTERS, Figures, Status, since
 from streamlin.scoring.snapshot import (
     PROBLEMS,

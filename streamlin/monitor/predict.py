@@ -38,7 +38,7 @@ def _answer(status: Status, body: bytes, audit: AuditOptions) -> tuple[bytes, in
     if (served := status.served) is None:
         raise unavailable("there is no model yet")
     # Not above: the probes answer before numba is loaded.
-    from streamlin.events.decode.codecs import Codecs, TooManyEvents
+    from streamlin.decode.codecs import Codecs, TooManyEvents
 
     codecs = status.codecs or Codecs()
     try:

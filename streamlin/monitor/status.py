@@ -15,7 +15,7 @@ from streamlin.scoring.snapshot import Snapshot
 from streamlin.settings.audit import NO_AUDIT
 
 if TYPE_CHECKING:
-    from streamlin.events.decode.codecs import Codecs
+    from streamlin.decode.codecs import Codecs
     from streamlin.pipeline import HeldOut, Pipeline
 
 Key = TypeVar("Key")

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamlin.events.batch import Batch, Rejection
 from streamlin.events.clock import Readings
 from streamlin.events.examples import REJECTED, UNLABELLED, Examples
-from streamlin.events.join.joiner import Join, Steps
+from streamlin.join.joiner import Join, Steps
 from streamlin.learn.baselines import Baselines
 from streamlin.learn.decisions import answers_of
 from streamlin.native.arrow import is_valid

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
+from streamlin.decode.batches import BatchMaker
+from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
-from streamlin.events.decode.batches import BatchMaker
-from streamlin.events.decode.decoder import Decoder
 from streamlin.events.examples import UNLABELLED, Examples
 from streamlin.features.naming import is_ignored, named_slots, slot_name
 from streamlin.features.probes import usual_values

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamlin.events.join.status import ONE_SIDED
+from streamlin.join.status import ONE_SIDED
 from streamlin.scoring.snapshot import FieldProblem, Scores, Snapshot
 from streamlin.settings.base import SECONDS_PER_UNIT
 

@@ -10,8 +10,8 @@ import numpy as np
 from streamlin.events.batch import REASONS, Rejection
 from streamlin.events.clock import Readings
 from streamlin.events.examples import REJECTED, UNLABELLED, Verdicts
-from streamlin.events.join.status import JoinStatus
 from streamlin.events.roles import field_text
+from streamlin.join.status import JoinStatus
 from streamlin.learn.decisions import Answers
 from streamlin.learn.learners import Prepared
 from streamlin.native.compile import kernel

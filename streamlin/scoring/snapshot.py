@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamlin.events.join.status import JoinStatus
+from streamlin.join.status import JoinStatus
 
 PROBLEMS = ("missing", "new", "shifted")
 

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from streamlin.errors import UserError
-from streamlin.events.join.joiner import needed_files
+from streamlin.join.joiner import needed_files
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings

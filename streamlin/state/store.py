@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from streamlin.errors import UserError
-from streamlin.events.join.joiner import without_waiting
+from streamlin.join.joiner import without_waiting
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings

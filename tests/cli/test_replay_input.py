@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamlin.events.decode import slices
+from streamlin.decode import slices
 from streamlin.service.files.pieces import CELLS_AT_ONCE, pieces_of
 from tests.cli.replaying import replayed, results
 from tests.commands import refusal, run

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from streamlin.decode.packed import pack
 from streamlin.events.batch import Batch
-from streamlin.events.decode.packed import pack
 from streamlin.events.roles import field_text
 from tests.pipelines import TEXTBOOK, feed, learned, new
 

@@ -5,7 +5,7 @@ import random
 import pytest
 from playwright.sync_api import expect
 
-from streamlin.events.join.joiner import ONE_SIDED
+from streamlin.join.joiner import ONE_SIDED
 from streamlin.monitor.report import Recorder
 from tests.monitor.pages import DASH, lines, notes, number, open_report, refresh, rows, tiles
 from tests.monitor.watched import events, learn, pipeline, watching

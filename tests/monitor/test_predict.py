@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streamlin.events.decode.codecs import Codecs
-from streamlin.events.decode.registered import RegistryDown
+from streamlin.decode.codecs import Codecs
+from streamlin.decode.registered import RegistryDown
 from streamlin.monitor.predict import MAX_EVENTS
 from streamlin.monitor.uploads import MAX_BODY_BYTES
 from streamlin.settings.audit import AuditOptions

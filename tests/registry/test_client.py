@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from streamlin.connectors.registry import Registry
+from streamlin.decode.registered import RegistryDown
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
-from streamlin.events.decode.registered import RegistryDown
 from streamlin.settings.base import build
 from streamlin.settings.registry import RegistryOptions
 from tests.commands import free_port

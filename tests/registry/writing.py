@@ -10,8 +10,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import json_format, message_factory
 
-from streamlin.events.decode.proto_files import compiled
-from streamlin.events.decode.registered import RegisteredSchema
+from streamlin.decode.proto_files import compiled
+from streamlin.decode.registered import RegisteredSchema
 from tests.registry.server import guid
 
 ANY_OBJECT = json.dumps({"$schema": "http://json-schema.org/draft-07/schema#", "type": "object"})

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from streamlin.events.decode.packed import pack, unpack
+from streamlin.decode.packed import pack, unpack
 from streamlin.scoring.segments import MAX_VALUES
 from tests.pipeline.test_pipeline import ODD_VALUES
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric, records

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streamlin.errors import UserError
-from streamlin.events.join import pages
+from streamlin.join import pages
 from streamlin.state.history import History
 from streamlin.state.requests import Desk, ask
 from streamlin.state.rollback import Rollback
@@ -121,7 +121,7 @@ from pathlib import Path
 from streamlin.state.requests import ask
 from streamlin.state.rollback import Rollback
 from streamlin.state.store import load
-from streamlin.events.join import pages
+from streamlin.join import pages
 
 pages.PAGE_BITS = 11
 load(sys.argv[1])[0].freeze()

@@ -6,7 +6,7 @@ import pytest
 from streamlin.errors import UserError
 from streamlin.state import checkpoint
 from streamlin.state.store import Store, load
-from tests.events.join.streams import status
+from tests.join.streams import status
 from tests.pipeline.test_pipeline import SETTINGS, events_for
 from tests.pipelines import fed, feed, mixed, new, numeric, predicted, weights
 

@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 
 from streamlin.connectors.files.rows import Records, json_records
+from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch, Rejection
-from streamlin.events.decode.decoder import Decoder
 
 Tail = Literal["line", "record"]
 

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.files.chunk import Chunk
+from streamlin.decode.schemas import per_schema
+from streamlin.decode.slices import BYTES_PER_VALUE, SLICE_SIZE, cut, row_sizes
 from streamlin.errors import UserError
-from streamlin.events.decode.schemas import per_schema
-from streamlin.events.decode.slices import BYTES_PER_VALUE, SLICE_SIZE, cut, row_sizes
 
 PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 CHUNK_ROWS = 1 << 16

@@ -21,8 +21,8 @@ from streamlin.connectors.files.layout import TableLayout, find_layout
 from streamlin.connectors.files.numbers import Numbers
 from streamlin.connectors.files.remarks import remark
 from streamlin.connectors.files.streams import Text, check_utf8, unpacked, whole_lines
+from streamlin.decode import avro_files
 from streamlin.errors import UserError
-from streamlin.events.decode import avro_files
 from streamlin.settings.events import field_key, with_parents
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings

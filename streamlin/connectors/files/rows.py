@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import msgspec
 import pyarrow as pa
 
+from streamlin.decode.arrow_types import plain_table
 from streamlin.errors import UserError
-from streamlin.events.decode.arrow_types import plain_table
 
 Records: TypeAlias = pa.Table | list[bytes]
 """Events as a table, or as one JSON text each."""

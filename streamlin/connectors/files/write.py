@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from streamlin.connectors.files.rows import Records, json_records
+from streamlin.decode.arrow_types import BINARY, TEXT
 from streamlin.errors import UserError
-from streamlin.events.decode.arrow_types import BINARY, TEXT
 from streamlin.native.arrow import single_array, strings_of, text_of
 from streamlin.settings.base import Given
 

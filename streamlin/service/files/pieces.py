@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from streamlin.connectors.files.chunk import Chunk
+from streamlin.decode.decoder import Decoder
+from streamlin.decode.slices import decoded
 from streamlin.events.batch import Batch
-from streamlin.events.decode.decoder import Decoder
-from streamlin.events.decode.slices import decoded
 from streamlin.pipeline import Pipeline, Prepared
 from streamlin.read_ahead import ahead
 from streamlin.service.pace import limited

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamlin.decode.batches import BatchMaker
+from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.dates import ADVICE, Dates
-from streamlin.events.decode.batches import BatchMaker
-from streamlin.events.decode.decoder import Decoder
 from streamlin.events.spelled_dates import Day, fitting_format
 from streamlin.service.files.feed import Feed
 from streamlin.settings.pipeline import Settings

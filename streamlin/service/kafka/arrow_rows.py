@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.kafka.records import RecordColumns
+from streamlin.decode.arrow_stream import read_stream
+from streamlin.decode.codecs import guarded
+from streamlin.decode.slices import BYTES_PER_VALUE, SLICE_SIZE
 from streamlin.events.batch import BadRecord
-from streamlin.events.decode.arrow_stream import read_stream
-from streamlin.events.decode.codecs import guarded
-from streamlin.events.decode.slices import BYTES_PER_VALUE, SLICE_SIZE
 from streamlin.service.kafka import packing
 
 

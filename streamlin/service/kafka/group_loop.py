@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from streamlin.connectors.kafka.group import GroupReader
 from streamlin.connectors.kafka.reader import Delivery
 from streamlin.connectors.kafka.starts import Subscription
+from streamlin.decode.decoder import Decoder
 from streamlin.events.batch import Rejection
-from streamlin.events.decode.decoder import Decoder
 from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake
 from streamlin.service.kafka.parts import Part

@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from streamlin.connectors.kafka.reader import Delivery, TopicReader
 from streamlin.connectors.kafka.records import PartitionId, RecordColumns
+from streamlin.decode import registered
+from streamlin.decode.arrow_types import plain_table
+from streamlin.decode.batches import TOO_LARGE
+from streamlin.decode.codecs import Codecs, Sorted, guarded
+from streamlin.decode.decoder import Decoder, Ids, placed
+from streamlin.decode.keys import ids_of
+from streamlin.decode.slices import SLICE_SIZE, cut, decoded
 from streamlin.events.batch import BadRecord, Batch
-from streamlin.events.decode import registered
-from streamlin.events.decode.arrow_types import plain_table
-from streamlin.events.decode.batches import TOO_LARGE
-from streamlin.events.decode.codecs import Codecs, Sorted, guarded
-from streamlin.events.decode.decoder import Decoder, Ids, placed
-from streamlin.events.decode.keys import ids_of
-from streamlin.events.decode.slices import SLICE_SIZE, cut, decoded
 from streamlin.native.arrow import number_array
 from streamlin.service.kafka import packing
 from streamlin.service.kafka.arrow_records import row_alone

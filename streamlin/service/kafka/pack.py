@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from streamlin.connectors.kafka.sender import Sender
+from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.batch import Rejection
-from streamlin.events.decode.decoder import Decoder
 from streamlin.events.labels import Labels
 from streamlin.monitor.status import Status
 from streamlin.service.kafka import packing

@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from streamlin.connectors.kafka.client import UNKNOWN_EPOCH
 from streamlin.connectors.kafka.records import PartitionId
+from streamlin.decode import packed
+from streamlin.decode.arrow_stream import read_stream
 from streamlin.errors import UserError
 from streamlin.events.batch import REASONS, BadRecord, Batch
-from streamlin.events.decode import packed
-from streamlin.events.decode.arrow_stream import read_stream
 from streamlin.native.arrow import is_valid, number_array, single_array, values_of
 from streamlin.service.kafka.arrow_records import fitted, serialized
 from streamlin.service.kafka.parts import Original, Origins, Part

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from streamlin.connectors.kafka.models import Published, follow
+from streamlin.decode.decoder import Decoder
 from streamlin.events.batch import Rejection
-from streamlin.events.decode.decoder import Decoder
 from streamlin.monitor.status import Served
 from streamlin.service.kafka.group_loop import GroupLoop
 from streamlin.service.kafka.health import RivalWarning

@@ -16,7 +16,7 @@ from streamlin.settings.registry import RegistryOptions
 if TYPE_CHECKING:
     from streamlin.connectors.kafka.cluster import Cluster
     from streamlin.connectors.kafka.starts import Subscription
-    from streamlin.events.decode.codecs import Codecs
+    from streamlin.decode.codecs import Codecs
     from streamlin.monitor.status import Status
     from streamlin.service.kafka.outputs import Outlets
 

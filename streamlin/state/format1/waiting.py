@@ -11,10 +11,10 @@ import numpy as np
 
 from streamlin.events.clock import Clock
 from streamlin.events.examples import Examples
-from streamlin.events.join import kept_features
-from streamlin.events.join.ledger import EARLY, EVENT, LEARNED, NOTE
-from streamlin.events.join.pending import Pending
-from streamlin.events.join.status import OUTCOMES
+from streamlin.join import kept_features
+from streamlin.join.ledger import EARLY, EVENT, LEARNED, NOTE
+from streamlin.join.pending import Pending
+from streamlin.join.status import OUTCOMES
 from streamlin.settings.join import JoinOptions
 
 KINDS = np.array([EVENT, EARLY, LEARNED])

@@ -12,7 +12,7 @@ from streamlin.connectors.files.rows import json_records
 from streamlin.simulators.catalog import stream
 from streamlin.state.store import load
 from tests import commands
-from tests.events.join.streams import joins
+from tests.join.streams import joins
 from tests.service.kafka.test_faults import kill_once_there_is
 from tests.service.kafka.test_pack import pack
 from tests.services import counts, events, labels, learned, unlabelled, weights

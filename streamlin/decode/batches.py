@@ -1,0 +1,127 @@
+"""Flattened events and columns to batches: roles are told from features, and limits checked."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamlin.decode import flatten, packed
+from streamlin.decode.columns import (
+    NotColumnar,
+    TextColumns,
+    column_cells,
+    has_null_x,
+    table_columns,
+)
+from streamlin.events.batch import Batch
+from streamlin.events.cells import BESIDE_X, Block, Cells
+from streamlin.events.dates import Dates
+from streamlin.events.limits import (
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_NAME_BYTES,
+    MAX_TEXT_BYTES,
+    MEAN_NAME_BYTES,
+)
+from streamlin.events.roles import FEATURE, FEATURE_IN_X, LABEL, Roles, batch_of
+from streamlin.native.arrow import is_valid, join_text
+from streamlin.settings.events import EventOptions
+
+Faults = dict[int, tuple[str, str]]
+
+TOO_LARGE = (
+    "too_large",
+    f"an event may have {MAX_FIELDS:,} values, {MAX_DEPTH} levels of nesting, "
+    f"{MAX_TEXT_BYTES >> 20} MiB of text, and names of {MAX_NAME_BYTES:,} bytes, "
+    f"or {MEAN_NAME_BYTES} on average if there are many",
+)
+NOT_AN_OBJECT = ("not_an_object", "an event must be an object with named fields")
+NO_FEATURES = ("no_features", "the record has no features, and is not an id with a label")
+BAD_WEIGHT = ("bad_weight", "a weight must be a finite number, 0 or more")
+BAD_TIME = ("bad_time", "a time must be Unix time, or a date that reads one way (see --dates)")
+
+
+class NotPlain(Exception):
+    """Some events hold values that only `flatten.plain` reads."""
+
+    def __init__(self, rows: list[int]) -> None:
+        self.rows = rows
+
+
+class BatchMaker:
+    """Where `ids` are given, each that is not null replaces its event's own."""
+
+    def __init__(self, options: EventOptions, dates: Dates | None = None) -> None:
+        self._options, self._roles = options, Roles(options)
+        self._dates = dates or Dates(options)
+        self._divided = functools.lru_cache(16)(self._divide)
+
+    def from_events(
+        self, events: list[bytes], faults: Faults, ids: pa.StringArray | None = None
+    ) -> Batch:
+        """The events come from `flatten.encode`. Those in `faults` are rejected."""
+        cells, outcomes = flatten.flatten(events, self._roles.keys[LABEL, 0])
+        if len(unusual := np.flatnonzero(outcomes == flatten.NOT_PLAIN)):
+            raise NotPlain(unusual.tolist())
+        for row in np.flatnonzero(outcomes).tolist():
+            faults[row] = TOO_LARGE if outcomes[row] == flatten.TOO_LARGE else NOT_AN_OBJECT
+        return self._batch(cells, Block.none(len(events)), faults, ids)
+
+    def from_table(self, table: pa.Table, ids: pa.StringArray | None = None) -> Batch:
+        """The table has a row at least, and plain types. Raises NotColumnar."""
+        if table.schema.get_field_index(packed.CELLS) >= 0:
+            return _checked(packed.unpack(table), {})
+        batch = self._from_columns(*table_columns(table, self._options.label), ids)
+        if has_null_x(table) and batch.cells.has_mark(BESIDE_X):
+            raise NotColumnar
+        return batch
+
+    def from_columns(
+        self, numbers: Block, texts: Mapping[str, pa.Array], ids: pa.StringArray | None = None
+    ) -> Batch:
+        """Columns of one row or more, under their flattened names."""
+        return self._from_columns(numbers, list(texts.items()), ids)
+
+    def _from_columns(
+        self, numbers: Block, texts: TextColumns, ids: pa.StringArray | None
+    ) -> Batch:
+        features, others = self._divided(numbers.names, tuple(name for name, _ in texts))
+        cells = column_cells(texts, numbers.columns(others))
+        return self._batch(cells, numbers.columns(features), {}, ids)
+
+    def _divide(self, numbers: tuple[str, ...], texts: tuple[str, ...]) -> list[list[int]]:
+        """The columns of numbers that are features, and the others."""
+        roles = self._roles.of_names(*join_text(numbers + texts))[:, 0]
+        is_feature = roles[: len(numbers)] == (FEATURE_IN_X if FEATURE_IN_X in roles else FEATURE)
+        return [np.flatnonzero(flags).tolist() for flags in (is_feature, ~is_feature)]
+
+    def _batch(
+        self, cells: Cells, block: Block, faults: Faults, ids: pa.StringArray | None
+    ) -> Batch:
+        cells, found, role_names = self._roles.find(self._dates.times(cells), block)
+        batch = batch_of(cells, block, found, role_names)
+        if ids is not None:
+            batch = replace(batch, ids=ids.fill_null(batch.ids) if ids.null_count else ids)
+        if not found.has_fields.all():
+            usable = found.has_fields | (is_valid(batch.ids) & is_valid(batch.labels))
+            faults = dict.fromkeys(np.flatnonzero(~usable).tolist(), NO_FEATURES) | faults
+        return _checked(batch, faults)
+
+
+def _checked(batch: Batch, faults: Faults) -> Batch:
+    cells, sizes = batch.cells, np.diff(batch.cells.starts)
+    checks = [
+        (np.isinf(batch.weights) | (batch.weights < 0), BAD_WEIGHT),
+        (np.isinf(batch.times), BAD_TIME),
+        (sizes > MAX_FIELDS - len(batch.block.names), TOO_LARGE),
+    ]
+    if len(cells.text) * int(sizes.max(initial=0)) > MAX_TEXT_BYTES:
+        lengths = np.diff(cells.offsets)
+        if int(lengths.max()) * int(sizes.max()) > MAX_TEXT_BYTES:
+            before = np.append(0, np.cumsum(lengths[cells.items]))
+            checks.append((np.diff(before[cells.starts]) > MAX_TEXT_BYTES, TOO_LARGE))
+    for failed, fault in checks:
+        faults = dict.fromkeys(np.flatnonzero(failed).tolist(), fault) | faults
+    return batch.without(faults)

@@ -1,0 +1,324 @@
+"""Nested events to cells.
+
+Reading Python objects one value at a time is slower than everything else in the pipeline
+together. So msgspec writes each event as MessagePack, at C speed, and a kernel walks that. The
+kernel trusts its input: it must come from `encode`.
+"""
+
+import datetime
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamlin.decode.slices import count_names
+from streamlin.events.cells import INSIDE_X, Cells
+from streamlin.events.limits import (
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_NAME_BYTES,
+    MEAN_NAME_BYTES,
+    SPARE_NAME_BYTES,
+)
+from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of
+from streamlin.native.compile import as_int, inline, kernel, routine
+from streamlin.native.text import (
+    FNV_OFFSET,
+    INTEGER_BYTES,
+    append_text,
+    copy,
+    hash_bytes,
+    hash_name,
+    trim,
+    word_at,
+    write_integer,
+)
+
+NUMBER, INTEGER, UNSIGNED, STRING, ARRAY, MAP, OTHER = range(7)
+DONE, OUT_OF_ROOM, NOT_AN_OBJECT, TOO_LARGE, NOT_PLAIN = range(5)
+LEFT, INDEX, NAME_END, KIND = range(4)
+
+
+def plain(value: Any) -> Any:
+    """Any Python value in the types that JSON has."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, Mapping):
+        return {plain(str(key)): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=str)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, float):
+        return float(value)
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if value is None or (type(value) in (int, bool) and abs(value) < 1 << 63):
+        return value
+    return str(value)
+
+
+encode_plain = msgspec.msgpack.Encoder(enc_hook=plain).encode
+
+
+def encode(event: Any) -> bytes:
+    try:
+        return encode_plain(event)
+    except (OverflowError, UnicodeError):
+        return encode_plain(plain(event))
+
+
+class Walk(NamedTuple):
+    """Working memory of `flatten_event`."""
+
+    path: np.ndarray
+    stack: np.ndarray
+    """For each open container: items LEFT, the next INDEX, its NAME_END in `path`, its KIND."""
+    names: np.ndarray
+    """A hash table of 1 + the index of each name in the cells. Its last item counts them."""
+
+    @classmethod
+    def empty(cls, names: int) -> "Walk":
+        return cls(
+            np.empty(MAX_NAME_BYTES + 32, np.uint8),
+            np.empty((MAX_DEPTH, 4), np.int64),
+            np.zeros((2 << names.bit_length()) + 1, np.int32),
+        )
+
+
+@inline
+def _big_endian(blob: np.ndarray, at: int, size: int) -> int:
+    value = 0
+    for step in range(size):
+        value = value << 8 | blob[np.uint64(at + step)]
+    return value
+
+
+@inline
+def read_item(blob: np.ndarray, at: int) -> tuple[int, Any, float, int]:
+    """The item at `at`: its kind, its size or integer, its number, and where its header ends."""
+    tag, at = as_int(blob[at]), at + 1
+    if 0xA0 <= tag < 0xC0:
+        return STRING, tag - 0xA0, math.nan, at
+    if tag == 0xCB:
+        number = np.int64(_big_endian(blob, at, 8)).view(np.float64)
+        # A stated NaN is missing, like infinity, and unlike null shows that this is an event.
+        return NUMBER, 0, number if number == number else math.inf, at + 8
+    if tag < 0x80 or tag >= 0xE0:
+        return INTEGER, as_int(np.int8(tag)), math.nan, at
+    if tag < 0xA0:
+        return MAP if tag < 0x90 else ARRAY, tag & 15, math.nan, at
+    if tag <= 0xC3:
+        return NUMBER, 0, math.nan if tag == 0xC0 else float(tag & 1), at
+    if 0xCC <= tag <= 0xD3:
+        kind, size = UNSIGNED if tag < 0xD0 else INTEGER, 1 << (tag & 3)
+    elif 0xD9 <= tag <= 0xDB:
+        kind, size = STRING, 1 << (tag - 0xD9)
+    elif tag >= 0xDC:
+        kind, size = ARRAY if tag < 0xDE else MAP, 2 << (tag & 1)
+    else:
+        return OTHER, 0, math.nan, at
+    value = 0
+    for step in range(size):
+        value = value << 8 | blob[at + step]
+    if kind == INTEGER:
+        value = value << (64 - 8 * size) >> (64 - 8 * size)
+    return kind, value, math.nan, at + size
+
+
+@routine
+def write_item(kind: int, value: int, target: np.ndarray, at: int) -> int:
+    negative = kind == INTEGER and value < 0
+    return write_integer(np.uint64(-value if negative else value), negative, target, at)
+
+
+@inline
+def _is_name(cells: Cells, field: int, path: np.ndarray, size: int) -> bool:
+    start = cells.name_offsets[field]
+    if cells.name_offsets[field + 1] - start != size:
+        return False
+    at = 0
+    while at < size and word_at(cells.name_text, start + at, start + size) == word_at(
+        path, at, size
+    ):
+        at += 8
+    return at >= size
+
+
+@inline
+def _intern(cells: Cells, walk: Walk, size: int, guess: int) -> int:
+    """The index of the name walk.path[:size], added if it is new; -1 if there is no room."""
+    table, count = walk.names, as_int(walk.names[-1])
+    if guess < count and _is_name(cells, guess, walk.path, size):
+        return guess
+    mask = len(table) - 2
+    place = np.int64(hash_bytes(FNV_OFFSET, walk.path, 0, size)) & mask
+    while table[place]:
+        if _is_name(cells, table[place] - 1, walk.path, size):
+            return table[place] - 1
+        place = (place + 1) & mask
+    start = as_int(cells.name_offsets[count])
+    if count + 1 == len(cells.name_offsets) or start + size > len(cells.name_text):
+        return -1
+    cells.name_offsets[count + 1] = copy(walk.path, 0, size, cells.name_text, start)
+    table[place] = table[-1] = count + 1
+    return count
+
+
+@routine
+def _one_hot(blob: np.ndarray, at: int, size: int) -> tuple[int, int]:
+    """The place of the only 1 in an array of zeros, or -1; and where the array ends."""
+    place, ones = -1, 0
+    for index in range(size):
+        kind, value, number, at = read_item(blob, at)
+        number = float(value) if kind == INTEGER else number
+        if number == 1:
+            place, ones = index, ones + 1
+        elif number != 0:
+            return -1, at
+    return place if ones == 1 and size > 1 else -1, at
+
+
+@routine
+def _is_category(blob: np.ndarray, start: int, end: int) -> bool:
+    start, end = trim(blob, start, end)
+    return math.isnan(number_of(blob, start, end)) and not is_missing(blob, start, end)
+
+
+@inline
+def _name_item(blob: np.ndarray, at: int, walk: Walk, depth: int) -> tuple[int, int]:
+    """Put the name of the next item in walk.path. Return its size, or minus a fault, and the
+    place of the item's value. Categories in an array take the array's own name."""
+    path, parent = walk.path, walk.stack[depth]
+    size = parent[NAME_END]
+    kind, value, _, after = read_item(blob, at)
+    if parent[KIND] == ARRAY:
+        parent[INDEX] += 1
+        if kind == STRING and _is_category(blob, after, after + value):
+            return size, at
+        kind, value, after = INTEGER, parent[INDEX] - 1, at
+    if depth and not (size == 1 and path[0] == INSIDE_X):
+        path[size] = ord(".")
+        size += 1
+    if kind == STRING:
+        if size + value > MAX_NAME_BYTES:
+            return -TOO_LARGE, at
+        return append_text(blob, after, after + value, path, size), after + value
+    if kind != INTEGER and kind != UNSIGNED:
+        return -NOT_PLAIN, at
+    size = write_item(kind, value, path, size)
+    return size if size <= MAX_NAME_BYTES else -TOO_LARGE, after
+
+
+@routine
+def flatten_event(
+    blob: np.ndarray, at: int, label_key: np.uint64, walk: Walk, cells: Cells, row: int
+) -> int:
+    """Append the event at blob[at:] to the cells as `row`, and return DONE or the fault."""
+    stack, path, cell = walk.stack, walk.path, cells.starts[row]
+    kind, value, number, at = read_item(blob, at)
+    if kind != MAP:
+        return NOT_AN_OBJECT
+    stack[0, LEFT], stack[0, NAME_END], stack[0, KIND] = value, 0, MAP
+    depth, field, name_room = 0, -1, SPARE_NAME_BYTES
+    while depth >= 0:
+        if stack[depth, LEFT] == 0:
+            depth -= 1
+            continue
+        stack[depth, LEFT] -= 1
+        size, at = _name_item(blob, at, walk, depth)
+        if size < 0:
+            return -size
+        kind, value, number, at = read_item(blob, at)
+        if kind == ARRAY and hash_name(path, np.int64(0), size) == label_key:
+            place, after = _one_hot(blob, at, value)
+            if place >= 0:
+                kind, value, at = INTEGER, place, after
+        if kind in (ARRAY, MAP):
+            if depth == 0 and size == 1 and path[0] | 32 == ord("x"):
+                path[0] = INSIDE_X
+            if value:
+                depth += 1
+                if depth == MAX_DEPTH:
+                    return TOO_LARGE
+                stack[depth, LEFT], stack[depth, INDEX] = value, 0
+                stack[depth, NAME_END], stack[depth, KIND] = size, kind
+                continue
+        if kind == OTHER:
+            return NOT_PLAIN
+        name_room += MEAN_NAME_BYTES - size
+        if cell - cells.starts[row] == MAX_FIELDS or name_room < 0:
+            return TOO_LARGE
+        end, field = as_int(cells.offsets[cell]), _intern(cells, walk, size, field + 1)
+        room = len(cells.text) - end
+        if (
+            field < 0
+            or cell == len(cells.fields)
+            or room < INTEGER_BYTES + (value if kind == STRING else 0)
+        ):
+            return OUT_OF_ROOM
+        if kind == STRING:
+            end, at = append_text(blob, at, at + value, cells.text, end), at + value
+        elif kind in (INTEGER, UNSIGNED):
+            if (-EXACT_INTEGERS if kind == INTEGER else 0) <= value <= EXACT_INTEGERS:
+                number = float(value)
+            else:  # As text, a long id keeps every digit.
+                end = write_item(kind, value, cells.text, end)
+        cells.fields[cell], cells.numbers[cell], cells.offsets[cell + 1] = field, number, end
+        cells.items[cell], cell = cell, cell + 1
+    cells.starts[row + 1] = cell
+    return DONE
+
+
+@kernel
+def _flatten(
+    blob: np.ndarray,
+    starts: np.ndarray,
+    label_key: np.uint64,
+    walk: Walk,
+    cells: Cells,
+    faults: np.ndarray,
+) -> bool:
+    for row in range(len(faults)):
+        faults[row] = flatten_event(blob, starts[row], label_key, walk, cells, row)
+        if faults[row] == OUT_OF_ROOM:
+            return False
+        if faults[row] != DONE:
+            cells.starts[row + 1] = cells.starts[row]
+    return True
+
+
+def flatten(events: list[bytes], label_key: np.uint64) -> tuple[Cells, np.ndarray]:
+    """The cells of encoded events, and for each event DONE or the fault that left it empty."""
+    blob = np.frombuffer(b"".join(events), np.uint8)
+    sizes = np.fromiter(map(len, events), np.int64, len(events))
+    starts, faults = np.cumsum(sizes) - sizes, np.empty(len(events), np.int8)
+    room, names = len(blob) + 64, 4096
+    while True:
+        cells = Cells.empty(len(events), room // 4, room, names, names * 32)
+        walk = Walk.empty(names)
+        is_done = _flatten(blob, starts, label_key, walk, cells, faults)
+        count_names(int(walk.names[-1]), int(cells.name_offsets[walk.names[-1]]), is_done)
+        if is_done:
+            return _filled(cells, walk.names[-1]), faults
+        room, names = room * 2, names * 4
+
+
+def _filled(cells: Cells, names: int) -> Cells:
+    values = cells.starts[-1]
+    return Cells(
+        cells.starts,
+        cells.items[:values],
+        cells.fields[:values],
+        cells.numbers[:values],
+        cells.offsets[: values + 1],
+        cells.text[: cells.offsets[values]],
+        cells.name_offsets[: names + 1],
+        cells.name_text[: cells.name_offsets[names]],
+    )

@@ -1,0 +1,1 @@
+"""The past of each card, user or device that --entity names, as features."""

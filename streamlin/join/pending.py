@@ -1,0 +1,150 @@
+"""The store of events that wait for labels, and of labels that wait for events."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamlin.join.kept_verdicts import KeptVerdicts
+from streamlin.join.ledger import CURSORS, NOTE_WORDS, NUMBER_MASK, Ledger, index_notes
+from streamlin.join.matching import Arrivals, match
+from streamlin.join.one_sided import BALANCE
+from streamlin.join.pages import Pages, without_files
+from streamlin.join.status import DELAY_BOUNDS, OUTCOMES, JoinStatus
+from streamlin.join.waiting import (
+    COUNTS,
+    EVICTED,
+    ORPHAN_LABEL,
+    Limits,
+    Moves,
+    Waiting,
+    stored_bytes,
+)
+from streamlin.settings.base import seconds
+from streamlin.settings.join import JoinOptions
+
+MOVES = 10_000
+SPARE_IDS = 10_000_000
+"""Beyond --pending-limit: those of early labels, and of events that are learned or expired."""
+FULLEST_INDEX = 0.75
+ONE_SIDED_LABELS = 20
+"""Fewer held labels may be a streak of luck, which is not worth a warning."""
+
+
+class Pending:
+    def __init__(self, options: JoinOptions, verdicts: int, folder: Path | None) -> None:
+        self._limits = Limits(
+            age_seconds=seconds(options.pending_age, "pending_age"),
+            events=options.pending_limit,
+            ids=options.pending_limit + SPARE_IDS,
+            disk_bytes=options.pending_megabytes * 1_000_000,
+            verdicts=verdicts,
+            expire_negative=options.expire_negative,
+        )
+        self.notes, self.features = Pages("notes", folder), Pages("features", folder)
+        self.verdicts = KeptVerdicts(folder)
+        self._logs = {
+            "notes": self.notes,
+            "features": self.features,
+            "verdicts": self.verdicts.pages,
+        }
+        self._arrays: dict[str, np.ndarray] = {
+            "cursors": np.zeros(1, CURSORS),
+            "counts": np.zeros(1, COUNTS),
+            "balance": np.zeros(1, BALANCE),
+            "outcomes": np.zeros(len(OUTCOMES), np.int64),
+            "delays": np.zeros(len(DELAY_BOUNDS) + 1, np.int64),
+        }
+        self.cursors, self.counts = self._arrays["cursors"][0], self._arrays["counts"][0]
+        self._ledger: Ledger | None = None
+        """Built at its first use, so that a state that is only read needs neither it nor files."""
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.cursors["start"] == self.cursors["end"])
+
+    @property
+    def is_one_sided(self) -> bool:
+        holds = self._arrays["balance"]["is_one_sided"][0] and not self._limits.expire_negative
+        return bool(holds and self.counts["held"] >= ONE_SIDED_LABELS)
+
+    def pass_by(self, labels: np.ndarray) -> None:
+        """Note the classes of a multiclass batch that had nothing to join."""
+        self.counts["columns"] = max(self.counts["columns"], labels.max(initial=-1) + 1)
+
+    def moves(self, arrivals: Arrivals) -> Iterator[Moves]:
+        """The batch as moves, a part at a time. Each part must be settled before the next."""
+        row, (_, *arrays) = 0, self._arrays.values()
+        while row >= 0:
+            self.notes.reserve(MOVES * NOTE_WORDS)
+            moves = Moves.empty(MOVES)
+            row = match(Waiting(self._limits, self._indexed(), *arrays), arrivals, row, moves)
+            self.notes.end = int(self.cursors["end"]) * NOTE_WORDS
+            if count := moves.total[0]:
+                yield Moves._make(array[:count] for array in moves)
+            self._tidy()
+
+    def _tidy(self) -> None:
+        self.notes.tidy(int(self.cursors["start"]) * NOTE_WORDS)
+        self.features.tidy(int(self.counts["first_word"]))
+        self.verdicts.tidy(int(self.counts["first_event"]))
+
+    def _indexed(self) -> Ledger:
+        """The ledger, with room in its index for a part's notes."""
+        start, end, ids = (int(self.cursors[name]) for name in ("start", "end", "ids"))
+        if ledger := self._ledger:
+            has_room = ledger.filled[0] + MOVES < FULLEST_INDEX * len(ledger.places)
+            if has_room and end + MOVES - ledger.base < NUMBER_MASK:
+                return ledger._replace(table=self.notes.table)
+        self._ledger = ledger = None  # The old index is freed before the new one is filled.
+        index = np.zeros(2 * ids + min(ids, 1 << 21) + 8 * MOVES, np.uint64)
+        cursors, filled = self._arrays["cursors"], np.zeros(1, np.int64)
+        ledger = Ledger(self.notes.table, cursors, index, start - 1, filled)
+        for position in self.notes.scan():
+            index_notes(ledger, start, position // NOTE_WORDS)
+            start = max(start, position // NOTE_WORDS)
+        self._ledger = ledger
+        return ledger
+
+    def status(self) -> JoinStatus:
+        counts, limits, arrays = self.counts, self._limits, self._arrays
+        notes = self.cursors["end"] - self.cursors["start"]
+        return JoinStatus(
+            events=int(counts["waiting"]),
+            labels=int(counts["early"]),
+            outcomes=dict(zip(OUTCOMES, arrays["outcomes"].tolist(), strict=True)),
+            held=int(counts["held"]),
+            one_sided=self.is_one_sided,
+            delay_counts=arrays["delays"].tolist(),
+            delay_seconds=float(counts["delay_seconds"]),
+            age_seconds=limits.age_seconds,
+            disk_bytes=int(stored_bytes.py_func(counts, limits.verdicts, notes)),
+        )
+
+    def freeze(self) -> dict[str, Any]:
+        return {
+            **{name: array.copy() for name, array in self._arrays.items()},
+            "logs": {name: log.freeze() for name, log in self._logs.items()},
+            "verdicts": self.verdicts.freeze(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, array in self._arrays.items():
+            array[:] = state[name]
+        for name, log in self._logs.items():
+            log.restore(state["logs"][name])
+        self.verdicts.restore(state["verdicts"])
+        self._ledger = None
+
+
+def emptied(state: dict[str, Any]) -> dict[str, Any]:
+    """A frozen store with all its events evicted, which needs no files."""
+    cursors, counts, outcomes = (state[name].copy() for name in ("cursors", "counts", "outcomes"))
+    outcomes[EVICTED] += counts["waiting"][0] + counts["held"][0]
+    outcomes[ORPHAN_LABEL] += counts["early"][0]
+    cursors[["start", "kept", "expired"]], cursors["ids"] = int(cursors["end"][0]), 0
+    counts[["waiting", "held", "lapsed", "early"]] = 0
+    counts["first_word"], counts["first_event"] = counts["end_word"], counts["end_event"]
+    logs = {name: without_files(log) for name, log in state["logs"].items()}
+    return state | {"cursors": cursors, "counts": counts, "outcomes": outcomes, "logs": logs}
