@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from streamlin.findings import printable
 from streamlin.monitor.status import EXAMPLES_PER_REASON, Status
 
 LINES_PER_PERIOD = 10
@@ -43,8 +44,3 @@ class RejectionLog:
             for reason, examples in by_reason.items():
                 for position, detail in examples[-EXAMPLES_PER_REASON:]:
                     self._status.rejected(reason, detail, place(position), quote(position))
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that users' text cannot steer a terminal or forge a line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
