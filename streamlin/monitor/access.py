@@ -12,6 +12,10 @@ LOOPBACK_HOST = re.compile(
     r"(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE | re.ASCII
 )
 PASSWORD_PROMPT = {"WWW-Authenticate": 'Basic realm="streamlin", charset="UTF-8"'}
+HOW_TO_SIGN_IN = (
+    "give the value of STREAMLIN_TOKEN as the password, with any user name, "
+    "or send 'Authorization: Bearer TOKEN'"
+)
 
 
 class AccessCheck:
@@ -38,12 +42,8 @@ class AccessCheck:
         if self._token and not hmac.compare_digest(_presented_token(headers), self._token):
             # The page's script says what is wrong. A prompt at each refresh would hide that.
             prompt = {} if "x-requested-with" in headers else PASSWORD_PROMPT
-            raise HTTPException(
-                401,
-                "give the value of STREAMLIN_TOKEN as the password, "
-                "or send 'Authorization: Bearer TOKEN'",
-                prompt,
-            )
+            cause = "the token is wrong" if "authorization" in headers else "this needs a token"
+            raise HTTPException(401, f"{cause}: {HOW_TO_SIGN_IN}", prompt)
 
 
 def _presented_token(headers: Headers) -> bytes:

@@ -90,4 +90,7 @@ def _probe(passes: bool, failure: str) -> Response:
 
 async def _error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    return JSONResponse({"error": excerpt(error.detail)}, error.status_code, error.headers)
+    cause, code = excerpt(error.detail), error.status_code
+    if request.scope["path"] == "/":  # A person reads this one.
+        return PlainTextResponse(f"{cause[0].upper()}{cause[1:]}.\n", code, error.headers)
+    return JSONResponse({"error": cause}, code, error.headers)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 
+from streamlin.errors import UserError
 from streamlin.settings.base import Options, option
 
 DEFAULT_PORT = 8000
@@ -22,3 +23,7 @@ class HttpOptions(Options, frozen=True, kw_only=True):
             "Prefer STREAMLIN_TOKEN: other users of the machine can read flags."
         ),
     ] = None
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not self.token.strip():
+            raise UserError("STREAMLIN_TOKEN or --token is blank: give it a secret, or unset it")

@@ -3,9 +3,12 @@ from functools import partial
 
 import pytest
 
+from streamlin.errors import UserError
 from streamlin.monitor import server
 from streamlin.monitor.access import AccessCheck
 from streamlin.monitor.dashboard import media_types
+from streamlin.settings.base import build
+from streamlin.settings.http import HttpOptions
 from tests.monitor.watched import watching
 
 TOKEN = "correct: hörse"
@@ -67,3 +70,17 @@ def test_pages_on_other_sites_may_not_post(watched):
     assert watched.predict({"a": 1}, Origin=watched.url).status == 200
     for origin in ("https://other.example", "null"):
         assert watched.predict({"a": 1}, Origin=origin).status == 403
+
+
+@pytest.mark.parametrize("token", ["", " ", "\n", " \t\r\n", "\N{NO-BREAK SPACE}"])
+def test_a_blank_token_is_refused_at_the_start(token):
+    with pytest.raises(UserError, match=r"STREAMLIN_TOKEN .* is blank"):
+        build(HttpOptions, {"token": token})
+
+
+def test_a_person_gets_a_sentence_and_a_program_json():
+    with watching(token=TOKEN) as watched:
+        assert watched.request("/").text.startswith("This needs a token: give the value of")
+        wrong = {"Authorization": basic("a guess")}
+        assert watched.request("/", **wrong).text.startswith("The token is wrong: give")
+        assert watched.predict({"a": 1}, **wrong).json()["error"].startswith("the token is wrong")
