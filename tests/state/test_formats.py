@@ -1,7 +1,8 @@
 """States that a release saved open whole, and predict as they did.
 
-In each folder, `expected.json` holds what that release made of the state: its counts, what it
-predicted for further events, and its joins after learning them.
+A fixture's name starts with its format. In each folder, `expected.json` holds what that release
+made of the state: its counts, what it predicted for further events, and its joins after learning
+them. Waiting events were written in pages of 8 KiB, so that these few fill files.
 """
 
 import json
@@ -9,18 +10,30 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from streamlin.state.store import Store
-from tests.pipelines import feed, weights
+from streamlin.state import checkpoint
+from streamlin.state.store import Store, load
+from tests.pipelines import feed, predicted, weights
 
 FIXTURES = Path(__file__).with_name("formats")
+STATES = sorted(path.name for path in FIXTURES.iterdir() if path.is_dir())
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()))
+def expected_of(name):
+    return json.loads((FIXTURES / name / "expected.json").read_text())
+
+
+def released(name, folder):
+    """Copy a fixture, and give what is expected of it."""
+    shutil.copytree(FIXTURES / name, folder, dirs_exist_ok=True)
+    return expected_of(name)
+
+
+@pytest.mark.parametrize("name", STATES)
 def test_a_released_state_opens_whole_and_survives_being_saved_again(tmp_path, name):
-    shutil.copytree(FIXTURES / name, tmp_path, dirs_exist_ok=True)
-    expected = json.loads((tmp_path / "expected.json").read_text())
+    expected = released(name, tmp_path)
     for _ in range(2):
         with Store(tmp_path) as store:
             pipeline, sources = store.open({"model": list(expected["predicted"])})
@@ -29,18 +42,51 @@ def test_a_released_state_opens_whole_and_survives_being_saved_again(tmp_path, n
         counts = [snapshot.events, snapshot.labelled, snapshot.join.events, sources]
         assert counts == expected["saved"]
         assert snapshot.models["logistic"].window.confusion == expected["window"]
-        assert pipeline.settings.features.keep_case
         result = pipeline.predict(pipeline.decoder.objects(expected["events"]))
         for model, probabilities in expected["predicted"].items():
             found = result.table(model)["probability"].to_pylist()
             assert found == pytest.approx(probabilities, abs=1e-5)
         assert sorted(weights(pipeline, 5).values()) == pytest.approx(expected["weights"], abs=1e-5)
+        if name.startswith("1"):
+            assert pipeline.settings.features.keep_case
+        else:
+            assert result.table()["prediction"].to_pylist() == expected["decided"]
+            losses = {name: model.lifetime.log_loss for name, model in snapshot.models.items()}
+            assert losses == pytest.approx(expected["log_loss"])
+
+
+@pytest.mark.parametrize("name", STATES)
+def test_a_released_state_joins_its_waiting_events_and_learns_on(tmp_path, name):
+    expected = released(name, tmp_path)
     with Store(tmp_path) as store:
         pipeline, _ = store.open({})
-        assert feed(pipeline, expected["events"]) == pytest.approx(expected["learning"], abs=0.05)
-        assert pipeline.snapshot().join.outcomes["joined"] == expected["joined"]
+        differences = np.abs(np.subtract(feed(pipeline, expected["events"]), expected["learning"]))
+    assert differences.max() < 0.05 if name.startswith("1") else differences.mean() < 0.05
+    assert pipeline.snapshot().join.outcomes["joined"] == expected["joined"]
 
 
-def test_a_classifier_that_a_release_pickled_predicts_as_it_did():
-    model, events, expected = pickle.loads((FIXTURES / "1-classifier.pickle").read_bytes())
-    assert model.predict_scores(events) == pytest.approx(expected, abs=1e-5)
+@pytest.mark.parametrize("name", ["2-late", "2-upgraded"])
+def test_a_released_snapshot_predicts_as_it_did(name):
+    expected, pipeline = expected_of(name), load(FIXTURES / name / "history/1")[0]
+    found = predicted(pipeline, *expected["events"])
+    assert found == pytest.approx(expected["snapshots"]["1"], abs=1e-5)
+
+
+def test_a_model_that_a_release_published_predicts_as_it_did():
+    expected = expected_of("2-network")
+    pipeline = checkpoint.loads((FIXTURES / "2-published.model").read_bytes())
+    found = predicted(pipeline, *expected["events"])
+    assert found == pytest.approx(expected["predicted"]["network"], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("1-classifier", "predict_scores"),
+        ("2-classifier", "predict_scores"),
+        ("2-sklearn", "predict_proba"),
+    ],
+)
+def test_a_classifier_that_a_release_pickled_predicts_as_it_did(name, method):
+    model, events, expected = pickle.loads((FIXTURES / f"{name}.pickle").read_bytes())
+    assert getattr(model, method)(events) == pytest.approx(expected, abs=1e-5)
