@@ -52,7 +52,8 @@ class KernelCache(NullCache):
         function = self._function
         target = (signature, codegen.magic_tuple(), numba.__version__, sys.version)
         key = hashlib.sha256(source_digest(Path(function.__code__.co_filename)))
-        key.update(repr(target).encode())
+        # An entry imports its module by name, and a file may move without changing.
+        key.update(repr((function.__module__, target)).encode())
         folder = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamlin")
         return Path(folder, f"{function.__name__}-{key.hexdigest()[:24]}")
 
