@@ -42,6 +42,11 @@ class Part(NamedTuple):
     def of(cls, fate: Fate, holder: Saved) -> "Part":
         return cls(fate, holder.freeze, holder.restore)
 
+    @classmethod
+    def attribute(cls, fate: Fate, holder: object, name: str) -> "Part":
+        """A plain value, which its holder replaces and never changes in place."""
+        return cls(fate, lambda: getattr(holder, name), lambda saved: setattr(holder, name, saved))
+
 
 Parts = dict[str, Part]
 """By name, in the order in which they are restored."""

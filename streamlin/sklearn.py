@@ -28,7 +28,7 @@ except ImportError as error:
         "run pip install '.[sklearn]' in a checkout of streamlin"
     ) from error
 
-OPTIONS = without(DEFAULTS, "positive", "multiclass", "as_written", "activation")
+OPTIONS = without(DEFAULTS, "positive", "multiclass", "activation")
 UNLEARNED_MARGIN = -1e9
 """Of a class that has had no row yet. Other estimators refuse infinities."""
 

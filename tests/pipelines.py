@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from streamlin import parts
 from streamlin.pipeline import Pipeline
 from streamlin.settings.pipeline import Settings
 
@@ -65,10 +66,16 @@ def leaves(tree):
         yield tree
 
 
-def learned(pipeline, part="models"):
-    """The bytes of the models' weights and clocks, or of another part of the learners."""
-    state = pipeline.freeze()["learners"][part]
+def learned(pipeline, *kinds):
+    """The bytes of the models' weights and clocks, or of the parts that start with these words."""
+    parts, kinds = pipeline.freeze()["parts"], kinds or ("model:", "replay buffer:")
+    state = [part for name, part in parts.items() if name.startswith(kinds)]
     return [np.asarray(leaf).tobytes() for leaf in leaves(state)]
+
+
+def learner_parts(pipeline):
+    """The features and the models, without counts and waiting events."""
+    return parts.freeze(pipeline._learners.parts())
 
 
 def matrix(count, width=5, seed=0, noise=1.0):

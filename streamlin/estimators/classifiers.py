@@ -21,10 +21,12 @@ from streamlin.estimators.options import (
 )
 from streamlin.estimators.tables import Table
 from streamlin.learn.decisions import activate, decisions, logistic
+from streamlin.learn.learners import renamed
 from streamlin.learn.losses import LOSSES
 from streamlin.settings.models import ModelOptions
 from streamlin.settings.pipeline import Settings
 from streamlin.state import format1
+from streamlin.state.checkpoint import upgraded
 from streamlin.state.store import read_state
 
 
@@ -146,11 +148,10 @@ class RiverClassifier(base.MiniBatchClassifier):
             if model in (None, name) and (arguments := cls._arguments_for(options)) is not None:
                 saved = settings.flat() | msgspec.structs.asdict(options)
                 if isinstance(options.threshold, str):
-                    saved["threshold"] = float(logistic(state["thresholds"][name]["cut"]))
+                    saved["threshold"] = float(logistic(state["parts"]["thresholds"][name]["cut"]))
                 loaded = cls(**arguments, **{option: saved[option] for option in cls._OPTIONS})
                 own = loaded._engine().settings
-                models = {own.run.model[0]: state["learners"]["models"][name]}
-                learned = state["learners"] | {"models": models}
+                learned = renamed(state["parts"], name, own.run.model[0])
                 loaded._hold(Engine(own, learned, state.get("python_labels", ())))
                 return loaded
         raise UserError(
@@ -169,19 +170,19 @@ class RiverClassifier(base.MiniBatchClassifier):
                 raise UserError(f"a clone cannot take the weights of {old.run.model[0]}")
             frozen = self._engine().freeze()
             settings = self._engine().settings.resumed(changed)
-            clone._hold(Engine(settings, frozen["state"]["learners"], frozen["labels"]))
+            clone._hold(Engine(settings, frozen["state"]["parts"], frozen["labels"]))
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
         return {"options": self._get_params()} | self._engine().freeze()
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        state, options = saved["state"], saved["options"]
-        if "statistics" in state["learners"]["features"]:
-            state = format1.upgraded(state)
+        state = upgraded(saved["state"])
+        options = {name: one for name, one in saved["options"].items() if name != "as_written"}
+        if "keep_case" not in options:  # A pickle of format 1.
             options |= {name: state["settings"][name] for name in format1.learners.SET_BY_UPGRADE}
         vars(self).update(self._OPTIONS | options)
-        self._hold(Engine(Settings.of(state["settings"]), state["learners"], saved["labels"]))
+        self._hold(Engine(Settings.of(state["settings"]), state["parts"], saved["labels"]))
 
 
 class LinearClassifier(RiverClassifier):

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from streamlin import parts
 from streamlin.decode.flatten import plain
 from streamlin.errors import UserError
 from streamlin.estimators.bare_matrix import first_bare_row, run_bare
@@ -25,6 +26,7 @@ from streamlin.learn.single import Single
 from streamlin.pipeline.predictor import Predictor
 from streamlin.read_ahead import ahead
 from streamlin.settings.pipeline import Settings
+from streamlin.state.checkpoint import upgraded
 from streamlin.state.store import Store, read_state
 
 WEIGHTS = pa.schema({"feature": pa.string(), "label": pa.string(), "weight": pa.float64()})
@@ -50,7 +52,7 @@ class Engine(Predictor):
     def _start(self, settings: Settings, learned: dict[str, Any] | None) -> None:
         super().__init__(settings)
         if learned:
-            self._learners.restore(learned)
+            parts.restore(self._learners.parts(), learned)
         self.is_multiclass = settings.events.multiclass
         self._fields = KnownFields(self._learners.encoder)
         self._single: Single | None = None
@@ -171,7 +173,7 @@ class Engine(Predictor):
         input from now on. What has been learned as a number stays one."""
         features = self.settings.features
         new = [n for n in names if n not in features.categorical and not self._fields.has_number(n)]
-        if new and not self.settings.events.as_written:
+        if new:
             features = msgspec.structs.replace(features, categorical=(*features.categorical, *new))
             self._start(msgspec.structs.replace(self.settings, features=features), self._learned())
 
@@ -196,22 +198,22 @@ class Engine(Predictor):
         return table if self.is_multiclass else table.drop_columns("label")
 
     def _learned(self) -> dict[str, Any]:
-        return self._learners.freeze(self.settings.run.model)
+        return parts.freeze(self._learners.parts())
 
     def freeze(self) -> dict[str, Any]:
         with self._lock:
-            state = {"settings": self.settings.flat(), "learners": self._learned()}
+            state = {"settings": self.settings.flat(), "parts": self._learned()}
             return {"state": state, "labels": [*self.labels.items()]}
 
     __getstate__ = freeze
 
     def __setstate__(self, frozen: dict[str, Any]) -> None:
-        state = frozen["state"]
-        Engine.__init__(self, Settings.of(state["settings"]), state["learners"], frozen["labels"])
+        state = upgraded(frozen["state"])
+        Engine.__init__(self, Settings.of(state["settings"]), state["parts"], frozen["labels"])
 
     def save(self, folder: str | Path) -> None:
         with Store(folder) as store:
-            if store.has_checkpoint and "scores" in read_state(folder):
+            if store.has_checkpoint and "scores" in read_state(folder)["parts"]:
                 raise UserError(f"{folder} holds the counts and offsets of a run: save elsewhere")
             frozen = self.freeze()
             labels = plain(frozen["labels"])

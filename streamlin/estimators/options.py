@@ -17,7 +17,6 @@ NAME_LISTS = ("ignore", "categorical", "text", "cross")
 DEFAULTS = {
     "positive": None,
     "multiclass": False,
-    "as_written": False,
     "dates": None,
     **msgspec.structs.asdict(FeatureOptions()),
     **msgspec.structs.asdict(LearnerOptions()),

@@ -68,7 +68,7 @@ class Dates:
         return self._rewritten(cells, values, AS_TIME)
 
     def features(self, cells: Cells) -> Cells:
-        if self._options.as_written or not len(values := _candidates(cells)):
+        if not len(values := _candidates(cells)):
             return cells
         names, fields = cells.marked_names(), cells.fields[values]
         is_read = np.zeros(len(names), bool)
@@ -78,7 +78,7 @@ class Dates:
 
     def feature(self, marked_name: str, text: str) -> str:
         """What `features` makes of one value of a feature."""
-        parts = None if self._options.as_written else _feature_pattern().match(text)
+        parts = _feature_pattern().match(text)
         if not parts or (self._verbatim and not self._is_read(marked_name)):
             return text
         date, field = SpelledDate(parts), field_key(unmarked(marked_name))
@@ -167,7 +167,7 @@ class Dates:
     def _find_format(self, numbers: np.ndarray) -> None:
         """Any such number may also count seconds, so only a whole column can say otherwise."""
         self._has_seen_times = True
-        if self.survey and len(numbers) and not (self._time_format or self._options.as_written):
+        if self.survey and len(numbers) and not self._time_format:
             self._time_format = self.survey.time_format(numbers)
         elif self._format == "unix" and (fitting := fitting_format(numbers)):
             log.warning(

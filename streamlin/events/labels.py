@@ -15,6 +15,7 @@ from streamlin.events.examples import REJECTED, UNLABELLED
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
 from streamlin.events.values import MISSING_WORDS
 from streamlin.native.arrow import number_array, text_of, values_of
+from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.events import EventOptions
 
 BOOLEANS = {"true": "1", "false": "0"}
@@ -175,17 +176,24 @@ class Labels:
     def _listed(self) -> str:
         return ", ".join(map(repr, self.seen)) + (", ..." if len(self.seen) >= LISTED else "")
 
-    def freeze(self) -> dict[str, Any]:
+    def parts(self) -> Parts:
+        """Waiting events and snapshots refer to the classes' numbers, so those never go back."""
         return {
-            "classes": list(self.classes),
-            "seen": list(self.seen),
-            "codes": [*self._codes.items()],
-            "lead": self._lead,
+            "classes": Part(Fate.PUBLISHED, self._freeze, self._restore, _has_classes_of),
+            "negative label": Part.attribute(Fate.REWOUND, self, "_lead"),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.classes, self.seen, self._codes = state["classes"], state["seen"], dict(state["codes"])
-        self._lead = state["lead"]
+    def _freeze(self) -> dict[str, Any]:
+        codes = [*self._codes.items()]
+        return {"classes": list(self.classes), "seen": list(self.seen), "codes": codes}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.classes, self.seen = list(state["classes"]), list(state["seen"])
+        self._codes = dict(state["codes"])
+
+
+def _has_classes_of(new: dict[str, Any], old: dict[str, Any]) -> bool:
+    return bool(new["classes"][: len(old["classes"])] == old["classes"])
 
 
 def _distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:

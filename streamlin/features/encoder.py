@@ -17,6 +17,7 @@ from streamlin.features.mixing import NORMAL_OFFSETS, Event, Mixer
 from streamlin.features.reading import FeatureReader, Reading
 from streamlin.features.scaler import Scaler
 from streamlin.features.tokenise import Tokenised, write_sides
+from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.events import EventOptions
 from streamlin.settings.features import FeatureOptions
 
@@ -38,7 +39,7 @@ class Encoder:
         self.categories = Directory.empty(weights, counts[1:2])
         self.products = Directory.empty(weights if self.crosses else 0, counts[2:3])
         self.mixer = self._mixer(layout)
-        self.reader = FeatureReader(Rules.of(options, events.as_written), self.mixer is None)
+        self.reader = FeatureReader(Rules.of(options), self.mixer is None)
         regions, scaler = np.zeros((3, 2), np.int64), Scaler.empty(layout.numbers)
         self.space = Space(layout, options.scale, scaler, counts, regions, *_work(EVENT_ROOM))
         self._buffers: deque[Inputs] = deque()
@@ -151,20 +152,27 @@ class Encoder:
     def _tables(self) -> dict[str, Directory]:
         return {"numbers": self.numbers, "categories": self.categories, "products": self.products}
 
-    def freeze(self) -> dict[str, Any]:
-        learned = np.empty(0, bool) if self.mixer is None else self.mixer.learned
-        return {
-            **{name: table.freeze() for name, table in self._tables().items()},
-            "scaler": self.space.scaler.freeze(self.numbers.used),
-            "learned": learned[: self.layout.numbers + self.categories.used].copy(),
+    def parts(self) -> Parts:
+        """Waiting events and snapshots refer to the directory's entries, so it never goes back.
+        After a rollback, what came since simply has no weight."""
+        scaler, learned = self.space.scaler, Fate.PUBLISHED | Fate.ROLLED_BACK
+        parts = {
+            f"directory/{name}": Part(Fate.PUBLISHED, table.freeze, table.restore, _has_keys_of)
+            for name, table in self._tables().items()
         }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        for name, table in self._tables().items():
-            table.restore(state[name])
-        self.space.scaler.restore(state["scaler"])
+        parts["scaler"] = Part(learned, lambda: scaler.freeze(self.numbers.used), scaler.restore)
         if self.mixer is not None:
-            self.mixer.learned[: len(state["learned"])] = state["learned"]
+            flags = self.mixer.learned
+            parts["mixer"] = Part(
+                learned,
+                lambda: flags[: self.layout.numbers + self.categories.used].copy(),
+                lambda saved: np.copyto(flags[: len(saved)], saved),
+            )
+        return parts
+
+
+def _has_keys_of(new: dict[str, Any], old: dict[str, Any]) -> bool:
+    return np.array_equal(new["keys"][: len(old["keys"])], old["keys"])
 
 
 def _work(features: int) -> tuple[Event, np.ndarray, np.ndarray]:

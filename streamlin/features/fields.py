@@ -10,7 +10,7 @@ from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import FNV_OFFSET, hash_bytes, hash_name
 from streamlin.settings.features import FeatureOptions
 
-IGNORED, CATEGORICAL, TEXT, TIME, KEEP_CASE, AS_WRITTEN = (1 << bit for bit in range(6))
+IGNORED, CATEGORICAL, TEXT, TIME, KEEP_CASE = (1 << bit for bit in range(5))
 """A field's flags."""
 POLYNOMIAL = 3 << 4
 """From bit 4 up, each pair of a field's sides is the two sides of a cross. The first is poly2's."""
@@ -30,7 +30,7 @@ class Rules(NamedTuple):
     """The flags of every field."""
 
     @classmethod
-    def of(cls, options: FeatureOptions, as_written: bool) -> "Rules":
+    def of(cls, options: FeatureOptions) -> "Rules":
         named = {IGNORED: options.ignore, CATEGORICAL: options.categorical, TEXT: options.text}
         crossed = [side for cross in options.cross for side in cross.split(":")]
         rules = [(name, flag, 0) for flag, names in named.items() for name in names]
@@ -40,7 +40,7 @@ class Rules(NamedTuple):
             name_keys(name for name, _, _ in rules)[:, 0].copy(),
             np.array([flag for _, flag, _ in rules], np.int64),
             np.array([side for _, _, side in rules], np.int64),
-            KEEP_CASE * options.keep_case | AS_WRITTEN * as_written,
+            KEEP_CASE * options.keep_case,
         )
 
 
@@ -79,7 +79,7 @@ def describe_fields(cells: Cells, names: int, rules: Rules, fields: Fields) -> N
         start, end = name_span(cells, field)
         mark = text[start - 1] if start > cells.name_offsets[field] else 0
         flags, sides = rules.everywhere | TIME * (mark == IS_TIME), 0
-        if mark == BESIDE_X or (flags & TIME and flags & AS_WRITTEN):
+        if mark == BESIDE_X:
             flags |= IGNORED
         for cut in range(start, end + 1 if len(rules.keys) else start):
             if cut == end or text[cut] == ord("."):

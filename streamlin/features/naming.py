@@ -29,9 +29,7 @@ FORMS = {
 }
 
 
-def entry_name(
-    encoder: Encoder, entry: int, with_votes: bool = True, with_number: bool = True
-) -> str:
+def entry_name(encoder: Encoder, entry: int, with_votes: bool = True) -> str:
     """`amount` for a number, `country=DE` for a category and `note:free` for a word.
 
     A shared entry is named after the feature that most of its uses had, if there is one. A name
@@ -43,7 +41,7 @@ def entry_name(
         return f"(shared {'number' if is_number else 'category'} {entry})"
     kind, field, value = name[0], name[2 : 2 + name[1]], name[2 + name[1] :]
     most = (SHARED_FIELD_BYTES, SHARED_VALUE_BYTES) if is_shared else (FIELD_BYTES, VALUE_BYTES)
-    is_cut = with_number and (len(field) == most[0] or len(value) == most[1])
+    is_cut = len(field) == most[0] or len(value) == most[1]
     shown = FORMS[kind].format(field.decode(errors="ignore"), _shown(kind, value))
     return f"{shown}… #{entry}" if is_cut else shown
 

@@ -15,7 +15,6 @@ from streamlin.events.values import (
     time_of,
 )
 from streamlin.features.fields import (
-    AS_WRITTEN,
     CATEGORICAL,
     EXACT,
     FLAGS,
@@ -115,12 +114,11 @@ def _add_value(source: Tokenised, at: int, value: int, field: tuple[int, np.uint
         after = _add_time(tokens, at, time_of(number, text, start, end)[0], field)
         if after > at:
             return after
-    folds = not flags & AS_WRITTEN, not flags & KEEP_CASE
-    key, has_space = hash_folded(key, text, (start, end), *folds)
+    key, has_space = hash_folded(key, text, (start, end), True, not flags & KEEP_CASE)
     written = as_int(source.cells.offsets[this]), as_int(source.cells.offsets[following])
     at = add_text(tokens, at, key, index << KIND_BITS | CATEGORY, written)
     has_words = flags & TEXT != 0 or has_space
-    if has_words or (not is_ascii(text, start, end) and has_unspaced(text, start, end, flags)):
+    if has_words or (not is_ascii(text, start, end) and has_unspaced(text, start, end)):
         return add_words(tokens, at, text, (start, end), field)
     return at
 

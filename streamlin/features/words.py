@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.events.cells import Cells
 from streamlin.events.values import NINE, ZERO
-from streamlin.features.fields import AS_WRITTEN, KEEP_CASE, TEXT
+from streamlin.features.fields import KEEP_CASE, TEXT
 from streamlin.features.tokens import DIGITS, KIND_BITS, PIECE, WORD, Tokens, add_coded, add_text
 from streamlin.native.arrow import number_array, strings_of
 from streamlin.native.compile import as_int, inline, kernel, routine
@@ -37,9 +37,6 @@ def normalised(cells: Cells, flags: int) -> Cells:
 
 
 def normal_form(text: str, flags: int) -> str:
-    if flags & AS_WRITTEN:
-        text = unicodedata.normalize("NFC", text)
-        return text if flags & KEEP_CASE else text.casefold()
     text = unicodedata.normalize("NFKC", text)
     text = text if flags & KEEP_CASE else text.casefold()
     return text if text.isprintable() and "\u0307" not in text else _visible(text)
@@ -56,20 +53,18 @@ def _flag_ascii(offsets: np.ndarray, text: np.ndarray, flags: np.ndarray) -> Non
 
 
 @inline
-def _character_kind(code: int, flags: int) -> int:
+def _character_kind(code: int) -> int:
     if code < 0xC0:
         if ord("a") <= code <= ord("z") or ZERO <= code <= NINE:
             return LETTER
         return SPACE if code <= 32 or code == 0xA0 else SYMBOL
-    return _foreign_kind(code, flags)
+    return _foreign_kind(code)
 
 
 @routine
-def _foreign_kind(code: int, flags: int) -> int:
+def _foreign_kind(code: int) -> int:
     if 0x2000 <= code < 0x3040 or 0x1F000 <= code < 0x20000:
         return SYMBOL
-    if flags & AS_WRITTEN:
-        return LETTER
     if code in (0x60C, 0x61B, 0x61F, 0x6D4, 0x964, 0x965):  # Arabic and Indic punctuation.
         return SYMBOL
     # Thai, Lao, Tibetan and Burmese; Khmer; kana and Han; Hangul, whose words carry their endings.
@@ -78,10 +73,10 @@ def _foreign_kind(code: int, flags: int) -> int:
 
 
 @routine
-def has_unspaced(text: np.ndarray, start: int, end: int, flags: int) -> bool:
+def has_unspaced(text: np.ndarray, start: int, end: int) -> bool:
     while start < end:
         code, start = lower_character(text, start, end)
-        if _character_kind(code, flags) == UNSPACED:
+        if _character_kind(code) == UNSPACED:
             return True
     return False
 
@@ -119,7 +114,7 @@ def add_words(
     while place < end:
         start, key, digits = place, seed, 0
         code, place = lower_character(text, place, end)
-        kind, first_code = _character_kind(code, flags), code
+        kind, first_code = _character_kind(code), code
         if kind == SPACE:
             continue
         while True:
@@ -127,14 +122,14 @@ def add_words(
             code, after = lower_character(text, place, end) if place < end else (32, end)
             if digits and not ZERO <= code <= NINE:
                 at = add_coded(tokens, at, seed, index, DIGITS, digits)
-            if kind != LETTER or _character_kind(code, flags) != LETTER:
+            if kind != LETTER or _character_kind(code) != LETTER:
                 break
             place = after
         key = mix(key)
         if kind != UNSPACED or first_code >= FIRST_IDEOGRAPH:
             at = add_text(tokens, at, key, origin, (start, place))
         is_paired = kind == LETTER and flags & TEXT != 0
-        if is_paired and not flags & AS_WRITTEN and first_code > NINE:
+        if is_paired and first_code > NINE:
             at = _add_pieces(tokens, at, text, (start, place), (index, field_key))
         if is_paired or kind == UNSPACED:
             if previous_start >= 0 and (flags & TEXT or start == unspaced_end):

@@ -19,6 +19,7 @@ from streamlin.join.pending import Pending, emptied
 from streamlin.join.status import ONE_SIDED, JoinStatus
 from streamlin.join.waiting import Moves
 from streamlin.native.arrow import is_valid
+from streamlin.parts import FILES
 from streamlin.settings.join import JoinOptions
 
 RECALLED_WORDS = 1 << 20
@@ -145,8 +146,8 @@ class Join:
         return self._pending.status()
 
     def freeze(self) -> dict[str, Any]:
-        """Writes files, which `needed_files` names and which the caller must sync."""
-        return {"pending": self._pending.freeze(), "clock": self._clock.freeze()}
+        """Writes files, which the caller must sync."""
+        return with_files({"pending": self._pending.freeze(), "clock": self._clock.freeze()})
 
     def restore(self, state: dict[str, Any]) -> None:
         """Touches no file."""
@@ -154,11 +155,12 @@ class Join:
         self._clock.restore(state["clock"])
 
 
-def needed_files(state: dict[str, Any]) -> set[str]:
-    """The files in its folder that a frozen join needs. A name always means the same content."""
-    return {name for pages in state["pending"]["logs"].values() for name in pages["files"]}
+def with_files(state: dict[str, Any]) -> dict[str, Any]:
+    """A frozen join that lists the files that it needs. A name always means the same content."""
+    logs = state["pending"]["logs"].values()
+    return state | {FILES: [name for pages in logs for name in pages["files"]]}
 
 
 def without_waiting(state: dict[str, Any]) -> dict[str, Any]:
     """A frozen join that has given up its waiting events, and needs no files."""
-    return state | {"pending": emptied(state["pending"])}
+    return with_files(state | {"pending": emptied(state["pending"])})

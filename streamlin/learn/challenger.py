@@ -19,6 +19,7 @@ from streamlin.features.inputs import Inputs, SlotMoves
 from streamlin.features.mixing import LARGEST_INPUT
 from streamlin.features.naming import entry_name
 from streamlin.learn.decisions import SMALLEST_PROBABILITY
+from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.models import ModelOptions
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,11 @@ class Challenger:
 
     learning_rate, rows_at_once = None, 32
 
-    def __init__(self, options: ModelOptions, encoder: Encoder, as_written: bool) -> None:
+    def __init__(self, options: ModelOptions, encoder: Encoder) -> None:
         from river import naive_bayes, preprocessing
 
         self.options, self._encoder = options, encoder
-        self._name = functools.lru_cache(1 << 16)(lambda entry: _name(encoder, entry, as_written))
+        self._name = functools.lru_cache(1 << 16)(lambda entry: _name(encoder, entry))
         self._class_weights = np.ones(MAX_CLASSES)
         self._classifier = _build(str(options.river), options.params)
         self._takes_weights = "w" in inspect.signature(self._classifier.learn_one).parameters
@@ -118,7 +119,10 @@ class Challenger:
         weighted = {"w": float(weight)} if self._takes_weights else {}
         self._classifier.learn_one(numbers | others, label, **weighted)
 
-    def freeze(self, serving: bool = False) -> dict[str, Any]:
+    def parts(self) -> Parts:
+        return {"model": Part.of(Fate.ROLLED_BACK, self)}
+
+    def freeze(self) -> dict[str, Any]:
         state = (self._classifier, self._scaler, self._counter, self._learned)
         return {"pickle": np.frombuffer(pickle.dumps(state), np.uint8)}
 
@@ -155,16 +159,19 @@ class UnopenedChallenger:
     def widen(self, columns: int, moves: SlotMoves) -> None:
         pass
 
-    def freeze(self, serving: bool = False) -> dict[str, Any]:
+    def parts(self) -> Parts:
+        return {"model": Part.of(Fate.ROLLED_BACK, self)}
+
+    def freeze(self) -> dict[str, Any]:
         return self._state
 
     def restore(self, state: dict[str, Any]) -> None:
         self._state = state
 
 
-def _name(encoder: Encoder, entry: int, as_written: bool) -> str:
+def _name(encoder: Encoder, entry: int) -> str:
     """A name that no other entry has and that never changes, as that of a shared entry may."""
-    return entry_name(encoder, entry, with_votes=False, with_number=not as_written)
+    return entry_name(encoder, entry, with_votes=False)
 
 
 class _RiverUnpickler(pickle.Unpickler):

@@ -23,6 +23,7 @@ from streamlin.learn.challenger import Challenger, UnopenedChallenger
 from streamlin.learn.explain import Explainer
 from streamlin.learn.linear.model import Linear
 from streamlin.learn.protocol import Model
+from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.pipeline import Settings
 
 COLUMNS_AT_ONCE = 4
@@ -52,6 +53,8 @@ class Learners:
         self.columns = self._model_columns = COLUMNS_AT_ONCE if self.multiclass else 1
         """The margins of an event. The models make room for a class only when they meet it."""
         self.models = {name: self._new_model(settings, name) for name in settings.run.model}
+        self.served = settings.run.model[0]
+        """The model whose predictions users get."""
         self.learns, self.version = settings.run.learn, 0
         """The version counts the labels learned, and leaps when the models change otherwise."""
         self.background = Background()
@@ -64,7 +67,7 @@ class Learners:
         if name in settings.unopened:
             return UnopenedChallenger(options, name)
         if options.river:
-            return Challenger(options, self.encoder, settings.events.as_written)
+            return Challenger(options, self.encoder)
         if options.network:
             from streamlin.learn.network.model import StackedNetwork
 
@@ -88,9 +91,9 @@ class Learners:
         self, examples: Examples, served_only: bool = False, explainer: Explainer | None = None
     ) -> Iterator[tuple[slice, Examples, Verdicts]]:
         """Work through the examples, and yield each part's place, the part and its margins."""
-        models = dict(list(self.models.items())[: 1 if served_only else None])
+        models = {self.served: self.models[self.served]} if served_only else self.models
         rows = min(MARGINS_AT_ONCE // self.columns, *(m.rows_at_once for m in models.values()))
-        served, start, total = next(iter(models.values())), 0, len(examples.labels)
+        served, start, total = self.models[self.served], 0, len(examples.labels)
         while start < total:
             end = self._fitting(examples.labels, start, min(start + rows, total))
             part, done = examples.part(start, end), 0
@@ -154,27 +157,39 @@ class Learners:
         self._weighed_classes = classes
         return self.columns > before
 
-    def freeze(self, names: tuple[str, ...], serving: bool = False) -> dict[str, Any]:
-        return {
-            "labels": self.labels.freeze(),
-            "dates": self.dates.freeze(),
-            "features": self.encoder.freeze(),
-            "columns": self._model_columns,
-            "version": self.version,
-            "models": {name: self.models[name].freeze(serving) for name in names},
+    def parts(self) -> Parts:
+        """A model's parts end in its name. One that the state does not hold stays as new."""
+        parts = {
+            **self.labels.parts(),
+            "dates": Part.of(Fate.PUBLISHED, self.dates),
+            "version": Part.attribute(Fate.PUBLISHED, self, "version"),
+            "columns": Part(
+                Fate.PUBLISHED | Fate.ROLLED_BACK,
+                lambda: self._model_columns,
+                self._restore_columns,
+            ),
+            **self.encoder.parts(),
         }
+        for name, model in self.models.items():
+            for kind, part in model.parts().items():
+                fate = part.fate if name == self.served else part.fate & ~Fate.PUBLISHED
+                parts[f"{kind}:{name}"] = part._replace(fate=fate)
+        return parts
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """A model that the state does not hold stays as new."""
-        self.labels.restore(state["labels"])
-        self.dates.restore(state["dates"])
-        self.version = state["version"]
-        self.make_room(state["columns"] - 1)
-        self.encoder.restore(state["features"])
-        for name in self.models.keys() & state["models"].keys():
-            self.models[name].restore(state["models"][name])
+    def _restore_columns(self, columns: int) -> None:
+        self.make_room(columns - 1)
         self._weighed_classes = -1
         self.follow_classes()
+
+
+def renamed(frozen: dict[str, Any], model: str, new_name: str) -> dict[str, Any]:
+    """Frozen parts with only one of the models, under another name."""
+    named = ((*key.partition(":"), part) for key, part in frozen.items())
+    return {
+        kind + (colon and colon + new_name): part
+        for kind, colon, name, part in named
+        if not colon or name == model
+    }
 
 
 def _columns_for(classes: int) -> int:

@@ -1,11 +1,12 @@
 """What every model can do, whatever its kind."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from streamlin.events.examples import Examples
 from streamlin.features.inputs import Inputs, SlotMoves
+from streamlin.parts import Parts
 from streamlin.settings.models import ModelOptions
 
 
@@ -36,8 +37,5 @@ class Model(Protocol):
     def widen(self, columns: int, moves: SlotMoves) -> None:
         """Make room for more classes, in a layout of slots that may have changed."""
 
-    def freeze(self, serving: bool = False) -> dict[str, Any]:
-        """Arrays and plain values, which later work does not change. With `serving`, they need
-        only predict, and hold no events."""
-
-    def restore(self, state: dict[str, Any]) -> None: ...
+    def parts(self) -> Parts:
+        """Its state: a part `model`, and any others."""

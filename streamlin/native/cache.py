@@ -50,7 +50,13 @@ class KernelCache(NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         function = self._function
-        target = (signature, codegen.magic_tuple(), numba.__version__, sys.version)
+        target = (
+            function.__module__,
+            signature,
+            codegen.magic_tuple(),
+            numba.__version__,
+            sys.version,
+        )
         key = hashlib.sha256(source_digest(Path(function.__code__.co_filename)))
         # An entry imports its module by name, and a file may move without changing.
         key.update(repr((function.__module__, target)).encode())

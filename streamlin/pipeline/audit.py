@@ -85,5 +85,5 @@ class Auditor:
         return Trail(
             self._learners.versions_of(labels),
             self.explainer.take() if self.explainer else None,
-            activate(next(iter(margins.values()))) if self._has_probabilities else None,
+            activate(margins[self._learners.served]) if self._has_probabilities else None,
         )

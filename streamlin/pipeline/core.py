@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamlin import parts
 from streamlin.events.batch import Batch, Rejection
 from streamlin.events.clock import Readings
 from streamlin.events.examples import REJECTED, UNLABELLED, Examples
@@ -14,6 +15,7 @@ from streamlin.join.joiner import Join, Steps
 from streamlin.learn.baselines import Baselines
 from streamlin.learn.decisions import answers_of
 from streamlin.native.arrow import is_valid
+from streamlin.parts import Fate, Part, Parts
 from streamlin.pipeline.audit import Auditor
 from streamlin.pipeline.held_out import HeldOut
 from streamlin.pipeline.predictor import Predictor, Prepared
@@ -164,7 +166,7 @@ class Pipeline(Predictor):
         if self._learners.multiclass:
             return None
         with self._turns:
-            served = next(iter(self._scores.models.values()))
+            served = self._scores.models[self.served]
             histograms = served.histograms(scope, self._join.now(idle_seconds))
         return curves_of(histograms)
 
@@ -189,27 +191,25 @@ class Pipeline(Predictor):
         scratch.strongest(1)
         scratch.restore(scratch.freeze())
 
-    def freeze(self, serving: bool = False) -> dict[str, Any]:
-        """The state, which later work does not change. With `serving`, only what predicts."""
+    def parts(self) -> Parts:
+        """All the state."""
+        return {
+            **self._learners.parts(),
+            "join": Part.of(Fate.REWOUND, self._join),
+            "baselines": Part.of(Fate.REWOUND, self._baselines),
+            **self._scores.parts(self._join.status),
+        }
+
+    def freeze(self) -> dict[str, Any]:
+        """The state, which later work does not change."""
         with self._turns:
-            names = self.settings.run.model[: 1 if serving else None]
-            state = {
-                "settings": self.settings.flat() | {"model": names},
-                "learners": self._learners.freeze(names, serving),
-                "thresholds": self._scores.freeze_thresholds(names),
-            }
-            if serving:
-                return state
-            return state | {
-                "join": self._join.freeze(),
-                "baselines": self._baselines.freeze(),
-                "scores": self._scores.freeze(),
-            }
+            return {"settings": self.settings.flat(), "parts": parts.freeze(self.parts())}
+
+    def published(self) -> dict[str, Any]:
+        """What a replica needs to predict as the served model does."""
+        with self._turns:
+            settings = self.settings.flat() | {"model": [self.served]}
+            return {"settings": settings, "parts": parts.freeze(self.parts(), Fate.PUBLISHED)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._learners.restore(state["learners"])
-        if "scores" in state:
-            self._join.restore(state["join"])
-            self._baselines.restore(state["baselines"])
-            self._scores.restore(state["scores"], self._join.status())
-        self._scores.restore_thresholds(state.get("thresholds", {}))
+        parts.restore(self.parts(), state["parts"])

@@ -48,8 +48,13 @@ class Predictor:
         self._turns = Turns()
 
     @property
+    def served(self) -> str:
+        """The name of the model whose predictions users get."""
+        return self._learners.served
+
+    @property
     def _served(self) -> Model:
-        return next(iter(self._learners.models.values()))
+        return self._learners.models[self.served]
 
     @property
     def version(self) -> int:
@@ -62,7 +67,7 @@ class Predictor:
 
     def prepare(self, batch: Batch | Prepared) -> Prepared:
         """The work that needs no state, for a thread that reads ahead."""
-        if (served := self.settings.run.model[0]) in self.settings.unopened:
+        if (served := self.served) in self.settings.unopened:
             names = " ".join(f"--model {name}" for name in self.settings.run.model)
             raise UserError(f"{served} is saved as a pickle: if you trust the state, give {names}")
         return batch if isinstance(batch, Prepared) else self._learners.prepare(batch)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamlin.join.status import JoinStatus
 from streamlin.learn.decisions import Answers
 from streamlin.learn.learners import Prepared
 from streamlin.native.compile import kernel
+from streamlin.parts import Fate, Part, Parts
 from streamlin.scoring.drift import Drift
 from streamlin.scoring.fields.watch import FieldWatch
 from streamlin.scoring.scorers import BaselineScorer, ModelScorer, Moment, Truth
@@ -236,12 +237,19 @@ class Scoreboard:
                 self._segments[field].restore(codes_only if has_new_server else saved)
         self._before_run = self._counts(join)
 
-    def freeze_thresholds(self, names: Iterable[str]) -> dict[str, Any]:
-        """Apart from the counts, because a replica needs them too."""
-        return {name: self.models[name].threshold.freeze() for name in names}
+    def parts(self, join: Callable[[], JoinStatus]) -> Parts:
+        """The thresholds come last, since a new rule chooses from the counts."""
+        return {
+            "scores": Part(Fate.REWOUND, self.freeze, lambda saved: self.restore(saved, join())),
+            "thresholds": Part(
+                Fate.PUBLISHED | Fate.ROLLED_BACK, self._freeze_thresholds, self._restore_thresholds
+            ),
+        }
 
-    def restore_thresholds(self, state: dict[str, Any]) -> None:
-        """After `restore`, if there are counts."""
+    def _freeze_thresholds(self) -> dict[str, Any]:
+        return {name: scorer.threshold.freeze() for name, scorer in self.models.items()}
+
+    def _restore_thresholds(self, state: dict[str, Any]) -> None:
         for name, scorer in self.models.items():
             if not scorer.threshold.restore(state.get(name)):
                 scorer.follow()

@@ -39,9 +39,6 @@ class EventOptions(Options, frozen=True, kw_only=True):
     ] = None
     positive: Annotated[str | int | bool | None, option("This label against all others.")] = None
     multiclass: Annotated[bool, option("Every label is a class.")] = False
-    as_written: Annotated[
-        bool, option("Read text, dates and times as version 0.1 did. On in a state that it saved.")
-    ] = False
 
     def __post_init__(self) -> None:
         if self.multiclass and self.positive is not None:

@@ -18,7 +18,7 @@ GROUPS = (EventOptions, FeatureOptions, LearnerOptions, RunOptions, ScoringOptio
 FIXED = frozenset({"positive", "multiclass", *FeatureOptions.__struct_fields__} - {"ignore"})
 FIXED_IN_A_MODEL = ("loss", "network", "bias", "river", "params")
 """The meaning of the weights depends on these, so a state keeps them for life."""
-OF_THE_MODELS = (*LearnerOptions.__struct_fields__, "model", "models", "ignore", "as_written")
+OF_THE_MODELS = (*LearnerOptions.__struct_fields__, "model", "models", "ignore")
 """The other settings that decide what the models predict. A rollback puts them back too."""
 
 

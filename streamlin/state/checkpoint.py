@@ -13,13 +13,13 @@ import msgspec
 import numpy as np
 
 from streamlin.errors import UserError
-from streamlin.join.joiner import needed_files
+from streamlin.parts import FILES
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
-from streamlin.state import format1
+from streamlin.state import format1, format2
 
-FORMAT = 2
+FORMAT = 3
 ARRAY = "$array"
 PICKLE = "pickle"
 """The key of a challenger's state, the only part that may be damaged without stopping the rest."""
@@ -64,7 +64,15 @@ def read(file: IO[bytes], name: str) -> dict[str, Any]:
         if isinstance(error, MemoryError):
             raise
         raise Damaged(f"{name} is cut off or damaged ({error})") from None
-    return format1.upgraded(state) if header["format"] == 1 else state
+    return upgraded(state)
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """A state of any format, as one of today's. It may come from a pickle, which names none."""
+    if "parts" in state:
+        return state
+    is_format1 = "statistics" in state["learners"]["features"]
+    return format2.upgraded(format1.upgraded(state) if is_format1 else state)
 
 
 def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:
@@ -87,7 +95,8 @@ def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:
 
 def files_of(state: dict[str, Any]) -> set[str]:
     """The files of waiting events that a state needs beside its checkpoint."""
-    return needed_files(state["join"]) if "join" in state else set()
+    parts = state.get("parts") or format2.join.upgraded(state)
+    return {name for part in parts.values() if type(part) is dict for name in part.get(FILES, ())}
 
 
 def files_named(path: Path) -> set[str]:
@@ -111,11 +120,11 @@ def restored(state: dict[str, Any], given: Given, folder: Path | None = None) ->
 
 def dumps(pipeline: Pipeline) -> bytes:
     """The served model alone: enough to predict, and nothing of the events."""
-    served = pipeline.settings.run.model[0]
+    served = pipeline.served
     if pipeline.settings.model(served).river:
         raise UserError(f"{served} is a river model, which cannot be published: put another first")
     file = io.BytesIO()
-    write(file, pipeline.freeze(serving=True))
+    write(file, pipeline.published())
     return file.getvalue()
 
 

@@ -5,16 +5,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from streamlin.errors import UserError
+from streamlin.parts import Fate
+from streamlin.pipeline import Pipeline
 from streamlin.settings.pipeline import OF_THE_MODELS, Settings
 from streamlin.state import checkpoint
 from streamlin.state.folder import WAITING
 from streamlin.state.history import Kept, link
 from streamlin.state.store import LASTING, ROLLED_BACK, Sources, Store, load, read_state
-
-TABLES = ("numbers", "categories", "products")
 
 State = dict[str, Any]
 
@@ -61,33 +60,22 @@ def _words(snapshot: Kept) -> str:
 
 
 def _merged(current: State, old: State, rewind: bool, has_waiting: bool) -> State:
-    """The features keep their entries and the classes their numbers, whatever goes back: waiting
-    events and every other snapshot refer to them. What came since simply has no weight."""
+    """Each part comes from the snapshot or stays, as its fate says."""
     settings = current["settings"] | {name: old["settings"][name] for name in OF_THE_MODELS}
     for change in Settings.of(old["settings"]).changes(Settings.of(settings)):
         if change.is_refused:
             raise UserError(f"the snapshot is of another model: its {change.subject} differs")
-    new, saved = current["learners"], old["learners"]
-    learners = saved | {"version": new["version"], "dates": new["dates"]}
-    if _extends(new, saved):
-        learners["features"] = saved["features"] | {name: new["features"][name] for name in TABLES}
-        lead = {"lead": saved["labels"]["lead"]} if rewind else {}
-        learners["labels"] = new["labels"] | lead
-    elif has_waiting:
-        raise UserError(
-            "the checkpoint does not descend from that snapshot, so its waiting events do not fit "
-            "the snapshot's models: give --rewind"
-        )
-    thresholds = old.get("thresholds", {})
-    return (old if rewind else current) | {
-        "settings": settings,
-        "learners": learners,
-        "thresholds": thresholds,
-    }
-
-
-def _extends(new: State, old: State) -> bool:
-    """It may not, if a checkpoint was put back by hand."""
-    pairs = [(new["features"][name]["keys"], old["features"][name]["keys"]) for name in TABLES]
-    pairs.append((new["labels"]["classes"], old["labels"]["classes"]))
-    return all(np.array_equal(longer[: len(shorter)], shorter) for longer, shorter in pairs)
+    parts, now, then = Pipeline(Settings.of(settings)).parts(), current["parts"], old["parts"]
+    fate = Fate.REWOUND if rewind else Fate.ROLLED_BACK
+    going_back = {name for name, part in parts.items() if fate in part.fate}
+    growing = {name: part.extends for name, part in parts.items() if part.extends}
+    if not all(extends(now[name], then[name]) for name, extends in growing.items()):
+        if has_waiting:
+            raise UserError(
+                "the checkpoint does not descend from that snapshot, so its waiting events do not "
+                "fit the snapshot's models: give --rewind"
+            )
+        going_back |= growing.keys()
+    merged = {name: now[name] for name in now if name in parts and name not in going_back}
+    merged |= {name: then[name] for name in then if name in going_back}
+    return (old if rewind else current) | {"settings": settings, "parts": merged}

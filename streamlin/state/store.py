@@ -79,7 +79,7 @@ class Store:
             return Pipeline(Settings.of(given), self._waiting), {}
         self._check_files(state)
         saved, sources = Settings.of(state["settings"]), state["sources"]
-        if "scores" in state and not any(state["scores"]["totals"].values()):
+        if "scores" in state["parts"] and not any(state["parts"]["scores"]["totals"].values()):
             # No event was ever accepted, so a mistaken setting can simply be put right.
             try:
                 saved.resumed(given)
@@ -136,7 +136,7 @@ class Store:
                 f"or make {self._waiting} an empty folder to go on without the waiting events"
             )
         log.warning("%s is empty: the events that waited for labels are given up", self._waiting)
-        state["join"] = without_waiting(state["join"])
+        state["parts"]["join"] = without_waiting(state["parts"]["join"])
 
     def _delete(self, names: set[str], needed: set[str]) -> None:
         """Delete files of waiting events, unless they are needed or the previous checkpoint's."""

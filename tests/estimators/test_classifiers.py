@@ -161,7 +161,7 @@ def test_python_and_the_commands_share_checkpoints(tmp_path):
         model.save(tmp_path / "run")
 
 
-@pytest.mark.parametrize("given", [{}, {"as_written": True}, {"dates": "month-first", "text": "b"}])
+@pytest.mark.parametrize("given", [{}, {"dates": "month-first", "text": "b"}])
 def test_dates_and_any_script_take_the_quick_path_and_give_the_same_scores(given, monkeypatch):
     spellings = [
         *("03/04/2024", "25/04/2024 7:05 PM", "04/25/24", "1.2.2024", "31/02/2024", "12-10-15"),

@@ -61,9 +61,8 @@ def test_plain_values_of_a_categorical_column_mean_the_same_ever_after(tmp_path)
     assert accuracy(model.clone().test_then_train(events, IS_GOOD_SHOP), IS_GOOD_SHOP) < 0.8
 
 
-@pytest.mark.parametrize(("given", "plain_rows"), [({"as_written": True}, 0), ({}, 10)])
-def test_what_is_a_number_to_a_model_stays_one(given, plain_rows):
-    plain, model = pd.DataFrame({"shop": SHOPS}), LogisticRegression(**given)
+def test_what_is_a_number_to_a_model_stays_one():
+    plain, model, plain_rows = pd.DataFrame({"shop": SHOPS}), LogisticRegression(), 10
     expected = model.clone().test_then_train(plain, IS_GOOD_SHOP)[plain_rows:]
     model.learn_many(plain[:plain_rows], IS_GOOD_SHOP[:plain_rows])
     rest = plain[plain_rows:].astype("category")

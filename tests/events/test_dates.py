@@ -69,9 +69,8 @@ def test_other_text_stays_as_it_is(text):
     assert cells.strings()[int(cells.items[0])].as_py() == text
 
 
-@pytest.mark.parametrize("given", [{"categorical": ["T"]}, {"as_written": True}])
-def test_a_field_that_is_read_as_written_holds_no_dates(given):
-    pipeline = fed([{"t": "15/03/2024", "y": 1}], **given)
+def test_a_categorical_field_holds_no_dates():
+    pipeline = fed([{"t": "15/03/2024", "y": 1}], categorical=["T"])
     assert any("15/03/2024" in weight.feature for weight in pipeline.strongest(9))
 
 

@@ -108,5 +108,5 @@ def test_a_late_label_that_spells_missing_is_no_event():
 def test_labels_of_format_1_keep_their_classes():
     labels, names = Labels(EventOptions(multiclass=True)), ["high", "High.", "NO"]
     old = {"classes": names, "seen": names, "codes": [["high", 0], ["high.", 1], ["0", 2]]}
-    labels.restore(upgraded(old, multiclass=True))
+    labels.parts()["classes"].restore(upgraded(old, multiclass=True))
     assert coded(labels, "HIGH", "high.", "no", "0", "false") == [0, 1, 2, 2, 2]

@@ -58,7 +58,9 @@ def test_a_table_gives_bit_for_bit_what_its_rows_give(kind, given):
             found += pipeline.process(batch).table()["probability"].to_pylist()
         assert found == expected
         assert learned(pipeline) == learned(by_rows)
-        assert learned(pipeline, "features") == learned(by_rows, "features")
+        assert learned(pipeline, "directory", "scaler", "mixer") == learned(
+            by_rows, "directory", "scaler", "mixer"
+        )
 
 
 def test_a_plain_table_keeps_its_block_and_hashes_a_dictionary_once():

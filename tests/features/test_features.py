@@ -10,6 +10,7 @@ from tests.pipelines import (
     fed,
     feed,
     learned,
+    learner_parts,
     leaves,
     lifetime,
     mixed,
@@ -85,7 +86,7 @@ def test_state_stops_growing_whatever_arrives(make):
     for turn in range(3):
         events = numeric(5000, seed=0)
         feed(pipeline, [event | make(5000 * turn + n) for n, event in enumerate(events)])
-        sizes.append(sum(np.asarray(leaf).nbytes for leaf in leaves(pipeline.freeze()["learners"])))
+        sizes.append(sum(np.asarray(leaf).nbytes for leaf in leaves(learner_parts(pipeline))))
     assert sizes[0] == sizes[1] == sizes[2]
     assert lifetime(pipeline).log_loss < 1.2 * lifetime(fed(numeric(5000))).log_loss
 

@@ -36,10 +36,10 @@ def test_many_classes_share_one_budget_of_weights(monkeypatch):
     small, large = (fed(events, size, multiclass=True) for size in (37, 6000))
     assert learned(small) == learned(large)
     assert small.snapshot().models["logistic"].window.accuracy > 0.95
-    saved = small.freeze()["learners"]["models"]["logistic"]["weights"]
+    saved = small.freeze()["parts"]["model:logistic"]["weights"]
     assert sum(array.size for array in leaves(saved)) // 8 <= 2 << 14
     restored = new(multiclass=True)
-    restored.restore(small.freeze(serving=True))
+    restored.restore(small.published())
     assert weights(restored, 20) == weights(small, 20)
 
 

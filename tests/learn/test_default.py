@@ -66,10 +66,10 @@ def test_it_beats_rivers_best_on_phishing_and_segment():
 
 def test_the_default_perceptron_keeps_its_weights_when_it_is_clearly_right():
     pipeline = fed(numeric(3000, noise=0), model=["perceptron"])
-    before = pipeline.freeze()["learners"]["models"]["perceptron"]["weights"][0][..., :4]
+    before = pipeline.freeze()["parts"]["model:perceptron"]["weights"][0][..., :4]
     sure = max(numeric(3000, noise=0)[:200], key=lambda event: predicted(pipeline, event))
     feed(pipeline, [sure])
-    after = pipeline.freeze()["learners"]["models"]["perceptron"]["weights"][0][..., :4]
+    after = pipeline.freeze()["parts"]["model:perceptron"]["weights"][0][..., :4]
     assert (before == after).all()
 
 

@@ -13,6 +13,7 @@ from tests.pipelines import (
     fed,
     feed,
     learned,
+    learner_parts,
     leaves,
     mixed,
     new,
@@ -61,9 +62,9 @@ def test_one_model_may_have_settings_of_its_own():
 
 def test_predicting_changes_nothing_and_agrees_with_processing():
     pipeline, event = fed(mixed(300)), {"amount": 1, "shop": "s3", "new": "word here", "y": 1}
-    before = learned(pipeline), learned(pipeline, "features"), pipeline.snapshot()
+    before = learned(pipeline), learned(pipeline, ""), pipeline.snapshot()
     found = predicted(pipeline, event, {"id": "e1", "y": 0})
-    assert (learned(pipeline), learned(pipeline, "features"), pipeline.snapshot()) == before
+    assert (learned(pipeline), learned(pipeline, ""), pipeline.snapshot()) == before
     assert found == feed(pipeline, [event])
 
 
@@ -139,6 +140,6 @@ def test_no_record_crashes_the_pipeline_or_spoils_its_state(given):
     assert sum(snapshot.kinds.values()) + sum(snapshot.rejected.values()) == len(records)
     assert all(p is None or 0 <= p <= 1 for p in probabilities)
     assert all(math.isfinite(model.lifetime.log_loss) for model in snapshot.models.values())
-    for leaf in leaves(pipeline.freeze()["learners"]):
+    for leaf in leaves(learner_parts(pipeline)):
         assert not isinstance(leaf, np.ndarray) or np.isfinite(leaf).all()
     assert pipeline.strongest(50)

@@ -168,4 +168,4 @@ def test_ever_new_names_take_bounded_room_and_hide_nothing():
     assert problems(pipeline) == set()
     feed(pipeline, events(12_000, 2000, "b"))
     assert problems(pipeline) == {("a", "missing"), ("b", "new")}
-    assert pipeline.freeze()["scores"]["fields"]["places"].max() <= MOST_FIELDS
+    assert pipeline.freeze()["parts"]["scores"]["fields"]["places"].max() <= MOST_FIELDS

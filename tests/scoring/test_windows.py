@@ -93,7 +93,7 @@ def test_many_classes_segments_and_a_time_window_make_a_small_state_and_result()
     pour(pipeline, table.slice(0, 3000))
     batch = pipeline.decoder.table(table.slice(3000))
     tracemalloc.start()
-    kept = pipeline.process(batch), pipeline.freeze()["scores"]
+    kept = pipeline.process(batch), pipeline.freeze()["parts"]["scores"]
     size, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(kept[0].rows) == 3000 and size < 6e6

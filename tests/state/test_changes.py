@@ -15,7 +15,7 @@ PROBES = mixed(30, seed=9)
 
 
 def weights_of(pipeline, name):
-    state = pipeline.freeze()["learners"]["models"][name]
+    state = pipeline.freeze()["parts"][f"model:{name}"]
     return [leaf.tobytes() for leaf in leaves([state["weights"], state["race"], state["counters"]])]
 
 

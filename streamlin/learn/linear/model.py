@@ -28,6 +28,7 @@ from streamlin.learn.linear.state import (
 from streamlin.learn.losses import LOSSES
 from streamlin.native.lanes import LANES
 from streamlin.native.memory import aligned_zeros
+from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.models import ModelOptions
 
 DEFAULT_RATE = 0.1
@@ -120,7 +121,10 @@ class Linear:
         rates = np.maximum(rates * model.counters[LAST_FACTOR], model.recipe.min_rate)
         return float(rates @ model.race[race.SHARE])
 
-    def freeze(self, serving: bool = False) -> dict[str, Any]:
+    def parts(self) -> Parts:
+        return {"model": Part.of(Fate.PUBLISHED | Fate.ROLLED_BACK, self)}
+
+    def freeze(self) -> dict[str, Any]:
         regions = self._encoder.regions()
         state = {name: [a[part].copy() for part in regions] for name, a in self._by_slot().items()}
         return state | {

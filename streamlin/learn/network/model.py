@@ -21,6 +21,7 @@ from streamlin.learn.network.forest import FIELDS, Forest
 from streamlin.learn.network.growth import Nursery
 from streamlin.learn.network.hidden import KEPT_TERMS, LAST_ROW, NEXT_TERM, TEAM, Layer
 from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, STEADY_PART, Stack
+from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.models import ModelOptions
 
 FEWEST_AT_ONCE = 256
@@ -65,10 +66,11 @@ class StackedNetwork:
         self._linear.weigh_classes(weights)
 
     def widen(self, columns: int, moves: SlotMoves) -> None:
-        saved = self._learned([source for source, _ in moves]) | {"events": self._events()}
+        saved, events = self._learned([source for source, _ in moves]), self._events()
         self._linear.widen(columns, moves)
         self._allocate()
         self._fill(saved)
+        self._put_events(events)
 
     def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
         self._make_room()
@@ -112,17 +114,28 @@ class StackedNetwork:
         events = min(buffer.counters[LEARNED], CAPACITY)
         terms = min(layer.counters[NEXT_TERM], KEPT_TERMS)
         return {
-            "buffer": _pick(buffer, "labels", "importances", size=events),
+            "buffer": _pick(buffer, "labels", "importances", size=events)
+            | _pick(buffer, "counters"),
             "layer": _pick(layer, "spans", size=events)
             | _pick(layer, "rows", "values", size=terms),
             "forest": _pick(forest, "leaves", "margins", size=events)
             | {"table": forest.table[:events, : forest.counters[FIELDS]]},
         }
 
-    def freeze(self, serving: bool = False) -> dict[str, Any]:
-        state = self._learned(self._encoder.regions())
-        state |= {"events": {} if serving else self._events()}
-        return _copied(state) | {"linear": self._linear.freeze()}
+    def _put_events(self, events: dict[str, Arrays]) -> None:
+        for holder, arrays in events.items():
+            _put(getattr(self.state, holder), arrays)
+
+    def parts(self) -> Parts:
+        return {
+            "model": Part.of(Fate.PUBLISHED | Fate.ROLLED_BACK, self),
+            "replay buffer": Part(
+                Fate.ROLLED_BACK, lambda: _copied(self._events()), self._put_events
+            ),
+        }
+
+    def freeze(self) -> dict[str, Any]:
+        return _copied(self._learned(self._encoder.regions())) | {"linear": self._linear.freeze()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._linear.restore(state["linear"])
@@ -138,11 +151,11 @@ class StackedNetwork:
         teams = np.arange(len(layer.weights)) % len(saved["teams"]["weights"])
         _put(layer, {name: array[teams] for name, array in saved["teams"].items()})
         for part in ("buffer", "layer", "forest", "stack"):
-            _put(getattr(self.state, part), saved[part] | saved["events"].get(part, {}))
+            _put(getattr(self.state, part), saved[part])
         fields = np.arange(forest.counters[FIELDS])
         forest.field_of[forest.entries[fields]] = fields + 1
-        if not saved["events"]:
-            buffer.counters[[FIRST, FIRST_DOUBTED]] = buffer.counters[LEARNED]
+        # The buffer counts as empty unless its events are put back too.
+        buffer.counters[[FIRST, FIRST_DOUBTED]] = buffer.counters[LEARNED]
 
 
 def _pick(part: Any, *names: str, size: int | None = None) -> Arrays:

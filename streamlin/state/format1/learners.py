@@ -12,14 +12,14 @@ from streamlin.settings.models import ModelOptions
 from streamlin.settings.pipeline import Settings
 from streamlin.state.format1 import labels
 
-SET_BY_UPGRADE = ("keep_case", "as_written", "max_weights")
+SET_BY_UPGRADE = ("keep_case", "max_weights")
 """The settings that keep each weight's meaning, and its slot, as they were."""
 MEAN, SCALE, LIMIT, COUNT, VARIANCE = 0, 1, 2, 8, 9
 """Columns of the old statistics."""
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
-    settings, learners = old["settings"] | {"keep_case": True, "as_written": True}, old["learners"]
+    settings, learners = old["settings"] | {"keep_case": True}, old["learners"]
     if learners["columns"] * MULTICLASS_WEIGHTS > WEIGHTS_OF_ALL_CLASSES:
         settings["max_weights"] = settings["max_weights"] or MULTICLASS_WEIGHTS
     if settings["window"] == 1000:  # The old default.

@@ -116,8 +116,8 @@ def test_a_published_model_predicts_alike_and_holds_no_events(classes):
     pipeline = fed(mixed(600, classes=classes), **task(classes))
     published = checkpoint.dumps(pipeline)
     assert predicted(checkpoint.loads(published), *PROBES) == predicted(pipeline, *PROBES)
-    state = checkpoint.read(io.BytesIO(published), "it")["learners"]["models"]["network"]
-    assert state["events"] == {}
+    state = checkpoint.read(io.BytesIO(published), "it")["parts"]
+    assert "replay buffer:network" not in state
     assert all(np.asarray(leaf).dtype != object or leaf is None for leaf in leaves(state))
 
 

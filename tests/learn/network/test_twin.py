@@ -10,6 +10,10 @@ from tests.pipelines import feed, new
 REPLAY_STEPS, WARM, COMPARED = 2, 620, 9
 
 
+def state_of(network):
+    return network.freeze() | {"events": network.parts()["replay buffer"].freeze()}
+
+
 def events_of(classes):
     random = np.random.default_rng(classes)
     x, shops = random.normal(size=(WARM + COMPARED, 2)), random.integers(3, size=WARM + COMPARED)
@@ -47,14 +51,14 @@ def test_the_kernel_follows_its_twin_and_numerical_gradients(classes):
     feed(pipeline, events[:WARM])
     shops, grown = list(dict.fromkeys(event["shop"] for event in events)), []
     for count, event in enumerate(events[WARM:], WARM + 1):
-        before, values = network.freeze(), table_row(event, shops)
+        before, values = state_of(network), table_row(event, shops)
         twin, (margins, terms) = Twin(before, width), margins_and_terms(pipeline, event)
         parts = twin.parts(margins["logistic"][0, :width], terms, values)
         assert margins["network"][0, :width] == pytest.approx(twin.margins(parts), abs=1e-4)
 
         feed(pipeline, [event])
-        after = network.freeze()
-        labels, importances = after["events"]["buffer"].values()
+        after = state_of(network)
+        labels, importances = (after["events"]["buffer"][key] for key in ("labels", "importances"))
         weights = np.array([one["w"] for one in events[:count]])
         assert importances[-1] == pytest.approx(weights[-1] / np.exp(np.log(weights).mean()))
         twin.teach_stack(parts, labels[-1], importances[-1])
@@ -74,7 +78,10 @@ def test_the_kernel_follows_its_twin_and_numerical_gradients(classes):
 
 
 def check_layer(twin, newest_terms, after):
-    kept, (labels, importances) = after["events"]["layer"], after["events"]["buffer"].values()
+    kept, (labels, importances) = (
+        after["events"]["layer"],
+        (after["events"]["buffer"][key] for key in ("labels", "importances")),
+    )
     spans = [slice(start, start + size) for start, size in kept["spans"][:-1]]
     terms = [(kept["rows"][span], kept["values"][span].astype(float)) for span in spans]
     lessons = list(zip([*terms, newest_terms], labels, importances, strict=True))
@@ -84,7 +91,9 @@ def check_layer(twin, newest_terms, after):
 
 
 def check_new_tree(twin, tree, table, after):
-    expected = twin.steady_values(tree, table, *after["events"]["buffer"].values())
+    expected = twin.steady_values(
+        tree, table, *(after["events"]["buffer"][key] for key in ("labels", "importances"))
+    )
     found = after["forest"]["values"][: twin.width, tree, :, forest.STEADY].T
     assert np.count_nonzero(found) > 5
     np.testing.assert_allclose(found, expected, atol=1e-5)
