@@ -13,8 +13,14 @@ from streamlin.simulators import parts, shapes
 
 COUNTRIES = ("US", "DE", "GB", "FR", "IN", "BR", "JP", "ES", "CA", "MX", "NL", "SE")
 PAYMENTS_A_DAY, FIRST_SECOND = 5000, 1_735_689_600  # The start of 2025.
-DELAY_EVENTS = {"fraud": (1, 500), "chargebacks": (PAYMENTS_A_DAY, 6 * PAYMENTS_A_DAY)}
+DELAY_EVENTS = {
+    "fraud": (1, 500),
+    "chargebacks": (PAYMENTS_A_DAY, 6 * PAYMENTS_A_DAY),
+    "cards": (7 * PAYMENTS_A_DAY - 10, 7 * PAYMENTS_A_DAY - 10),  # Just inside --pending-age.
+}
 """For the scenarios with late labels: how many events later a label comes, at least and at most."""
+CARDS, TERMINALS, TERMINALS_A_CARD = 2500, 5000, 60
+BURSTS_A_BLOCK, LONGEST_BURST = 1.0, 12
 CLICK_FIELDS = {"device": 4, "position": 8, "site": 2000, "advert": 10_000, "visitor": 200_000}
 EVERYDAY_WORDS = (
     "i you to the a and is in me my it for at on are can we will call now see home later today "
@@ -35,16 +41,51 @@ FAULT_SHARE = 0.02
 
 def fraud(random: Generator) -> Iterator[pa.Table]:
     """Payments, about 1% of them fraud; each label follows up to 500 payments later."""
-    return (table for table, _ in _late_payments(random, DELAY_EVENTS["fraud"]))
+    return (table for table, _ in _labelled_later(random, _payments(random), "fraud"))
 
 
 def chargebacks(random: Generator) -> Iterator[pa.Table]:
     """5,000 payments a day; only the 1% that are fraud get a label, one to six days later."""
-    for table, due in _late_payments(random, DELAY_EVENTS["chargebacks"]):
-        seconds = FIRST_SECOND + (due * 86400 / PAYMENTS_A_DAY).astype(np.int64)
-        times = number_array(seconds).cast(pa.timestamp("s")).cast(pa.string())
+    for table, due in _labelled_later(random, _payments(random), "chargebacks"):
         is_kept = values_of(single_array(table["y"]), np.int8, null=1) == 1
-        yield table.add_column(1, "time", times).take(number_array(np.flatnonzero(is_kept)))
+        yield _with_times(table, due).take(number_array(np.flatnonzero(is_kept)))
+
+
+def cards(random: Generator) -> Iterator[pa.Table]:
+    """Payments whose fraud shows in the past of a card or a terminal; labels come a week late."""
+    return itertools.starmap(_with_times, _labelled_later(random, _card_payments(random), "cards"))
+
+
+def _card_payments(random: Generator) -> Iterator[pa.Table]:
+    """After the simulator in Le Borgne and Bontempi's handbook on fraud detection, with bursts."""
+    card_names = strings_of([f"card-{index}" for index in range(CARDS)])
+    terminal_names = strings_of([f"terminal-{index}" for index in range(TERMINALS)])
+    usual_amounts, activity = random.uniform(5, 100, CARDS), random.random(CARDS)
+    homes = random.integers(TERMINALS, size=CARDS)
+    # Each day one terminal goes bad and one card is stolen, in these orders.
+    terminal_turns, card_turns = random.permutation(TERMINALS), random.permutation(CARDS)
+    for numbers in parts.blocks():
+        size, days = len(numbers), numbers / PAYMENTS_A_DAY
+        card = random.choice(CARDS, size, p=activity / activity.sum())
+        terminal = (homes[card] + random.integers(TERMINALS_A_CARD, size=size)) % TERMINALS
+        amount = np.abs(usual_amounts[card] * random.normal(1, 0.5, size))
+        is_at_bad_terminal = (days - terminal_turns[terminal]) % TERMINALS < 28
+        is_by_thief = ((days - card_turns[card]) % CARDS < 14) & (random.random(size) < 1 / 3)
+        amount[is_by_thief] *= 5
+        y = is_at_bad_terminal | is_by_thief | (amount > 220)
+        for start in random.integers(size - 3 * LONGEST_BURST, size=random.poisson(BURSTS_A_BLOCK)):
+            burst = start + random.integers(1, 4, random.integers(4, LONGEST_BURST)).cumsum()
+            card[burst], y[burst] = random.integers(CARDS), True
+            terminal[burst] = random.integers(TERMINALS, size=len(burst))
+            amount[burst] = random.uniform(0.5, 3, len(burst))
+        x = {"card": parts.pick(card_names, card), "terminal": parts.pick(terminal_names, terminal)}
+        yield parts.events(numbers, x | {"amount": number_array(amount.round(2))}, y)
+
+
+def _with_times(table: pa.Table, due: np.ndarray) -> pa.Table:
+    seconds = FIRST_SECOND + (due * 86400 / PAYMENTS_A_DAY).astype(np.int64)
+    times = number_array(seconds).cast(pa.timestamp("s")).cast(pa.string())
+    return table.add_column(1, "time", times)
 
 
 def _payments(random: Generator) -> Iterator[pa.Table]:
@@ -64,13 +105,13 @@ def _payments(random: Generator) -> Iterator[pa.Table]:
         yield parts.events(numbers, x, parts.chance(random, margins))
 
 
-def _late_payments(
-    random: Generator, delay_events: tuple[int, int]
+def _labelled_later(
+    random: Generator, payments: Iterator[pa.Table], scenario: str
 ) -> Iterator[tuple[pa.Table, np.ndarray]]:
     """Payments with their labels apart, and when each row is due, counted in payments."""
     waiting: list[pa.Table] = []
-    due = np.empty(0)
-    for numbers, whole in zip(parts.blocks(), _payments(random), strict=True):
+    due, delay_events = np.empty(0), DELAY_EVENTS[scenario]
+    for numbers, whole in zip(parts.blocks(), payments, strict=True):
         records = pa.concat_tables([*waiting, _without(whole, "y"), _without(whole, "x")])
         due = np.concatenate([due, numbers, numbers + random.uniform(*delay_events, len(numbers))])
         order = np.argsort(due, kind="stable")

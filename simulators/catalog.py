@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamlin.connectors.files.rows import Records
 from streamlin.errors import UserError
 from streamlin.native.arrow import number_array, values_of
+from streamlin.settings.base import Given
 from streamlin.simulators import business, shapes
 
 SCENARIOS: dict[str, Callable[[np.random.Generator], Iterator[Records]]] = {
@@ -19,12 +20,20 @@ SCENARIOS: dict[str, Callable[[np.random.Generator], Iterator[Records]]] = {
     "recurring-drift": shapes.recurring_drift,
     "fraud": business.fraud,
     "chargebacks": business.chargebacks,
+    "cards": business.cards,
     "clicks": business.clicks,
     "spam": business.spam,
     "multiclass": shapes.multiclass,
     "non-linear": shapes.non_linear,
     "malformed": business.malformed,
 }
+OPTIONS: dict[str, Given] = {
+    "sudden-drift": {"window": 500},
+    "chargebacks": {"time": "time", "expire_negative": True, "rate": 5000},
+    "cards": {"time": "time", "entity": ("card", "terminal"), "window": 50_000, "rate": 10_000},
+    "multiclass": {"multiclass": True},
+}
+"""What `demo` needs to learn a scenario. The rates make a day last about a second."""
 
 
 def descriptions() -> dict[str, str]:
@@ -38,12 +47,12 @@ def descriptions() -> dict[str, str]:
     return described
 
 
-def is_multiclass(name: str) -> bool:
+def options_of(name: str) -> Given:
     if name.lower() in SCENARIOS:
-        return name.lower() == "multiclass"
+        return OPTIONS.get(name.lower(), {})
     from streamlin.simulators.from_river import has_many_classes, river_streams
 
-    return has_many_classes(river_streams(0)[name.lower()])
+    return {"multiclass": has_many_classes(river_streams(0)[name.lower()])}
 
 
 def stream(name: str, seed: int = 0, events: int | None = None) -> Iterator[Records]:

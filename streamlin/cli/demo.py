@@ -14,6 +14,8 @@ from streamlin.cli.progress import logs_above
 from streamlin.cli.summary import counts_line, print_summary, scores_table
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
+from streamlin.settings.entities import EntityOptions
+from streamlin.settings.events import EventOptions
 from streamlin.settings.features import FeatureOptions
 from streamlin.settings.files import PaceOptions
 from streamlin.settings.http import HttpOptions
@@ -27,7 +29,7 @@ from streamlin.settings.simulate import LengthOptions
 if TYPE_CHECKING:
     from streamlin.pipeline import Pipeline
 
-DEFAULT_SCENARIO, DEFAULT_RATE, DEFAULT_WINDOW = "sudden-drift", 250.0, 500
+DEFAULT_SCENARIO, DEFAULT_RATE = "sudden-drift", 250.0
 WARM_UP_EVENTS = 64
 REDRAW_SECONDS = 0.25
 LOG_SECONDS = 2.0
@@ -47,12 +49,15 @@ log = logging.getLogger(__name__)
     JoinOptions,
     FeatureOptions,
     LearnerOptions,
+    EntityOptions,
+    EventOptions,
+    unlisted=set(EventOptions.__struct_fields__) - {"time"},
 )
 def command(scenario: str, given: Given) -> None:
     """Learn a simulated drifting stream, live. Needs no broker.
 
-    Serves the dashboard and /metrics until Ctrl-C. SCENARIO is one of `streamlin simulate --list`;
-    by default the rule changes every 20 seconds, and the window holds 500 events.
+    Serves the dashboard and /metrics until Ctrl-C. SCENARIO is one of `streamlin simulate --list`,
+    and brings the options that it needs. By default the rule changes every 20 seconds.
     """
     pace, events = build(PaceOptions, given), build(LengthOptions, given).events
     http, as_json = build(HttpOptions, given), build(OutputOptions, given).json
@@ -64,11 +69,11 @@ def command(scenario: str, given: Given) -> None:
     from streamlin.service.files.pieces import prepared
     from streamlin.service.pace import paced
     from streamlin.service.rejections import RejectionLog
-    from streamlin.simulators.catalog import is_multiclass, stream
+    from streamlin.simulators.catalog import options_of, stream
 
-    chunks = paced(numbered(stream(scenario, pace.seed, events)), pace.rate or DEFAULT_RATE)
-    window = {"window": DEFAULT_WINDOW} if scenario == DEFAULT_SCENARIO else {}
-    pipeline = Pipeline(Settings.of({**window, **given, "multiclass": is_multiclass(scenario)}))
+    blocks = numbered(stream(scenario, pace.seed, events))
+    given = {"rate": DEFAULT_RATE, **options_of(scenario), **given}
+    chunks, pipeline = paced(blocks, build(PaceOptions, given).rate), Pipeline(Settings.of(given))
     status = Status("demo")
     status.attach(pipeline)
     status.coverage = Coverage([scenario])

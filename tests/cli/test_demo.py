@@ -28,3 +28,9 @@ def test_a_terminal_gets_a_live_table():
     drawn = on_a_terminal("demo", "multiclass", "--events", 500, "--port", 0)
     assert len(set(re.findall(r"(\d+) labelled", drawn))) > 1
     assert "f1 of red" in drawn
+
+
+def test_a_scenario_brings_the_options_that_it_needs():
+    found = summary("demo", "chargebacks", "--events", 45_000, "--rate", 1e6, "--port", 0)
+    assert found["labelled"] > 9000
+    assert found["models"]["logistic"]["roc_auc"] > 0.9

@@ -109,3 +109,21 @@ def test_a_data_set_of_river_is_whole_and_in_order():
 def test_a_slip_in_a_name_gets_a_suggestion():
     with pytest.raises(UserError, match="did you mean sudden-drift"):
         stream("sudden")
+
+
+def test_cards_are_labelled_a_week_later_and_fraud_clusters_at_terminals():
+    paid, frauds = {}, []
+    for record in map(json.loads, records("cards", 40_000)):
+        time = datetime.fromisoformat(record["time"])
+        if "x" in record:
+            paid[record["id"]] = time, record["x"]
+        else:
+            then, x = paid.pop(record["id"])
+            assert 6.99 < (time - then) / timedelta(days=1) < 7
+            frauds += [x] * record["y"]
+    assert not paid
+    assert 0.005 < len(frauds) / 40_000 < 0.02
+    ordinary = [x["terminal"] for x in frauds if 3 < x["amount"] < 100]
+    assert len(ordinary) > 3 * len(set(ordinary))
+    tiny = [x["card"] for x in frauds if x["amount"] <= 3]
+    assert len(tiny) > 3 * len(set(tiny))
