@@ -44,6 +44,11 @@ def command(files: tuple[str, ...], given: Given) -> None:
 
     with contextlib.ExitStack() as stack:
         replay = open_replay(stack, files, given)
+        if report := replay.options.report:
+            from streamlin.monitor.report import Recorder
+
+            recorder = Recorder(replay.status)
+            replay.watchers.append(lambda *_: recorder.sample())
         start = time.perf_counter()
         with progress_bar(replay.feed, hidden=piped) as show:
             replay.watchers.append(lambda epoch, records: show(records, epoch.number))
@@ -56,6 +61,8 @@ def command(files: tuple[str, ...], given: Given) -> None:
         print_summary(snapshot, seconds, as_json, replay.pipeline.snapshot(this_run=True), **extra)
         if many and not as_json:
             _print_epochs(epochs, list(snapshot.models))
+    if report:  # After the summary, which a full disk must not cost.
+        recorder.write(report)
     if stopped and not (snapshot.labelled and (replay.pace.rate or "-" in files)):
         log.warning("stopped before the end of %s", replay.feed.names)
         sys.exit(1)
