@@ -56,10 +56,7 @@ def build_app(
         return Response(await run_in_threadpool(page_file, name), 200, headers, files[name])
 
     async def data(request: Request) -> Response:
-        span = request.query_params.get("span", "recent")
-        content = await run_in_threadpool(
-            lambda: dashboard.data(*sampler.recall(span), sampler.rejected_in_a_row)
-        )
+        content = await run_in_threadpool(dashboard.live, sampler, request.query_params.get("span"))
         return Response(content, media_type="application/json")
 
     def private(path: str, endpoint: Endpoint, method: str = "GET") -> Route:

@@ -11,7 +11,8 @@ import msgspec
 
 from streamlin import native
 from streamlin.join.status import DELAY_BOUNDS
-from streamlin.monitor.history import Point
+from streamlin.monitor.history import SPANS, Point
+from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import ChartMark, Coverage, Learner, Status, excerpt
 from streamlin.scoring.notices import FEW_POSITIVES, notices
 from streamlin.scoring.snapshot import Snapshot
@@ -39,7 +40,7 @@ def page_file(name: str) -> str:
 
 
 def media_types() -> dict[str, str]:
-    """Of each file that the page loads."""
+    """The media type of each file that the page loads, by its name."""
     links = LINKED_FILE.findall(page_file("index.html"))
     return {style or script: "text/css" if style else "text/javascript" for style, script in links}
 
@@ -51,39 +52,47 @@ class Dashboard:
         self._details_due = self._asked_at = -float("inf")
         self._has_told_the_end = threading.Event()
 
-    def data(
-        self, history: list[Point], marks: list[ChartMark], rejected_in_a_row: int = 0
-    ) -> bytes:
-        status, self._asked_at = self._status, time.monotonic()
-        coverage = _copied(status.coverage)  # First, so that an ending comes with final figures.
-        has_ended = bool(coverage and coverage.ending)
-        reading = status.read()
-        snapshot = reading.snapshot
-        data = msgspec.structs.asdict(reading) | {
+    def live(self, sampler: Sampler, span: str | None) -> bytes:
+        """The last answer holds every span of the charts, as the page cannot ask again."""
+        self._asked_at = time.monotonic()
+        has_ended = self._has_ended
+        data = self.data(*sampler.recall(span), has_ended)
+        data["rejected_in_a_row"] = sampler.rejected_in_a_row
+        if has_ended:
+            data["spans"] = {name: sampler.recall(name)[0] for name in SPANS}
+            self._has_told_the_end.set()
+        return msgspec.json.encode(data)
+
+    def data(self, history: list[Point], marks: list[ChartMark], has_ended: bool) -> dict[str, Any]:
+        """`has_ended` was read before the figures are, so that an ending comes with final ones."""
+        status, figures = self._status, self._status.read()
+        snapshot = figures.snapshot
+        data = msgspec.structs.asdict(figures) | {
             "history": history,
             "marks": marks,
-            "coverage": coverage,
+            "coverage": status.coverage and _coverage(status.coverage, has_ended),
             "compiling": bool(native.compiling),
             "troubles": status.troubles(),
             "notices": [one._asdict() for one in notices(snapshot)] if snapshot else [],
             "rejections": status.latest_rejections(),
-            "rejected_in_a_row": rejected_in_a_row,
         }
         if status.learner and snapshot:
             if snapshot.labelled and (has_ended or self._are_details_due):
                 self._refresh_details(status.learner.pipeline)
             data |= self._details | _learning(status.learner, snapshot, status.idle_seconds)
-        if has_ended:
-            self._has_told_the_end.set()
-        return msgspec.json.encode(data)
+        return data
+
+    @property
+    def _has_ended(self) -> bool:
+        return bool(self._status.coverage and self._status.coverage.ending)
 
     @property
     def _are_details_due(self) -> bool:
-        """They run kernels, which would wait for the compiler."""
+        """Ranking the weights runs kernels, so it would hang while any kernel compiles."""
         return time.monotonic() >= self._details_due and not native.compiling
 
     def _refresh_details(self, pipeline: "Pipeline") -> None:
-        """These scan the weights, so the slower they are the longer they last."""
+        """A large model is ranked less often, so that this takes a fixed share of the time."""
         started = time.thread_time()
         self._details = {
             "weights": pipeline.strongest(STRONGEST_WEIGHTS),
@@ -94,19 +103,19 @@ class Dashboard:
 
     def linger(self) -> None:
         """Let a page that is open on a replay fetch its final figures."""
-        coverage = self._status.coverage
-        if coverage and coverage.ending:
+        if self._has_ended:
             self._has_told_the_end.wait(max(0, self._asked_at + LINGER_SECONDS - time.monotonic()))
 
 
-def _copied(coverage: Coverage | None) -> Coverage | None:
-    """A file's name need not be valid UTF-8."""
-    if coverage is None:
-        return None
-    return msgspec.structs.replace(coverage, files=list(map(excerpt, coverage.files)))
+def _coverage(coverage: Coverage, has_ended: bool) -> Coverage:
+    files = list(map(excerpt, coverage.files))  # A file's name need not be valid UTF-8.
+    ending = coverage.ending if has_ended else None
+    return msgspec.structs.replace(coverage, files=files, ending=ending)
 
 
 def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict[str, Any]:
+    from streamlin.scoring.thresholds import FEWEST_OF_EACH_LABEL  # Not above: it loads numba.
+
     pipeline, scoring = learner.pipeline, learner.pipeline.settings.scoring
     is_resumed = learner.start.events > 0
     return {
@@ -120,6 +129,7 @@ def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict
         "segment_order": [(field, list(values)) for field, values in snapshot.segments.items()],
         "window_duration": scoring.window if scoring.window_seconds else None,
         "positive": _positive_label(pipeline),
+        "fewest_of_each_label": FEWEST_OF_EACH_LABEL,
         "few_positives": FEW_POSITIVES,
         "delay_bounds": DELAY_BOUNDS,
     }
@@ -127,7 +137,7 @@ def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict
 
 def _positive_label(pipeline: "Pipeline") -> str:
     """As the stream spells it."""
-    from streamlin.events.labels import spelling  # Only a learner has loaded what this needs.
+    from streamlin.events.labels import spelling  # Not above: it loads numba.
 
     seen = (label for label in pipeline.labels_seen if spelling(label) == "1")
     return str(pipeline.settings.events.positive or next(seen, "1"))

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from streamlin.monitor.status import ChartMark, Figures
+from streamlin.monitor.status import ChartMark, Figures, scored
 
 RECENT_SECONDS = 300
 DAY_SECONDS = 86_400
 MAX_POINTS = 600
-"""In each of the three spans."""
+"""In each span."""
+SPANS = ("recent", "day", "all")
 CHARTED_RATIOS = ("precision", "recall", "f1")
 FILE_NAME = "dashboard.json"
 
@@ -22,7 +23,7 @@ class Point(msgspec.Struct, frozen=True):
     """Counts are running totals, so rates and drift marks survive when points are dropped."""
 
     position: float
-    """Unix seconds on the live page; labelled events in a report."""
+    """Points are kept evenly spaced by this: Unix seconds, or in a report, events plus labels."""
     time: float
     events: int
     drifts: int
@@ -30,25 +31,33 @@ class Point(msgspec.Struct, frozen=True):
     models: dict[str, dict[str, float | None]]
     predicted_positive: float | None = None
     """The share of the latest events, by the served model."""
+    labelled: int = 0
+    stream_time: float | None = None
+    """In a report of a replay with --time."""
 
     @classmethod
-    def of(cls, reading: Figures, position: float) -> "Point":
-        lag = sum(records for _, _, records in reading.lag) if reading.lag else None
-        answered = reading.snapshot or reading.answered
+    def of(cls, figures: Figures, position: float, stream_time: float | None = None) -> "Point":
+        snapshot, answered = figures.snapshot, figures.snapshot or figures.answered
         outlook = next(iter(answered.models.values())).outlook if answered else None
-        share = outlook.predicted_positive if outlook else None
-        if (snapshot := reading.snapshot) is None:
-            return cls(position, reading.time, reading.accepted, 0, lag, {}, share)
-        models = {
-            name: {ratio: getattr(model.window, ratio) for ratio in CHARTED_RATIOS}
-            | {"learning_rate": model.learning_rate}
-            for name, model in (snapshot.models | snapshot.baselines).items()
-        }
-        return cls(position, reading.time, snapshot.events, snapshot.drifts, lag, models, share)
+        return cls(
+            position=position,
+            time=figures.time,
+            events=snapshot.events if snapshot else figures.accepted,
+            drifts=snapshot.drifts if snapshot else 0,
+            lag=sum(records for _, _, records in figures.lag) if figures.lag else None,
+            models={
+                name: {ratio: getattr(model.window, ratio) for ratio in CHARTED_RATIOS}
+                | {"learning_rate": model.learning_rate}
+                for name, model in (scored(snapshot) if snapshot else {}).items()
+            },
+            predicted_positive=outlook.predicted_positive if outlook else None,
+            labelled=snapshot.labelled if snapshot else 0,
+            stream_time=stream_time,
+        )
 
 
 class ChartHistory(msgspec.Struct):
-    """The latest points in full, a day of them evenly, and all at a spacing that keeps widening."""
+    """Every point of the last five minutes, and evenly spaced ones of a day and of all time."""
 
     recent: list[Point] = []
     day: list[Point] = []
@@ -70,7 +79,7 @@ class ChartHistory(msgspec.Struct):
                 _keep(thinned, kept, self.spacing)
             self.whole_run = thinned
 
-    def points(self, span: str) -> list[Point]:
+    def points(self, span: str | None) -> list[Point]:
         if span == "day":
             # In its first hours the whole run is the finer of the two.
             return max(list(self.day), _latest(self.whole_run, DAY_SECONDS), key=len)

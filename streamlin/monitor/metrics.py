@@ -1,4 +1,4 @@
-"""The Prometheus metrics. Each scrape builds them from one reading, so they agree."""
+"""The Prometheus metrics. Each scrape is of one moment, so its figures agree."""
 
 import itertools
 import math
@@ -17,15 +17,8 @@ from prometheus_client.registry import Collector
 
 from streamlin.events.batch import REASONS
 from streamlin.join.status import DELAY_BOUNDS, JoinStatus
-from streamlin.monitor.status import COUNTERS, Figures, Status, since
-from streamlin.scoring.snapshot import (
-    PROBLEMS,
-    ClassScores,
-    ModelSnapshot,
-    Outlook,
-    Scores,
-    Snapshot,
-)
+from streamlin.monitor.status import COUNTERS, Figures, Status, scored, since
+from streamlin.scoring.snapshot import PROBLEMS, ClassScores, Outlook, Scores, Snapshot
 
 OUTCOMES = ("tp", "fp", "tn", "fn")
 CLASS_RATIOS = {"precision": "Precision", "recall": "Recall (true positive rate)", "f1": "F1"}
@@ -51,43 +44,43 @@ class StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        reading, learner = self._status.read(), self._status.learner
-        yield from _service(reading)
-        if snapshot := reading.snapshot or reading.answered:
+        figures, learner = self._status.read(), self._status.learner
+        yield from _service(figures)
+        if snapshot := figures.snapshot or figures.answered:
             yield from _outlook(snapshot)
             yield from _predictions(snapshot, learner.start if learner else None)
-        if reading.snapshot and learner:
-            yield from _window(reading.snapshot)
-            yield from _segments(reading.snapshot)
-            yield from _totals(reading.snapshot, learner.start)
-            yield from _learner(reading.snapshot)
-            yield from _join(reading.snapshot.join, learner.start.join)
+        if figures.snapshot and learner:
+            yield from _window(figures.snapshot)
+            yield from _segments(figures.snapshot)
+            yield from _totals(figures.snapshot, learner.start)
+            yield from _learner(figures.snapshot)
+            yield from _join(figures.snapshot.join, learner.start.join)
 
 
-def _service(reading: Figures) -> Iterator[Metric]:
-    yield _family("info", "What this process does.", {reading.role: 1}, "role")
-    yield _family("ready", "1 while /readyz answers 200.", int(reading.ready))
+def _service(figures: Figures) -> Iterator[Metric]:
+    yield _family("info", "What this process does.", {figures.role: 1}, "role")
+    yield _family("ready", "1 while /readyz answers 200.", int(figures.ready))
     for name, moment, value in (
-        ("start", "the process started", reading.started_at),
-        ("last_event", "the last event arrived", reading.last_event_at),
-        ("last_checkpoint", "the last checkpoint was written", reading.last_checkpoint_at),
+        ("start", "the process started", figures.started_at),
+        ("last_event", "the last event arrived", figures.last_event_at),
+        ("last_checkpoint", "the last checkpoint was written", figures.last_checkpoint_at),
     ):
         yield _family(f"{name}_timestamp_seconds", f"When {moment}.", value)
-    rejected = dict.fromkeys(REASONS, 0) | reading.rejected
+    rejected = dict.fromkeys(REASONS, 0) | figures.rejected
     yield _family("rejected_total", "Records that were skipped.", rejected, "reason")
-    lag = {(topic, str(partition)): records for topic, partition, records in reading.lag}
+    lag = {(topic, str(partition)): records for topic, partition, records in figures.lag}
     yield _family("consumer_lag", "Records still to read.", lag, "topic", "partition")
     for name, description in COUNTERS.items():
-        yield _family(f"{name}_total", description, reading.counters[name])
-    if reading.role == "serve":
-        published_at = reading.model_published_at
-        age = None if published_at is None else max(0.0, reading.time - published_at)
+        yield _family(f"{name}_total", description, figures.counters[name])
+    if figures.role == "serve":
+        published_at = figures.model_published_at
+        age = None if published_at is None else max(0.0, figures.time - published_at)
         yield _family("model_age_seconds", "Time since the served model was published.", age)
-        yield _family("model_version", "The version of the served model.", reading.model_version)
+        yield _family("model_version", "The version of the served model.", figures.model_version)
 
 
 def _window(snapshot: Snapshot) -> Iterator[Metric]:
-    windows = {name: model.window for name, model in _scored(snapshot).items()}
+    windows = {name: model.window for name, model in scored(snapshot).items()}
     for ratio, title in RATIOS.items():
         description = f"{title} over the window; NaN when undefined."
         yield _family(ratio, description, _each(windows, ratio), "model")
@@ -172,7 +165,7 @@ def _totals(now: Snapshot, start: Snapshot) -> Iterator[Metric]:
         ("scored_total", "Predictions that were scored against a label.", _results, "result"),
     ):
         first, last = (
-            _flat({model: counts(figures.lifetime) for model, figures in _scored(one).items()})
+            _flat({model: counts(own.lifetime) for model, own in scored(one).items()})
             for one in (start, now)
         )
         yield _family(name, description, since(first, last), "model", label)
@@ -209,10 +202,6 @@ def _join(now: JoinStatus, start: JoinStatus) -> Iterator[Metric]:
         buckets=_buckets(DELAY_BOUNDS, counts),
         sum_value=now.delay_seconds - start.delay_seconds,
     )
-
-
-def _scored(snapshot: Snapshot) -> dict[str, ModelSnapshot]:
-    return snapshot.models | snapshot.baselines
 
 
 def _outcomes(scores: ClassScores) -> dict[str, int]:

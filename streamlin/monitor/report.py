@@ -3,13 +3,16 @@
 import re
 from pathlib import Path
 
+import msgspec
+
+from streamlin.errors import UserError
 from streamlin.monitor.dashboard import LINKED_FILE, Dashboard, page_file
 from streamlin.monitor.history import ChartHistory, Point
 from streamlin.monitor.status import Status
 
 
 class Recorder:
-    """Charts the run against its labelled events, since a replay's clock says little."""
+    """Samples a replay as its events go by, since the wall clock says little about them."""
 
     def __init__(self, status: Status) -> None:
         self._status = status
@@ -18,19 +21,28 @@ class Recorder:
             self.sample()
 
     def sample(self) -> None:
-        reading = self._status.read(brief=True)
-        if reading.snapshot:
-            self._history.add(Point.of(reading, reading.snapshot.labelled))
+        """Later passes over the same events are not scored, and so not charted."""
+        learner, coverage = self._status.learner, self._status.coverage
+        if not learner or (coverage and coverage.passes > 1):
+            return
+        figures = self._status.read(brief=True)
+        assert figures.snapshot
+        position = figures.snapshot.events + figures.snapshot.labelled
+        has_time = learner.pipeline.settings.events.time and not (coverage and coverage.shuffled)
+        self._history.add(Point.of(figures, position, learner.pipeline.now() if has_time else None))
 
     def write(self, path: str | Path) -> None:
-        data = Dashboard(self._status).data(self._history.whole_run, self._status.marks()).decode()
+        data = Dashboard(self._status).data(self._history.whole_run, self._status.marks(), True)
         # With no "<" in it, no name can end the element or open a comment.
-        embedded = data.replace("<", r"\u003c")
-        page = page_file("index.html").replace(
+        embedded = msgspec.json.encode(data).decode().replace("<", r"\u003c")
+        page = LINKED_FILE.sub(_inline, page_file("index.html")).replace(
             "<!-- report data -->",
             f'<script id="report" type="application/json">{embedded}</script>',
         )
-        Path(path).write_text(LINKED_FILE.sub(_inline, page), "utf-8")
+        try:
+            Path(path).write_text(page, "utf-8")
+        except OSError as error:
+            raise UserError(f"cannot write the report to {path}: {error.strerror}") from None
 
 
 def _inline(link: re.Match[str]) -> str:

@@ -28,7 +28,7 @@ class Sampler:
         self._has_started = self._has_warned = False
         self._accepted = self._rejected_before = 0
         self.rejected_in_a_row = 0
-        """At least this many records were rejected since the last that was accepted."""
+        """Records rejected since the last sample in which one was accepted."""
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(SAMPLE_SECONDS):
@@ -36,23 +36,23 @@ class Sampler:
         self.sample(is_last=True)
 
     def sample(self, is_last: bool = False) -> None:
-        reading = self._status.read(brief=True)
-        self._count_rejected(reading)
+        figures = self._status.read(brief=True)
+        self._count_rejected(figures)
         # The time that it takes to start would only be a blank on the charts.
-        self._has_started |= reading.ready or reading.accepted > 0
+        self._has_started |= figures.ready or figures.accepted > 0
         if not self._has_started:
             return
         with self._lock:
             kept = self._opened()
-            kept.add(Point.of(reading, reading.time))
-        if (checkpoint := reading.last_checkpoint_at) is None:
+            kept.add(Point.of(figures, figures.time))
+        if (checkpoint := figures.last_checkpoint_at) is None:
             return  # A folder that has no checkpoint stays empty.
         gap_seconds = len(kept.whole_run) / SAVED_POINTS_PER_SECOND
         if is_last or abs(checkpoint - self._saved_with) > gap_seconds:
             self._saved_with = checkpoint
             self._save(kept)
 
-    def recall(self, span: str) -> tuple[list[Point], list[ChartMark]]:
+    def recall(self, span: str | None) -> tuple[list[Point], list[ChartMark]]:
         if not (self._has_started or self._status.learner):
             return [], []  # Its state folder is not known yet.
         with self._lock:
@@ -62,15 +62,15 @@ class Sampler:
     def _opened(self) -> ChartHistory:
         if self._history is None:
             learner, self._history = self._status.learner, ChartHistory()
-            # Beside a new state, the file would be that of a checkpoint which has been removed.
+            # If the state is new, a file that lies there belongs to one that was deleted.
             if learner and learner.folder and learner.start.events:
                 self._history = history.load(learner.folder)
         return self._history
 
-    def _count_rejected(self, reading: Figures) -> None:
-        rejected = sum(reading.rejected.values())
-        if reading.accepted != self._accepted:
-            self._accepted, self._rejected_before = reading.accepted, rejected
+    def _count_rejected(self, figures: Figures) -> None:
+        rejected = sum(figures.rejected.values())
+        if figures.accepted != self._accepted:
+            self._accepted, self._rejected_before = figures.accepted, rejected
         self.rejected_in_a_row = rejected - self._rejected_before
 
     def _save(self, kept: ChartHistory) -> None:

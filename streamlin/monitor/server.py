@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 5
 BACKLOG = 128
-"""This many are accepted at once, before the cap on connections sees any of them."""
+"""Small, since so many connections can be accepted before their cap is checked."""
 
 
 @contextmanager
@@ -42,6 +42,8 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
             ws="none",
             log_config=None,
             access_log=False,
+            proxy_headers=False,
+            server_header=False,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 
-from streamlin.scoring.snapshot import Snapshot
+from streamlin.scoring.snapshot import ModelSnapshot, Snapshot
 from streamlin.settings.audit import NO_AUDIT
 
 if TYPE_CHECKING:
@@ -247,6 +247,11 @@ class Status:
             model_version=(served.version or served.pipeline.version) if served else None,
             model_published_at=served.published_at if served else None,
         )
+
+
+def scored(snapshot: Snapshot) -> dict[str, ModelSnapshot]:
+    """Everything that is scored like a model, by name."""
+    return snapshot.models | snapshot.baselines
 
 
 def since(start: Mapping[Key, int], now: Mapping[Key, int]) -> dict[Key, int]:

@@ -64,3 +64,14 @@ def lines(page, chart, axis="y"):
 
 def axis_range(page, chart, axis):
     return page.evaluate(f"byId('chart-{chart}').layout.{axis}axis.range")
+
+
+def drag(page, start, end):
+    """Across the F1 chart, between two shares of its width."""
+    box = page.locator("#chart-f1 .nsewdrag").first.bounding_box()
+    middle = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + start * box["width"], middle)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], middle, steps=3)
+    page.mouse.up()
+    expect(page.locator("#unzoom")).to_be_visible()

@@ -85,6 +85,20 @@ def test_a_request_that_never_ends_is_closed(stalled, monkeypatch, sent):
     assert until_closed(stalled(sent)) == b""
 
 
+@pytest.mark.parametrize("start", [b"GET /", b"GET / HTTP/1.1\r\nCookie: "])
+def test_headers_that_never_end_are_refused(stalled, start):
+    assert until_closed(stalled(start + b"a" * connections.MAX_HEADER_BYTES)).startswith(
+        b"HTTP/1.1 400"
+    )
+
+
+def test_a_few_pipelined_requests_are_answered_and_a_flood_is_cut_off(stalled):
+    probe = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    last = probe.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
+    assert until_closed(stalled(probe * 9 + last)).count(b"200 OK") == 10
+    assert until_closed(stalled(probe * 999 + last)).count(b"200 OK") <= 1
+
+
 def test_the_stalest_connections_make_room_for_the_probes(watched, stalled, monkeypatch):
     monkeypatch.setattr(connections, "MAX_CONNECTIONS", 10)
     monkeypatch.setattr(connections, "STALL_SECONDS", 600)

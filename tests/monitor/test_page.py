@@ -116,6 +116,32 @@ def test_a_replay_ends_with_its_final_figures(page, monkeypatch):
         may_end.append(True)
         expect(page.locator("#events")).to_have_text("123")
     says(page, "Finished", "final figures")
+    page.select_option("#span", "all")
+    assert lines(page, "f1")["logistic"]
+
+
+def test_a_network_that_goes_away_is_not_the_end_of_a_replay(page, watched):
+    watched.status.coverage = Coverage(["a.csv"])
+    watched.feed(events(100))
+    page.goto(watched.url)
+    says(page, "Live")
+    page.context.set_offline(True)
+    says(page, "Not connected", "does not answer")
+    expect(page.locator("#span")).to_be_disabled()
+    page.context.set_offline(False)
+    says(page, "Live")
+    expect(page.locator("#span")).to_be_enabled()
+
+
+def test_no_line_runs_through_a_time_when_the_process_stood_still(page, watched):
+    watched.feed(events(100))
+    data = commands.wait_until(lambda: (found := watched.data())["history"] and found)
+    seconds = [0, 1, 2, 3, 33, 34, 35]
+    data["history"] = [data["history"][0] | {"time": 1e9 + n, "events": n} for n in seconds]
+    page.route("**/data.json*", lambda route: route.fulfill(json=data))
+    page.goto(watched.url)
+    assert [f1 is None for f1 in lines(page, "f1")["logistic"]] == [0, 0, 0, 0, 1, 0, 0, 0]
+    assert lines(page, "throughput")["events a second"] == [None, 1, 1, 1, None, None, 1, 1]
 
 
 def test_it_shows_the_stream_and_the_chosen_model(page, watched):
@@ -167,6 +193,7 @@ def test_restarts_changes_and_rollbacks_are_marked_on_the_kept_history(page, tmp
         page.goto(second.url)
         drawn = lines(page, "f1")
         assert before in drawn["logistic"][:-1] and drawn["logistic"][-1] != before
+        assert drawn["logistic"].index(None) == drawn["logistic"].index(before) + 1
         for name in ("restart", "change of options", "rollback"):
             assert drawn[name] == [0, 1, None]
             expect(page.locator("#legend")).to_contain_text(name)
@@ -188,3 +215,5 @@ def test_a_browser_gives_the_token_as_a_password_and_is_told_when_it_changes(bro
             assert "a secret" not in page.content()
         with server(token="another", port=watched.port):
             says(page, "Token refused", "STREAMLIN_TOKEN")
+            page.reload()
+            expect(page.locator("body")).to_contain_text("The token is wrong: give the value")

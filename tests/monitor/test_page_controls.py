@@ -2,26 +2,17 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import commands
-from tests.monitor.pages import axis_range, lines, open_report
+from tests.monitor.pages import axis_range, drag, lines, open_report
 from tests.monitor.watched import events, pipeline
 
 CHART_WIDTHS = """() => [...document.querySelectorAll(".chart:not([data-empty])")]
     .filter(chart => chart.clientWidth)
     .map(chart => [chart.clientWidth, chart.querySelector("svg")?.clientWidth])"""
-
-
-def drag(page, start, end):
-    """Across the F1 chart, between two shares of its width."""
-    box = page.locator("#chart-f1 .nsewdrag").first.bounding_box()
-    middle = box["y"] + box["height"] / 2
-    page.mouse.move(box["x"] + start * box["width"], middle)
-    page.mouse.down()
-    page.mouse.move(box["x"] + end * box["width"], middle, steps=3)
-    page.mouse.up()
-    expect(page.locator("#unzoom")).to_be_visible()
+CLIPPED = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.id)"
 
 
 def test_on_the_live_page_choices_outlast_a_refresh_and_a_reload(page, watched):
@@ -88,3 +79,24 @@ def test_it_follows_the_colour_scheme(page, watched):
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("body")).to_have_css("background-color", background)
         expect(page.locator("#chart-calibration .js-line").last).to_have_css("stroke", line)
+
+
+@pytest.mark.parametrize("classes", [2, 9, 77])
+@pytest.mark.parametrize("width", [360, 768])
+def test_on_a_touch_screen_no_column_is_clipped_and_sliders_zoom(browser, tmp_path, classes, width):
+    stream = [
+        event | {"noise": f"n{n % classes}", "y": f"class_number_{n % classes}"}
+        for n, event in enumerate(events(1000))
+    ]
+    task = {"multiclass": True} if classes > 2 else {"positive": "class_number_1"}
+    screen = {"viewport": {"width": width, "height": 640}, "has_touch": True, "is_mobile": True}
+    with browser.new_context(**screen) as context:
+        page = context.new_page()
+        open_report(page, tmp_path, pipeline(**task, segment=["noise"]), stream)
+        assert page.locator("html, .table").evaluate_all(CLIPPED) == []
+        room = page.locator("#to").bounding_box()
+        page.locator("#to").tap(position={"x": room["width"] / 2, "y": room["height"] / 2})
+        start, end = axis_range(page, "f1", "x")
+        assert start == 50 and 450 < end < 600
+        page.locator("#unzoom").tap()
+        assert axis_range(page, "f1", "x")[1] >= 1000

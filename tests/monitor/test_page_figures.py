@@ -109,6 +109,22 @@ def test_undefined_and_flattering_figures_give_their_reason(page):
         expect(page.locator("#findings")).to_contain_text("Only one class, cat, occurs in these 20")
 
 
+@pytest.mark.parametrize(
+    ("labels", "found", "reason"),
+    [
+        ([0, 1, 0], "there are 1 and 2", "a baseline gives no probabilities"),
+        ([1] * 500, "there are 500 and 0", "ranking needs both positive and negative labels"),
+        ([0] * 500, "there are 0 and 500", "recall and F1, where no label is positive"),
+    ],
+)
+def test_too_few_labels_of_a_kind_are_named_as_the_reason(page, tmp_path, labels, found, reason):
+    open_report(page, tmp_path, pipeline(), [{"a": n, "y": y} for n, y in enumerate(labels)])
+    expect(page.locator("#thresholds")).to_have_text(
+        f"Needs 5 positive and 5 negative labels: {found}"
+    )
+    expect(page.locator("#undefined")).to_contain_text(reason)
+
+
 def test_classes_named_0_and_1_are_classes(page, tmp_path):
     stream = [{"signal": -1, "y": 0}, *events(300)]
     snapshot = open_report(page, tmp_path, pipeline(multiclass=True), stream)

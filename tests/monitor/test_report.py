@@ -2,13 +2,14 @@
 
 import re
 import shlex
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from streamlin.monitor.status import Coverage
 from tests import commands
-from tests.monitor.pages import CHARTS, lines, number, open_report, rows, tiles
+from tests.monitor.pages import CHARTS, axis_range, drag, lines, number, open_report, rows, tiles
 from tests.monitor.watched import events, learn, pipeline
 from tests.test_docs import blocks
 
@@ -77,3 +78,46 @@ def test_a_stopped_replay_of_many_passes_says_so(page, tmp_path):
     expect(page.locator("#state")).to_have_text("Report of a stopped replay")
     expect(page.locator("#coverage")).to_contain_text("<b>4?.csv and 2 more files, shuffled.")
     expect(page.locator("#coverage")).to_contain_text("the first of 3 passes")
+
+
+def year(count=20_000):
+    """The rule is flipped from June on, and `signal` is a hundred times as large from October."""
+    for index, event in enumerate(events(count)):
+        time = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=365) * index / count
+        signal = event["signal"] * (100 if time.month >= 10 else 1)
+        label = event["y"] ^ (time.month >= 6)
+        yield event | {"t": time.timestamp(), "signal": signal, "y": label}
+
+
+def test_with_a_time_the_charts_drifts_and_changed_fields_have_dates(browser, tmp_path):
+    with browser.new_context(timezone_id="Pacific/Auckland") as context:
+        page = context.new_page()
+        open_report(page, tmp_path, pipeline(time="t"), list(year()), pieces=200)
+        expect(page.locator("#coverage")).to_contain_text("to 2025-12-31 23:33 UTC.")
+        dates = lines(page, "f1", "x")
+        assert dates["logistic"][-1].startswith("2025-12-31 23:33")
+        assert dates["drift detected"][0].startswith("2025-06-0")
+        assert "2025-09-25" < dates["field changed"][0] < "2025-10-10"
+        assert rows(page, "marks")[-1][2].startswith("2025-06-0")
+        assert "2025-09-25" < rows(page, "fields")[0][2] < "2025-10-10"
+        drag(page, 0.5, 0.75)
+        assert [end[:7] for end in axis_range(page, "recall", "x")] == ["2025-07", "2025-10"]
+
+
+@pytest.mark.parametrize(
+    ("time", "shuffled", "title"),
+    [
+        (lambda n: n + 1, False, "the stream's time"),
+        (lambda n: 1.7e9, False, "labelled events"),
+        (lambda n: None, False, "labelled events"),
+        (lambda n: 1.7e9 + n, True, "labelled events"),
+    ],
+)
+def test_times_that_are_no_dates_or_tell_nothing_are_not_shown_as_dates(
+    page, tmp_path, time, shuffled, title
+):
+    stream = [event | {"t": time(n)} for n, event in enumerate(events(500))]
+    coverage = Coverage(["a.csv"], shuffled, ending="finished")
+    open_report(page, tmp_path, pipeline(time="t"), stream, coverage=coverage)
+    assert lines(page, "f1", "x")["logistic"][-1] == 500
+    expect(page.locator("#chart-f1 .xtitle")).to_have_text(title)

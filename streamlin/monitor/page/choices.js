@@ -59,4 +59,10 @@ byId("span").value = choices.span;
 byId("span").addEventListener("change", () => choose({ span: byId("span").value, range: null }));
 byId("zoom").checked = choices.zoom;
 byId("zoom").addEventListener("change", () => choose({ zoom: byId("zoom").checked }));
+/** A finger that drags over a chart scrolls the page, so a touch screen zooms with these. */
+const sliders = [byId("from"), byId("to")];
+byId("sliders").addEventListener("change", () => {
+  const [from, to] = sliders.map(({ value }) => Number(value));
+  choose({ range: from < to ? [from, to] : null });
+});
 byId("unzoom").addEventListener("click", () => choose({ range: null }));

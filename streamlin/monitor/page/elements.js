@@ -30,12 +30,12 @@ function fill(id, ...children) {
   if (!target.isEqualNode(wanted)) target.replaceChildren(...wanted.childNodes);
 }
 
-/** The first cell of each row names it. */
+/** The first cell of each row names it. Each other cell knows its heading, for a narrow screen. */
 function table(headings, rows, whenEmpty) {
   if (!rows.length) return element("div", { class: "empty" }, whenEmpty);
   const heading = (content) => element("th", {}, content);
-  const row = ([first, ...rest]) =>
-    element("tr", {}, heading(first), ...rest.map((content) => element("td", {}, content)));
+  const cell = (content, index) => element("td", { "data-heading": headings[index + 1] ?? "" }, content);
+  const row = ([first, ...rest]) => element("tr", {}, heading(first), ...rest.map(cell));
   const head = element("thead", {}, element("tr", {}, ...headings.map(heading)));
   return element("table", {}, head, element("tbody", {}, ...rows.map(row)));
 }

@@ -19,7 +19,7 @@ function showFindings(view) {
   const item = (look) => (parts) => element("li", { class: look }, ...parts);
   fill("findings", ...warnings.map(item("warning")), ...ofKind("threshold").map(item("hint")));
   fill("warnings", warnings.length ? counted(warnings.length, "warning") : "");
-  fill("coverage", ...(data.coverage && view.snapshot ? coverageOf(data) : []));
+  fill("coverage", ...(data.coverage && view.snapshot ? coverageOf(view) : []));
 }
 
 function mostlyRejected({ rejected, accepted }) {
@@ -58,10 +58,11 @@ function labelFindings({ snapshot, served }) {
   return [[`Never predicted right: the class${failing.length > 1 ? "es" : ""} `, ...names, `${more}. See Classes, below.`]];
 }
 
-function coverageOf({ coverage, snapshot, this_run: run }) {
+function coverageOf({ data: { coverage, snapshot, this_run: run }, timeline: { axis, history } }) {
   const { files, shuffled, passes } = coverage;
   const more = files.length > SHOWN_FILES ? ` and ${counted(files.length - SHOWN_FILES, "more file")}` : "";
   const parts = ["Input: ", ...listed(files.slice(0, SHOWN_FILES).map(named)), `${more}${shuffled ? ", shuffled" : ""}.`];
+  if (axis === AXES.dates) parts.push(` It runs from ${utcMinute(history[0].stream_time)} to ${utcMinute(history.at(-1).stream_time)}.`);
   if (run) {
     const added = run.events ? `added ${whole(run.events)}${report ? ", which the charts show" : ""}` : "found nothing new";
     parts.push(` Resumed from a state that held ${counted(snapshot.events - run.events, "event")}; this run ${added}.`);

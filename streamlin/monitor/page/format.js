@@ -13,6 +13,8 @@ const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(
 /** Control characters, as in a binary record, have no glyph. */
 const spelledOut = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f]/g, (one) => `\\x${one.charCodeAt(0).toString(16).padStart(2, "0")}`);
 const moment = (seconds) => new Date(1000 * seconds).toLocaleString();
+const utc = (seconds) => new Date(1000 * seconds).toISOString().replace("T", " ").slice(0, -1);
+const utcMinute = (seconds) => `${utc(seconds).slice(0, 16)} UTC`;
 
 /** To one decimal, or as many as it takes for "almost all" and "almost none" to show. */
 function percent(value) {

@@ -29,11 +29,14 @@ function showOutlook({ scope = "window", served, data }) {
   });
 }
 
-function showFields({ fields }) {
-  const rows = fields.map(({ field, problem, detail, at_event: event, is_learned: isLearned }) => [
-    inline(named(field), badge(problem), isLearned ? badge("now normal") : ""),
-    element("div", { class: "words" }, named(detail)),
-    whole(event),
-  ]);
-  fill("fields", table(["Field", "What changed", "At event"], rows));
+function showFields({ fields }, { axis, marks }) {
+  const rows = fields.map(({ field, problem, detail, at_event: event, is_learned: isLearned }) => {
+    const mark = marks.find(({ kind, text }) => kind === "field" && text === `${field}: ${problem}`);
+    return [
+      inline(named(field), badge(problem), isLearned ? badge("now normal") : ""),
+      element("div", { class: "words" }, named(detail)),
+      mark && axis !== AXES.labels ? axis.words(mark.at) : `event ${whole(event)}`,
+    ];
+  });
+  fill("fields", table(["Field", "What changed", "Since about"], rows));
 }

@@ -24,9 +24,10 @@ function render() {
     curves: latest.learned_curves?.length,
     fields: answered?.fields.length,
     joins: snapshot && sum(Object.values(snapshot.join.outcomes)),
-    marks: latest.marks.length,
+    marks: view.timeline.marks.length,
     kafka: latest.lag.length,
-    live: !report && !latest.coverage?.ending,
+    live: !report,
+    report,
   };
   for (const part of document.querySelectorAll("[data-needs]")) part.hidden = !present[part.dataset.needs];
   document.body.classList.toggle("multiclass", Boolean(present.multiclass));
@@ -37,7 +38,7 @@ function render() {
   chartHistory(view);
   if (answered) {
     showOutlook(view);
-    showFields(answered);
+    showFields(answered, view.timeline);
   }
   if (snapshot) {
     fill("served", named(view.served.name));
@@ -101,7 +102,7 @@ function setPrinting(isPrinting) {
   redraw();
 }
 
-addEventListener("choice", ({ detail }) => ("span" in detail ? refresh().then(redraw) : redraw()));
+addEventListener("choice", ({ detail }) => ("span" in detail && !latest?.spans ? refresh().then(redraw) : redraw()));
 addEventListener("pointerdown", ({ target }) => (isDragging = Boolean(target.closest?.(".chart"))), true);
 for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (isDragging = false), true);
 addEventListener("beforeprint", () => setPrinting(true));

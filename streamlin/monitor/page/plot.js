@@ -49,7 +49,7 @@ function plot(name, traces, { x = {}, y = {}, hovermode = "x unified", whenEmpty
     showlegend: false,
     hovermode,
     dragmode: zooms && "zoom",
-    xaxis: { ...axis, showgrid: false, tickangle: 0, fixedrange: !zooms, ...x },
+    xaxis: { ...axis, showgrid: false, tickangle: 0, fixedrange: !zooms, ...x, title: { ...x.title, font: { size: 12 } } },
     yaxis: { ...axis, ...y },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
   });

@@ -94,6 +94,15 @@ function showModels({ scope, snapshot, models, baselines }) {
   };
   const headings = ["Model", ...columns.map(({ title }) => title), scope === "window" ? "Lifetime F1" : "Window F1"];
   fill("models", table(headings, all.map(row)));
+  const reasons = new Set(all.flatMap(({ scores }) => columns.filter(({ name }) => scores[name] == null).map(({ name }) => whyUndefined(scores, name))));
+  fill("undefined", reasons.size ? `A dash is undefined: ${[...reasons].join("; ")}.` : "");
+}
+
+function whyUndefined({ labelled, log_loss: loss }, score) {
+  if (!labelled) return "no label has been scored";
+  if (score === "precision") return "precision, where nothing was predicted positive";
+  if (score in RATIO_TITLES) return "recall and F1, where no label is positive";
+  return loss == null ? "a baseline gives no probabilities" : "ranking needs both positive and negative labels";
 }
 
 function showSegments({ data, snapshot, scoresOf }) {

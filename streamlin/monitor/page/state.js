@@ -9,6 +9,7 @@ function showState([state, title, notice = ""]) {
   document.body.dataset.state = state;
   document.title = `${title} · streamlin`;
   byId("notice").hidden = !notice;
+  byId("span").disabled = state === "offline";
   fill("state", title);
   fill("notice", notice);
 }
@@ -53,6 +54,6 @@ function stateWithout(refusal, last) {
   }
   if (refusal) return ["offline", "Refused", `The server answers ${refusal.status}: ${refusal.error}.${kept}`];
   if (last?.coverage?.ending) return stateOf(last);
-  if (last?.coverage) return ["offline", "Ended", `It has ended, and its terminal says how.${kept}`];
-  return ["offline", "Not connected", `streamlin does not answer.${kept}`];
+  const ended = last?.coverage ? " If it has ended, its terminal says how." : "";
+  return ["offline", "Not connected", `streamlin does not answer.${ended}${kept}`];
 }

@@ -3,7 +3,7 @@
 
 const commonestFirst = (counts) => Object.entries(counts).filter(([, count]) => count).sort((a, b) => b[1] - a[1]);
 
-function showStream({ data, snapshot }) {
+function showStream({ data, timeline, snapshot }) {
   const history = data.history.filter(({ time }) => time >= data.started_at);
   const events = snapshot?.events ?? data.accepted;
   const isOver = report || data.coverage?.ending;
@@ -11,7 +11,7 @@ function showStream({ data, snapshot }) {
   const rejected = snapshot?.rejected ?? data.rejected;
   const tiles = [
     tile("events", "Events", whole(events), snapshot ? `${whole(snapshot.labelled)} labelled` : "since the start"),
-    tile("rate", "Throughput", whole(rate), "events a second"),
+    tile("rate", "Throughput", whole(rate), rate == null ? "too soon to tell" : "events a second"),
     tile("rejected-count", "Rejected", whole(sum(Object.values(rejected))), "records skipped"),
   ];
   if (data.lag.length) {
@@ -33,8 +33,8 @@ function showStream({ data, snapshot }) {
   fill("pulse", events ? counted(events, "event") + (rate && !isOver ? `, ${whole(rate)} a second` : "") : "");
   showRejections(rejected, data.rejections);
 
-  const row = ({ kind, text, time }) => [key(MARKS[kind]), element("div", { class: "words" }, named(text)), small(moment(time))];
-  fill("marks", table([], data.marks.map(row).reverse()));
+  const row = ({ kind, text, at }) => [key(MARKS[kind]), element("div", { class: "words" }, named(text)), small(timeline.axis.words(at))];
+  fill("marks", table([], timeline.marks.map(row).reverse()));
 }
 
 function showRejections(counts, examples) {

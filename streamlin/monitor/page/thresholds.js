@@ -22,12 +22,15 @@ function showThresholds({ data, scope, served }) {
     element("b", {}, threeFigures(choice.threshold)),
     ...[choice.precision, choice.recall, choice.f1].map(percent),
   ]);
-  const whenEmpty = curves.labelled ? "Needs a positive label" : "No data yet";
+  const found = `there are ${whole(curves.positives)} and ${whole(curves.labelled - curves.positives)}`;
+  const whenEmpty = curves.labelled ? `Needs ${data.fewest_of_each_label} positive and ${data.fewest_of_each_label} negative labels: ${found}` : "No labels yet";
   fill("thresholds", table(["Goal", "Threshold", "Precision", "Recall", "F1"], rows, whenEmpty));
 
   const isSmall = Math.min(threshold, curves.choices["best-f1"]?.threshold ?? 1) < SMALL_THRESHOLD;
   const axis = isSmall ? { type: "log", range: [-3, 0], dtick: 1, tickformat: "~r" } : { range: [-0.02, 1.02] };
-  const lines = curves.positives ? CURVE_LOOKS.map((look) => line(look, curves.thresholds, curves[look.name])) : [];
+  // Among the last few events that are flagged, precision is mere chance.
+  const shown = curves.thresholds.filter((_, index) => curves.recall[index] * curves.positives > data.fewest_of_each_label - 1);
+  const lines = rows.length ? CURVE_LOOKS.map((look) => line(look, shown, curves[look.name].slice(0, shown.length))) : [];
   legend("threshold-legend", CURVE_LOOKS);
   plot("threshold", [uprights(GUIDE, [threshold]), ...lines], {
     x: { ...axis, hoverformat: ".3r", title: { text: "threshold" } },

@@ -2,17 +2,56 @@
 "use strict";
 
 const RATE_SECONDS = 0.5;
+const PHONE_PIXELS = 560;
+/** A live process samples evenly, so a step this many times the usual one is a time when it was down. */
+const DOWNTIME_STEPS = 5;
+/** In 1973. Times that end before this count from the start of a recording, and are no dates. */
+const FIRST_DATE = 1e8;
 const MARKS = {
   drift: { id: "drift", name: "drift detected", color: "--drift", stroke: "dotted" },
+  field: { id: "field", name: "field changed", color: "--model-3", stroke: "dashed", width: 1.5 },
   restart: { id: "restart", name: "restart", color: "--quiet", stroke: "solid", width: 1 },
   change: { id: "change", name: "change of options", color: "--warning", stroke: "dashed", width: 1.5 },
   rollback: { id: "rollback", name: "rollback", color: "--bad", stroke: "solid", width: 1.5 },
 };
 
-const placed = (position) => (report ? position : new Date(1000 * position));
-/** Plotly gives a date as local time, in text. */
-const positionOf = (place) => (report ? place : new Date(`${place} 00:00`.split(" ", 2).join("T")) / 1000);
-const onRange = (range) => choose({ range: range && range.map(positionOf) });
+/** Plotly gives a date back as text with no zone. */
+const parsed = (text, zone) => new Date(`${text} 00:00`.split(" ", 2).join("T") + zone) / 1000;
+/** Each has the `figure` of a point that it shows, and turns one into Plotly's value, back, and into words. */
+const AXES = {
+  clock: { figure: "time", toPlot: (at) => new Date(1000 * at), fromPlot: (text) => parsed(text, ""), words: moment },
+  dates: { figure: "stream_time", title: "the stream's time, UTC", toPlot: utc, fromPlot: (text) => parsed(text, "Z"), words: utcMinute },
+  times: { figure: "stream_time", title: "the stream's time", toPlot: Number, fromPlot: Number, words: (at) => `time ${whole(at)}` },
+  labels: { figure: "labelled", title: "labelled events", toPlot: Number, fromPlot: Number, words: (at) => `label ${whole(at)}` },
+};
+
+/** The history that is charted, its axis, and what happened where on that axis, oldest first. */
+function timelineOf(data) {
+  const all = data.spans?.[choices.span] ?? data.history;
+  const timed = all.filter((point) => point.stream_time);
+  const end = timed.at(-1)?.stream_time;
+  const axis = !report ? AXES.clock : end > timed[0]?.stream_time ? AXES[end > FIRST_DATE ? "dates" : "times"] : AXES.labels;
+  const history = axis.figure === "stream_time" ? timed : all;
+  const reaching = (figure, count) => (history[0]?.[figure] > count ? null : history.find((point) => point[figure] >= count)?.[axis.figure]);
+  const drifts = history.filter((point, index) => point.drifts > history[index - 1]?.drifts);
+  const marks = [
+    ...data.marks.map((mark) => ({ ...mark, at: report ? reaching("labelled", mark.labelled) ?? history[0]?.[axis.figure] : mark.time })),
+    ...drifts.map((point) => ({ kind: "drift", text: "Errors have risen", at: point[axis.figure] })),
+    ...(data.snapshot?.fields ?? []).map(({ field, problem, at_event: event }) => ({ kind: "field", text: `${field}: ${problem}`, at: reaching("events", event) })),
+  ];
+  return { axis, history, marks: marks.filter(({ at }) => at != null).sort((a, b) => a.at - b.at) };
+}
+
+/** A point with no figures breaks the lines wherever the process was down. */
+function withGaps({ history, marks }) {
+  const steps = history.slice(1).map((point, index) => point.time - history[index].time);
+  const usual = [...steps].sort((a, b) => a - b)[steps.length >> 1];
+  const restarts = marks.filter(({ kind }) => kind === "restart");
+  return history.flatMap((point, index) => {
+    const wasDown = steps[index] > DOWNTIME_STEPS * usual || restarts.some(({ at }) => at > point.time && at <= point.time + steps[index]);
+    return wasDown ? [point, { time: point.time + steps[index] / 2, models: {} }] : [point];
+  });
+}
 
 /** A restored state may hold fewer events than the process before had read. */
 function rateBetween(from, to) {
@@ -28,29 +67,18 @@ function rates(history) {
   });
 }
 
-/** The points to draw and their axis. A dragged range holds until the history has moved past it. */
-function timelineOf({ history, marks }) {
-  const ends = [history[0]?.position, history.at(-1)?.position];
-  const isZoomed = choices.range?.[1] > ends[0] && choices.range[0] < ends[1];
-  const [from, to] = isZoomed ? choices.range : ends;
-  const positions = history.map(({ position }) => position);
-  const tickformat = to - from < 3600 ? "%H:%M:%S" : to - from < 86400 ? "%H:%M" : to - from < 30 * 86400 ? "%d %b %H:%M" : "%d %b %Y";
-  const x = report ? { title: { text: "labelled events" }, hoverformat: ",d" } : { type: "date", tickformat };
-  const found = { drift: positions.filter((_, index) => history[index].drifts > history[index - 1]?.drifts) };
-  for (const { kind, time, labelled } of marks) (found[kind] ??= []).push(report ? labelled : time);
-  const marked = Object.entries(found)
-    .map(([kind, all]) => [MARKS[kind], all.filter((position) => position >= from && position <= to)])
-    .filter(([look, shown]) => shown.length || look === MARKS.drift);
-  const room = isZoomed ? 0 : (to - from) / 200;
+/** The part of the axis that is in view. A chosen range holds until the history has moved past it. */
+function rangeOf(axis, positions) {
+  const [first, last] = [positions[0], positions.at(-1)];
+  const isZoomed = choices.range?.[1] > first && choices.range[0] < last;
+  const [from, to] = isZoomed ? choices.range : [first, last];
   byId("unzoom").hidden = !isZoomed;
-  return {
-    places: positions.map(placed),
-    x: to > from ? { ...x, range: [from - room, to + room].map(placed) } : x,
-    /** A line also runs to the first point beyond each end. */
-    isShown: (_, index) => (positions[index + 1] ?? to) >= from && (positions[index - 1] ?? from) <= to,
-    looks: marked.map(([look]) => look),
-    marks: (...left) => marked.filter(([look]) => !left.includes(look)).map(([look, at]) => uprights(look, at.map(placed))),
-  };
+  [from, to].forEach((value, end) => Object.assign(sliders[end], { min: first, max: last, value }));
+  const room = isZoomed ? 0 : (to - from) / 200;
+  const tickformat = to - from < 3600 ? "%H:%M:%S" : to - from < 86400 ? "%H:%M" : to - from < 30 * 86400 ? "%d %b %H:%M" : "%d %b %Y";
+  const kind = axis.toPlot === Number ? { hoverformat: ",d" } : { type: "date", tickformat, hoverformat: "%d %b %Y %H:%M:%S" };
+  const x = { ...kind, ...(axis.title && { title: { text: axis.title } }), ...(to > from && { range: [from - room, to + room].map(axis.toPlot) }) };
+  return { from, to, x };
 }
 
 /** An axis of ratios that spans all the given ones. */
@@ -61,15 +89,22 @@ function spanning(values) {
   return { ...PERCENT_AXIS, range: [Math.max(low - room, -0.02), Math.min(high + room, 1.01)], tickformat: ".1~%" };
 }
 
-function chartHistory(view) {
-  const { data, snapshot, models, baselines } = view;
-  const { history } = data;
-  const { places, x, isShown, looks, marks } = timelineOf(data);
+function chartHistory({ data, timeline, snapshot, models, baselines }) {
+  const { axis } = timeline;
+  const history = report ? timeline.history : withGaps(timeline);
+  const positions = history.map((point) => point[axis.figure]);
+  const places = positions.map(axis.toPlot);
+  const { from, to, x } = rangeOf(axis, positions);
+  /** A line also runs to the first point beyond each end. */
+  const isShown = (_, index) => (positions[index + 1] ?? to) >= from && (positions[index - 1] ?? from) <= to;
+  const placesOf = ({ id }) => timeline.marks.filter(({ kind, at }) => kind === id && at >= from && at <= to).map(({ at }) => axis.toPlot(at));
+  const looks = Object.values(MARKS).filter((look) => placesOf(look).length);
+  const marks = (left) => looks.filter((look) => look !== left).map((look) => uprights(look, placesOf(look)));
+  const onRange = (range) => choose({ range: range && range.map(axis.fromPlot) });
   const isIdle = report && data.this_run?.events === 0;
   const narrow = { x: { ...x, nticks: 4 }, onRange, whenEmpty: isIdle ? "This run found nothing new" : "No data yet" };
   const amount = (chart, name, values, y = { hoverformat: ",.0f" }) => {
-    const area = { ...line({ name, color: "--model-2" }, places, values), fill: "tozeroy", fillcolor: `${cssColor("--model-2")}1f` };
-    plot(chart, [...marks(MARKS.drift), area], { ...narrow, y: { rangemode: "tozero", ...y } });
+    plot(chart, [...marks(MARKS.drift), line({ name, color: "--model-2" }, places, values)], { ...narrow, y: { rangemode: "tozero", ...y } });
   };
   amount("throughput", "events a second", history.at(-1)?.events ? rates(history) : []);
   amount("lag", "records", history.map((point) => point.lag));
@@ -82,7 +117,7 @@ function chartHistory(view) {
   for (const ratio of ["f1", "precision", "recall"]) {
     const shown = models.filter(({ id }) => !choices.hidden.includes(id));
     const figures = shown.flatMap((model) => figuresOf(model, ratio).filter(isShown)).filter((value) => value != null);
-    const axes = { x: ratio === "f1" ? x : narrow.x, y: choices.zoom ? spanning(figures) : PERCENT_AXIS };
+    const axes = { x: ratio === "f1" && innerWidth > PHONE_PIXELS ? x : narrow.x, y: choices.zoom ? spanning(figures) : PERCENT_AXIS };
     plot(ratio, [...marks(), ...lines(ratio)], { ...axes, onRange, whenEmpty });
   }
   const steps = snapshot.labelled ? lines("learning_rate") : [];

@@ -8,7 +8,8 @@ function viewOf(data) {
   const scopes = [["window", "Rolling window"], ["life", data.this_run ? "All runs" : "Whole run"]];
   const scope = menu("scope", data.this_run ? [...scopes, ["run", "This run"]] : scopes);
   const snapshot = scope === "run" ? data.this_run : data.snapshot;
-  if (!snapshot) return { data };
+  const timeline = timelineOf(data);
+  if (!snapshot) return { data, timeline };
   const scoresOf = (figures) => (scope === "window" ? figures.window : figures.lifetime);
   const contender = (name, figures, look) => ({ id: `model ${name}`, name, figures, scores: scoresOf(figures), ...look });
   // JavaScript puts keys that look like numbers first, so the order comes as a list.
@@ -19,5 +20,5 @@ function viewOf(data) {
   const baselines = Object.entries(snapshot.baselines).map(([name, figures], index) => {
     return contender(name, figures, { color: "--baseline", stroke: index ? "dotted" : "dashed" });
   });
-  return { data, scope, snapshot, scoresOf, models, baselines, served: models[0] };
+  return { data, timeline, scope, snapshot, scoresOf, models, baselines, served: models[0] };
 }

@@ -23,7 +23,7 @@ function chartLearnedCurves(curves) {
   }
   [...holder.children].forEach((card, index) => (card.hidden = index >= curves.length));
   const reach = 1.1 * Math.max(...curves.flatMap(({ effects }) => effects.map(Math.abs))) || 1;
-  const y = { range: [-reach, reach], hoverformat: "+.2f", nticks: 5, zeroline: true, zerolinecolor: cssColor("--baseline") };
+  const y = { range: [-reach, reach], hoverformat: "+.2f", nticks: 5, title: { text: "log odds", standoff: 4, font: { size: 12 } }, zeroline: true, zerolinecolor: cssColor("--baseline") };
   curves.forEach(({ feature, label, values, effects }, index) => {
     fill(`curve-${index}`, featureOf(feature, label));
     const trace = line({ name: "effect", color: "--model-0" }, values, effects);
