@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.events.batch import Batch
-from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Block, Cells, unmarked
+from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Block, Cells
 from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, time_of
+from streamlin.names import FieldName
 from streamlin.native.arrow import join_text, string_array
 from streamlin.native.compile import as_int, inline, kernel
 from streamlin.native.text import (
@@ -146,10 +147,15 @@ def batch_of(cells: Cells, block: Block, found: FoundRoles, role_names: tuple[st
 
 def field_text(batch: Batch, name: str) -> pa.StringArray:
     """What each event holds in a field, spelled as an id would be; null where it is missing."""
-    wanted = {name.lower(), name.removeprefix("x.").lower()}
+    return _strings(*field_values(batch, name))
+
+
+def field_values(batch: Batch, name: str) -> tuple[Cells, np.ndarray]:
+    """Cells that hold a field, and for each event the index of its value in them, or -1."""
+    wanted = FieldName(name)
 
     def matching(names: Iterable[str]) -> list[int]:
-        return [index for index, own in enumerate(names) if unmarked(own).lower() in wanted]
+        return [index for index, own in enumerate(names) if FieldName(own) == wanted]
 
     cells = batch.cells.with_block(batch.block.columns(matching(batch.block.names)))
     is_wanted = np.zeros(len(cells.name_offsets), bool)
@@ -158,7 +164,7 @@ def field_text(batch: Batch, name: str) -> pa.StringArray:
     places = np.flatnonzero((is_wanted[cells.fields] & is_present)[cells.items])
     values = np.full(len(batch), -1)
     values[np.searchsorted(cells.starts, places, "right") - 1] = cells.items[places]
-    return _strings(cells, values)
+    return cells, values
 
 
 @inline

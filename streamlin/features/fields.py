@@ -6,6 +6,7 @@ import numpy as np
 
 from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Cells
 from streamlin.events.roles import name_keys
+from streamlin.names import FieldName
 from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import FNV_OFFSET, hash_bytes, hash_name
 from streamlin.settings.features import FeatureOptions
@@ -31,15 +32,16 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(cls, options: FeatureOptions) -> "Rules":
-        named = {IGNORED: options.ignore, CATEGORICAL: options.categorical, TEXT: options.text}
+        categorical = (*options.categorical, *options.declared_categories)
+        named = {IGNORED: options.ignore, CATEGORICAL: categorical, TEXT: options.text}
         crossed = [side for cross in options.cross for side in cross.split(":")]
         rules = [(name, flag, 0) for flag, names in named.items() for name in names]
         rules += [(name, 0, 1 << (6 + place)) for place, name in enumerate(crossed)]
-        rules += [(name.removeprefix("x."), flag, side) for name, flag, side in rules]
+        spelled = [(own, *rule) for name, *rule in rules for own in FieldName(name).spellings]
         return cls(
-            name_keys(name for name, _, _ in rules)[:, 0].copy(),
-            np.array([flag for _, flag, _ in rules], np.int64),
-            np.array([side for _, _, side in rules], np.int64),
+            name_keys(name for name, _, _ in spelled)[:, 0].copy(),
+            np.array([flag for _, flag, _ in spelled], np.int64),
+            np.array([side for _, _, side in spelled], np.int64),
             KEEP_CASE * options.keep_case,
         )
 

@@ -14,7 +14,7 @@ from streamlin.features.directory import (
 )
 from streamlin.features.encoder import Encoder
 from streamlin.features.tokens import CATEGORY, CODE, DIGITS, HOUR, NUMBER, PIECE, WEEKDAY, WORD
-from streamlin.settings.events import field_key, with_parents
+from streamlin.names import FieldName
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 FORMS = {
@@ -93,12 +93,12 @@ def slot_name(encoder: Encoder, slot: int) -> str:
 def is_ignored(encoder: Encoder, slot: int) -> bool:
     if not encoder.options.ignore or encoder.options.projection:
         return False
-    ignored = set(map(field_key, encoder.options.ignore))
+    ignored = set(map(FieldName, encoder.options.ignore))
     names = (
         table.name(own) for table, own in (_place(encoder, e) for e in _entries(encoder, slot))
     )
     fields = (name[2 : 2 + name[1]].decode(errors="ignore") for name in names if name)
-    return any(with_parents(field) & ignored for field in fields)
+    return any(FieldName.with_parents(field) & ignored for field in fields)
 
 
 def _place(encoder: Encoder, entry: int) -> tuple[Directory, int]:

@@ -6,12 +6,12 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
+from streamlin.names import LOWER_CASE
 from streamlin.native.compile import as_int, inline, intrinsic, routine
 
 FNV_OFFSET = np.uint64(0xCBF29CE484222325)
 FNV_PRIME = np.uint64(0x100000001B3)
-LOWER = np.array([ord(chr(code).lower()[0]) for code in range(0x800)], np.uint16)
-"""Lower case for characters of one or two bytes: Latin, Greek, Cyrillic and Armenian."""
+LOWER = np.array(list(map(ord, LOWER_CASE)), np.uint16)
 INTEGER_BYTES = 21
 EACH_BYTE = 0x0101010101010101
 HIGH_BITS = np.uint64(EACH_BYTE << 7)

@@ -44,6 +44,7 @@ class Predictor:
         self._learners = learners = Learners(settings)
         self.dates = learners.dates
         self.decoder = Decoder(settings.events, BatchMaker(settings.events, self.dates))
+        self.input_decoder, self.prepare_input = self.decoder, self.prepare
         self._options = {name: model.options for name, model in learners.models.items()}
         self._turns = Turns()
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from streamlin.errors import UserError
+from streamlin.names import FieldName
 from streamlin.settings.base import Options, option
 
 TimeFormat = Literal[
@@ -38,6 +39,10 @@ class EventOptions(Options, frozen=True, kw_only=True):
         str | None, option("Dotted path to the event inside an envelope, such as 'payload'.")
     ] = None
     positive: Annotated[str | int | bool | None, option("This label against all others.")] = None
+    void_label: Annotated[
+        str | int | None,
+        option("An event with this label has no outcome: it is neither learned nor scored."),
+    ] = None
     multiclass: Annotated[bool, option("Every label is a class.")] = False
 
     def __post_init__(self) -> None:
@@ -53,12 +58,4 @@ class MisreadOptions(Options, frozen=True, kw_only=True):
     ] = 0.5
 
 
-def field_key(name: str) -> str:
-    """Options name a field in any letter case, with or without `x.` before it."""
-    return name.lower().removeprefix("x.")
-
-
-def with_parents(name: str) -> set[str]:
-    """The keys that name a field: an option covers all that is nested in the field it names."""
-    parts = field_key(name).split(".")
-    return {".".join(parts[:length]) for length in range(1, len(parts) + 1)}
+field_key, with_parents = FieldName, FieldName.with_parents

@@ -17,6 +17,9 @@ class FeatureOptions(Options, frozen=True, kw_only=True):
 
     ignore: Annotated[Names, option("Drop this field.")] = ()
     categorical: Annotated[Names, option("Never read this field as a number.")] = ()
+    declared_categories: Annotated[
+        Names, option("Fields that the first files declared as categories.", flag=False)
+    ] = ()
     text: Annotated[Names, option("Add pairs and pieces of words for this field.")] = ()
     keep_case: Annotated[bool, option("Categories that differ in letter case are different.")] = (
         False

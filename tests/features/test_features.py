@@ -36,6 +36,15 @@ def test_options_name_fields_and_all_that_is_nested_in_them():
     assert found == {"Zip=7", "users", "n=call me now", *words}
 
 
+@pytest.mark.parametrize("option", ["X.leak", "x.LEAK", "Leak", " leak"])
+@pytest.mark.parametrize("x", ["x", "X"])
+def test_a_field_is_named_in_any_case_with_or_without_x(option, x):
+    assert names({x: {"a": 1, "leak": {"deep": 1}}}, ignore=[option]) == {"a"}
+    assert names({"a": 1, f"{x}.leak": 1}, ignore=[option]) == {"a"}
+    assert names({x: {"leak": 7}}, categorical=[option]) == {"leak=7"}
+    assert "a * leak" in names({x: {"a": 1, "leak": 1}}, cross=[f"{option}:X.A"])
+
+
 def test_a_code_is_the_same_as_a_number_or_text_unless_it_is_padded():
     events = [{"z": code, "y": 1} for code in (7, 7.0, "7", " 7.0", "007")]
     assert set(weights(fed(events, categorical=["z"]))) == {"z=7", "z=007"}
