@@ -15,8 +15,9 @@ from streamlin.decode.columns import (
     has_null_x,
     table_columns,
 )
+from streamlin.decode.embedded import unfolded
 from streamlin.events.batch import Batch
-from streamlin.events.cells import BESIDE_X, Block, Cells
+from streamlin.events.cells import BESIDE_X, INSIDE_X, Block, Cells
 from streamlin.events.dates import Dates
 from streamlin.events.limits import (
     MAX_DEPTH,
@@ -25,7 +26,7 @@ from streamlin.events.limits import (
     MAX_TEXT_BYTES,
     MEAN_NAME_BYTES,
 )
-from streamlin.events.roles import FEATURE, FEATURE_IN_X, LABEL, Roles, batch_of
+from streamlin.events.roles import FEATURE, FEATURE_IN_X, LABEL, Roles, batch_of, field_text
 from streamlin.native.arrow import is_valid, join_text
 from streamlin.settings.events import EventOptions
 
@@ -41,6 +42,13 @@ NOT_AN_OBJECT = ("not_an_object", "an event must be an object with named fields"
 NO_FEATURES = ("no_features", "the record has no features, and is not an id with a label")
 BAD_WEIGHT = ("bad_weight", "a weight must be a finite number, 0 or more")
 BAD_TIME = ("bad_time", "a time must be Unix time, or a date that reads one way (see --dates)")
+FLATTEN_FAULTS = {
+    flatten.TOO_LARGE: TOO_LARGE,
+    flatten.NOT_AN_OBJECT: NOT_AN_OBJECT,
+    flatten.BAD_LABEL: ("bad_label", "a list of labels may hold only names and whole numbers"),
+}
+DELETED = "__deleted"
+"""When Debezium unwraps a deletion in `rewrite` mode, it sends the old row with this set."""
 
 
 class NotPlain(Exception):
@@ -65,9 +73,8 @@ class BatchMaker:
         cells, outcomes = flatten.flatten(events, self._roles.keys[LABEL, 0])
         if len(unusual := np.flatnonzero(outcomes == flatten.NOT_PLAIN)):
             raise NotPlain(unusual.tolist())
-        for row in np.flatnonzero(outcomes).tolist():
-            faults[row] = TOO_LARGE if outcomes[row] == flatten.TOO_LARGE else NOT_AN_OBJECT
-        return self._batch(cells, Block.none(len(events)), faults, ids)
+        cells, inner = unfolded(cells, self._roles)
+        return self._batch(cells, Block.none(len(events)), _faults(outcomes | inner) | faults, ids)
 
     def from_table(self, table: pa.Table, ids: pa.StringArray | None = None) -> Batch:
         """The table has a row at least, and plain types. Raises NotColumnar."""
@@ -81,7 +88,7 @@ class BatchMaker:
     def from_columns(
         self, numbers: Block, texts: Mapping[str, pa.Array], ids: pa.StringArray | None = None
     ) -> Batch:
-        """Columns of one row or more, under their flattened names."""
+        """Columns of one row or more, under their flattened names. Raises NotColumnar."""
         return self._from_columns(numbers, list(texts.items()), ids)
 
     def _from_columns(
@@ -89,7 +96,10 @@ class BatchMaker:
     ) -> Batch:
         features, others = self._divided(numbers.names, tuple(name for name, _ in texts))
         cells = column_cells(texts, numbers.columns(others))
-        return self._batch(cells, numbers.columns(features), {}, ids)
+        whole, outcomes = unfolded(cells, self._roles)
+        if whole is not cells and whole.has_mark(INSIDE_X) and not cells.has_mark(INSIDE_X):
+            raise NotColumnar  # Which columns are features now differs from row to row.
+        return self._batch(whole, numbers.columns(features), _faults(outcomes), ids)
 
     def _divide(self, numbers: tuple[str, ...], texts: tuple[str, ...]) -> list[list[int]]:
         """The columns of numbers that are features, and the others."""
@@ -100,6 +110,9 @@ class BatchMaker:
     def _batch(
         self, cells: Cells, block: Block, faults: Faults, ids: pa.StringArray | None
     ) -> Batch:
+        has_deletions = DELETED in block.names or (
+            DELETED.encode() in cells.name_text.tobytes() and DELETED in cells.marked_names()
+        )
         cells, found, role_names = self._roles.find(self._dates.times(cells), block)
         batch = batch_of(cells, block, found, role_names)
         if ids is not None:
@@ -107,7 +120,14 @@ class BatchMaker:
         if not found.has_fields.all():
             usable = found.has_fields | (is_valid(batch.ids) & is_valid(batch.labels))
             faults = dict.fromkeys(np.flatnonzero(~usable).tolist(), NO_FEATURES) | faults
+        for row, flag in enumerate(field_text(batch, DELETED).to_pylist() if has_deletions else ()):
+            if flag in ("true", "1"):
+                faults[row] = ("tombstone", "the row was deleted")
         return _checked(batch, faults)
+
+
+def _faults(outcomes: np.ndarray) -> Faults:
+    return {row: FLATTEN_FAULTS[outcomes[row]] for row in np.flatnonzero(outcomes).tolist()}
 
 
 def _checked(batch: Batch, faults: Faults) -> Batch:

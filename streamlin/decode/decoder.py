@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamlin.decode import flatten, json_text, packed
 from streamlin.decode.arrow_stream import DAMAGE
 from streamlin.decode.arrow_types import is_columnar, plain_table
-from streamlin.decode.batches import TOO_LARGE, BatchMaker, Faults, NotPlain
+from streamlin.decode.batches import BatchMaker, Faults, NotPlain
 from streamlin.decode.columns import RESERVED_PREFIX, NotColumnar
 from streamlin.decode.json_columns import ColumnReader
 from streamlin.decode.schemas import per_schema
@@ -48,7 +48,10 @@ class Decoder:
         size_bytes = sum(map(len, filter(None, values)))
         if size_bytes > MAX_RECORD_BYTES or not (found := self._columns.read(values, size_bytes)):
             return self._records(values, ids)
-        batch = self._maker.from_columns(found.numbers, found.texts, _taken(ids, found.rows))
+        try:
+            batch = self._maker.from_columns(found.numbers, found.texts, _taken(ids, found.rows))
+        except NotColumnar:
+            return self._records(values, ids)
         batch, is_left = placed(batch, found.rows), np.ones(len(values), bool)
         is_left[found.rows[found.is_sure]] = False
         if not is_left.any():
@@ -81,7 +84,7 @@ class Decoder:
         append, encode, decode = events.append, flatten.encode_plain, self._decode
         for value in values:
             try:
-                if len(value) <= MAX_RECORD_BYTES and (event := decode(value)) is not None:
+                if len(value) <= MAX_RECORD_BYTES and type(event := decode(value)) is dict:
                     append(encode(event))
                     continue
             except (ValueError, TypeError, OverflowError, RecursionError):
@@ -105,7 +108,7 @@ class Decoder:
         if path and (index := table.schema.get_field_index(path[0])) >= 0:
             column = table.column(index)
             if pa.types.is_struct(column.type) and column.type.num_fields:
-                return self._opened(column, path[1:], ids)
+                return self._inside(column, path[1:], ids)
         table = plain_table(table)
         if not path and is_columnar(table.schema):
             with contextlib.suppress(NotColumnar, pa.ArrowException):
@@ -116,7 +119,7 @@ class Decoder:
             raise BadRecord("invalid_arrow", f"the table cannot be read: {error}") from None
         return self._objects(rows, path, ids)
 
-    def _opened(self, envelope: pa.ChunkedArray, path: list[str], ids: Ids) -> Batch:
+    def _inside(self, envelope: pa.ChunkedArray, path: list[str], ids: Ids) -> Batch:
         table = pa.Table.from_arrays(envelope.flatten(), envelope.type.names)
         if not envelope.null_count:
             return self._table(table, path, ids)
@@ -139,19 +142,25 @@ class Decoder:
             return self._maker.from_events(events, faults, ids)
 
     def _encode(self, event: Any, path: list[str], row: int, faults: Faults) -> bytes:
-        for key in path:
-            if not isinstance(event, Mapping) or key not in event:
-                faults[row] = self._no_event
-                return NOTHING
-            event = event[key]
-        if event is None and path:
-            faults[row] = NULL_EVENT
-            return NOTHING
         try:
-            return flatten.encode(event)
-        except RecursionError:
-            faults[row] = TOO_LARGE
+            for key in path:
+                if not isinstance(event := _opened(event), Mapping) or key not in event:
+                    raise BadRecord(*self._no_event)
+                event = event[key]
+            if event is None and path:
+                raise BadRecord(*NULL_EVENT)
+            return flatten.encode(_opened(event))
+        except BadRecord as error:
+            faults[row] = (error.reason, str(error))
             return NOTHING
+        except RecursionError:
+            return flatten.TOO_DEEP
+
+
+def _opened(event: Any) -> Any:
+    """An event or envelope may come as JSON in a string, as MongoDB's do from Debezium."""
+    is_json = isinstance(event, str) and event.lstrip().startswith("{")
+    return json_text.loads(event.encode(errors="replace")) if is_json else event
 
 
 def _taken(column: Any, rows: np.ndarray) -> Any:

@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from streamlin.decode.slices import count_names
+from streamlin.events.batch import LABEL_SEPARATOR
 from streamlin.events.cells import INSIDE_X, Cells
 from streamlin.events.limits import (
     MAX_DEPTH,
@@ -37,7 +38,9 @@ from streamlin.native.text import (
 )
 
 NUMBER, INTEGER, UNSIGNED, STRING, ARRAY, MAP, OTHER = range(7)
-DONE, OUT_OF_ROOM, NOT_AN_OBJECT, TOO_LARGE, NOT_PLAIN = range(5)
+DONE, OUT_OF_ROOM, NOT_AN_OBJECT, TOO_LARGE, NOT_PLAIN, BAD_LABEL, HOLDS_JSON = range(7)
+"""The outcomes of an event. With HOLDS_JSON it is done too, but a text may need to be unfolded."""
+SEPARATOR = ord(LABEL_SEPARATOR)
 LEFT, INDEX, NAME_END, KIND = range(4)
 
 
@@ -72,6 +75,10 @@ def encode(event: Any) -> bytes:
         return encode_plain(event)
     except (OverflowError, UnicodeError):
         return encode_plain(plain(event))
+
+
+TOO_DEEP = b"\x81\xa0" * (MAX_DEPTH + 1) + b"\xc0"
+"""Stands for an event that nests too deeply even to be encoded."""
 
 
 class Walk(NamedTuple):
@@ -172,17 +179,49 @@ def _intern(cells: Cells, walk: Walk, size: int, guess: int) -> int:
 
 
 @routine
-def _one_hot(blob: np.ndarray, at: int, size: int) -> tuple[int, int]:
-    """The place of the only 1 in an array of zeros, or -1; and where the array ends."""
-    place, ones = -1, 0
-    for index in range(size):
+def _is_indicator(blob: np.ndarray, at: int, size: int) -> bool:
+    """Whether an array holds a 0 or a 1 for each of several classes."""
+    for _ in range(size):
         kind, value, number, at = read_item(blob, at)
-        number = float(value) if kind == INTEGER else number
-        if number == 1:
-            place, ones = index, ones + 1
-        elif number != 0:
-            return -1, at
-    return place if ones == 1 and size > 1 else -1, at
+        if not (0 <= value <= 1 if kind == INTEGER else number == 0 or number == 1):
+            return False
+    return size > 1
+
+
+@routine
+def _write_labels(
+    blob: np.ndarray, at: int, size: int, text: np.ndarray, end: int
+) -> tuple[int, int]:
+    """Append an array of labels to the text. Return its end or minus a fault, and the array's."""
+    start, is_indicator = end, _is_indicator(blob, at, size)
+    for place in range(size):
+        kind, value, number, at = read_item(blob, at)
+        if kind == NUMBER and abs(number) <= EXACT_INTEGERS and number == math.floor(number):
+            kind, value = INTEGER, np.int64(number)
+        if kind not in (INTEGER, UNSIGNED, STRING):
+            return -NOT_PLAIN if kind == OTHER else -BAD_LABEL, at
+        if len(text) - end <= INTEGER_BYTES + (value if kind == STRING else 0):
+            return -OUT_OF_ROOM, at
+        if is_indicator and not value:
+            continue
+        text[end], end = SEPARATOR, end + (end > start)
+        if kind == STRING:
+            end, at = append_text(blob, at, at + value, text, end), at + value
+        else:
+            end = write_item(kind, place if is_indicator else value, text, end)
+    if end == start:
+        text[end], end = SEPARATOR, end + 1
+    return end, at
+
+
+@inline
+def may_be_json(text: np.ndarray, start: int, end: int) -> bool:
+    """A quick test that passes every array and object, and little other text."""
+    start, end = trim(text, start, end)
+    if end - start < 2 or text[start] | 32 != ord("{") or text[end - 1] != text[start] + 2:
+        return False
+    second = text[start + 1] | 32  # A letter can only start true, false, null, NaN or Infinity.
+    return not ord("a") <= second <= ord("z") or second in (ord("t"), ord("f"), ord("n"), ord("i"))
 
 
 @routine
@@ -220,13 +259,13 @@ def _name_item(blob: np.ndarray, at: int, walk: Walk, depth: int) -> tuple[int, 
 def flatten_event(
     blob: np.ndarray, at: int, label_key: np.uint64, walk: Walk, cells: Cells, row: int
 ) -> int:
-    """Append the event at blob[at:] to the cells as `row`, and return DONE or the fault."""
+    """Append the event at blob[at:] to the cells as `row`, and return its outcome."""
     stack, path, cell = walk.stack, walk.path, cells.starts[row]
     kind, value, number, at = read_item(blob, at)
     if kind != MAP:
         return NOT_AN_OBJECT
     stack[0, LEFT], stack[0, NAME_END], stack[0, KIND] = value, 0, MAP
-    depth, field, name_room = 0, -1, SPARE_NAME_BYTES
+    depth, field, name_room, outcome = 0, -1, SPARE_NAME_BYTES, DONE
     while depth >= 0:
         if stack[depth, LEFT] == 0:
             depth -= 1
@@ -236,11 +275,8 @@ def flatten_event(
         if size < 0:
             return -size
         kind, value, number, at = read_item(blob, at)
-        if kind == ARRAY and hash_name(path, np.int64(0), size) == label_key:
-            place, after = _one_hot(blob, at, value)
-            if place >= 0:
-                kind, value, at = INTEGER, place, after
-        if kind in (ARRAY, MAP):
+        is_labels = kind == ARRAY and hash_name(path, np.int64(0), size) == label_key
+        if kind in (ARRAY, MAP) and not is_labels:
             if depth == 0 and size == 1 and path[0] | 32 == ord("x"):
                 path[0] = INSIDE_X
             if value:
@@ -264,7 +300,12 @@ def flatten_event(
         ):
             return OUT_OF_ROOM
         if kind == STRING:
+            outcome = HOLDS_JSON if may_be_json(blob, at, at + value) else outcome
             end, at = append_text(blob, at, at + value, cells.text, end), at + value
+        elif is_labels:
+            end, at = _write_labels(blob, at, value, cells.text, end)
+            if end < 0:
+                return -end
         elif kind in (INTEGER, UNSIGNED):
             if (-EXACT_INTEGERS if kind == INTEGER else 0) <= value <= EXACT_INTEGERS:
                 number = float(value)
@@ -273,7 +314,7 @@ def flatten_event(
         cells.fields[cell], cells.numbers[cell], cells.offsets[cell + 1] = field, number, end
         cells.items[cell], cell = cell, cell + 1
     cells.starts[row + 1] = cell
-    return DONE
+    return outcome
 
 
 @kernel
@@ -286,7 +327,8 @@ def _flatten(
     faults: np.ndarray,
 ) -> bool:
     for row in range(len(faults)):
-        faults[row] = flatten_event(blob, starts[row], label_key, walk, cells, row)
+        outcome = flatten_event(blob, starts[row], label_key, walk, cells, row)
+        faults[row] = DONE if outcome == HOLDS_JSON else outcome
         if faults[row] == OUT_OF_ROOM:
             return False
         if faults[row] != DONE:

@@ -27,6 +27,8 @@ REASONS = (
     "bad_weight",
     "bad_time",
 )
+LABEL_SEPARATOR = "\x7f"
+"""Stands between the labels of an event that lists several. Alone, it is an empty list."""
 NO_FEATURE_MARKS = (chr(IS_TIME), chr(BESIDE_X))
 
 

@@ -69,12 +69,6 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
         replay.predictions = stack.enter_context(
             predictions_file(output, pipeline.settings, audit, kept)
         )
-    if report := options.report:
-        from streamlin.monitor.report import Recorder
-
-        recorder = Recorder(status)
-        replay.watchers.append(lambda epoch, _: recorder.sample() if epoch.number == 1 else None)
-        stack.push(lambda failure, *_: None if failure else recorder.write(report))
     status.ready = True
     return replay
 
