@@ -3,6 +3,7 @@
 A fixture's name starts with its format. In each folder, `expected.json` holds what that release
 made of the state: its counts, what it predicted for further events, and its joins after learning
 them. Waiting events were written in pages of 8 KiB, so that these few fill files.
+Spellings that only format 1 kept apart, such as full-width letters, are read as format 2 read them.
 """
 
 import json
@@ -16,6 +17,7 @@ import pytest
 from streamlin.state import checkpoint
 from streamlin.state.store import Store, load
 from tests.pipelines import feed, predicted, weights
+from tests.state.streams import chargebacks
 
 FIXTURES = Path(__file__).with_name("formats")
 STATES = sorted(path.name for path in FIXTURES.iterdir() if path.is_dir())
@@ -90,3 +92,17 @@ def test_a_model_that_a_release_published_predicts_as_it_did():
 def test_a_classifier_that_a_release_pickled_predicts_as_it_did(name, method):
     model, events, expected = pickle.loads((FIXTURES / f"{name}.pickle").read_bytes())
     assert getattr(model, method)(events) == pytest.approx(expected, abs=1e-5)
+
+
+def test_no_dip_follows_an_upgrade_from_format_1_under_expire_negative(tmp_path):
+    """Its waiting events are nearly all negative, since it learned the positives at once."""
+    released("1-expire-negative", tmp_path)
+    rows, means, precisions = chargebacks(7000)[4000:], [], []
+    with Store(tmp_path) as store:
+        pipeline, _ = store.open({})
+        for start in range(0, 3000, 250):
+            means.append(np.mean(feed(pipeline, rows[start : start + 250])))
+            precisions.append(pipeline.snapshot().models["logistic"].window.average_precision)
+    assert 0.03 < min(means) < max(means) < 0.11
+    assert min(precisions) > 0.2
+    assert pipeline.snapshot().join.outcomes["evicted"] == 0

@@ -79,7 +79,7 @@ def test_damage_anywhere_is_named_and_never_a_fresh_start(tmp_path):
 
 def test_a_newer_format_is_named(tmp_path):
     learn_and_save(tmp_path, numeric(5))
-    rewrite(tmp_path / "checkpoint", lambda _, data: data.replace(b'"format":2', b'"format":99'))
+    rewrite(tmp_path / "checkpoint", lambda _, data: data.replace(b'"format":3', b'"format":99'))
     with pytest.raises(UserError, match="format 99, from a newer streamlin"):
         load(tmp_path)
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from streamlin.events.labels import ANSWERS, NEGATIVE_VOTES
+ANSWERS = {"yes": "1", "no": "0"}
 
 
 def upgraded(old: dict[str, Any], multiclass: bool) -> dict[str, Any]:
     codes = dict(old["codes"])
     if multiclass:
         codes |= {word: codes[number] for word, number in ANSWERS.items() if number in codes}
-    lead = sum(NEGATIVE_VOTES.get(key, 0) for key in codes)
+    lead = ("0" in codes) - ("-1" in codes)
     return old | {"codes": [*codes.items()], "lead": lead}

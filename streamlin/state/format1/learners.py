@@ -4,18 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.features.encoder import MULTICLASS_WEIGHTS, WEIGHTS_OF_ALL_CLASSES
-from streamlin.features.scaler import NOWHERE, RECORD, SAMPLE
-from streamlin.learn.linear.model import SHAPING_OPTIONS
-from streamlin.learn.linear.state import COUNTERS
-from streamlin.settings.models import ModelOptions
-from streamlin.settings.pipeline import Settings
+from streamlin.settings.base import respelled
 from streamlin.state.format1 import labels
 
 SET_BY_UPGRADE = ("keep_case", "max_weights")
 """The settings that keep each weight's meaning, and its slot, as they were."""
 MEAN, SCALE, LIMIT, COUNT, VARIANCE = 0, 1, 2, 8, 9
 """Columns of the old statistics."""
+SHAPING_OPTIONS = ("schedule", "learning_rate", "l1", "l2", "mini_batch")
+MULTICLASS_WEIGHTS, WEIGHTS_OF_ALL_CLASSES = 1 << 18, 1 << 22
+RECORD_COLUMNS, SAMPLE, COUNTERS, NOWHERE = 28, 64, 11, 1e300
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
@@ -25,10 +23,10 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     if settings["window"] == 1000:  # The old default.
         settings["window"] = None
     if settings["multiclass"]:  # A threshold had no effect there, and is now refused.
-        tables = settings["models"].items()
-        settings["models"] = {name: table | {"threshold": 0.5} for name, table in tables}
+        own = settings["models"].items()
+        settings["models"] = {name: table | {"threshold": 0.5} for name, table in own}
         settings["threshold"] = 0.5
-    features, options = learners["features"], Settings.of(settings).model
+    features, tables = learners["features"], settings["models"]
     return {
         "settings": settings,
         "learners": {
@@ -41,7 +39,8 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
             },
             "columns": learners["columns"],
             "models": {
-                name: _model(model, options(name)) for name, model in learners["models"].items()
+                name: _model(model, settings | respelled(tables.get(name, {})))
+                for name, model in learners["models"].items()
             },
             "version": int(old["tallies"]["totals"][0]) if "tallies" in old else 0,
         },
@@ -55,22 +54,18 @@ def _table(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _scaler(statistics: np.ndarray) -> dict[str, Any]:
     """Each number keeps its scale, and has no fence until it has a sample."""
-    records = np.zeros(len(statistics), RECORD)
-    records["mean"] = records["centre"] = records["origin"] = statistics[:, MEAN]
-    records["factor"] = records["origin_factor"] = statistics[:, SCALE]
-    records["limit"], records["variance"] = statistics[:, LIMIT], statistics[:, VARIANCE]
-    records["count"], records["stride"] = statistics[:, COUNT], statistics[:, COUNT] > 0
-    records["floor"], records["ceiling"], records["reach"] = -NOWHERE, NOWHERE, NOWHERE
-    records["room"] = records["gap"] = 1
-    records["stays_centred"] = records["stride"]
-    return {
-        "records": records.view(np.float64).reshape(-1, RECORD.itemsize // 8),
-        "samples": np.zeros((len(records), SAMPLE)),
-        "events": 0,
-    }
+    records = np.zeros((len(statistics), RECORD_COLUMNS))
+    # By the names that format 2 has for its columns.
+    records[:, [0, 3, 12]] = statistics[:, [MEAN]]  # centre, origin, mean
+    records[:, [1, 4]] = statistics[:, [SCALE]]  # factor, origin_factor
+    records[:, [2, 11, 13]] = statistics[:, [LIMIT, COUNT, VARIANCE]]
+    records[:, [7, 27]] = statistics[:, [COUNT]] > 0  # stride, stays_centred
+    records[:, [5, 6, 10]] = -NOWHERE, NOWHERE, NOWHERE  # floor, ceiling, reach
+    records[:, [17, 25]] = 1  # room, gap
+    return {"records": records, "samples": np.zeros((len(records), SAMPLE)), "events": 0}
 
 
-def _model(old: dict[str, Any], options: ModelOptions) -> dict[str, Any]:
+def _model(old: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept empty arrays for the penalties and mini-batches that a model did not have."""
     unused = [
         name for name in ("stamps", "gathered", "links") if name in old and not len(old[name][0])
@@ -78,5 +73,5 @@ def _model(old: dict[str, Any], options: ModelOptions) -> dict[str, Any]:
     model = {name: part for name, part in old.items() if name not in unused}
     if "counters" in model:
         model["counters"] = np.pad(old["counters"], (0, COUNTERS - len(old["counters"])))
-        model["options"] = {name: getattr(options, name) for name in SHAPING_OPTIONS}
+        model["options"] = {name: options[name] for name in SHAPING_OPTIONS}
     return model

@@ -9,20 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.scoring.drift import BLOCK, Drift
-from streamlin.scoring.fields.watch import FieldWatch
-from streamlin.scoring.outcomes import (
-    BINARY_GUESS,
-    BINARY_MODEL,
-    BINS,
-    LOSS_GRAIN,
-    MULTICLASS,
-    OUTCOME,
-)
-from streamlin.scoring.recent import Recent
-from streamlin.scoring.tallies import SLICE_ENTRY, TIME_SLICES
-from streamlin.settings.models import BASELINES
-
+BASELINES = ("majority", "last-label")
+BINS, LOSS_GRAIN, TIME_SLICES, DRIFT_BLOCK = 512, float(1 << 24), 100, 16
+BINARY_MODEL, BINARY_GUESS, MULTICLASS = (2, 3, BINS), (2, 3, 1), (256, 257, 1)
+"""The shapes of format 2's tallies: by label, prediction and margin."""
+OUTCOME = np.dtype([("cell", "<i4"), ("loss", "<u4")])
+SLICE_ENTRY = np.dtype([("cell", "<i8"), ("count", "<i8"), ("loss", "<f8"), ("slice", "<f8")])
 LOSS, HISTOGRAMS, CONFUSION = 0, 1, 1 + 2 * BINS
 
 
@@ -35,9 +27,11 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         if name in BASELINES:
             baselines[name] = tally
             continue
-        labelled = Recent().freeze()
+        arrivals, labelled = (
+            {"sums": np.zeros((11, 2 * BINS)), "marks": np.zeros(3)} for _ in range(2)
+        )
         labelled["sums"][0] = tallies["slices"][:, index, HISTOGRAMS:CONFUSION].sum(axis=0)
-        models[name] = {"tally": tally, "arrivals": Recent().freeze(), "labelled": labelled}
+        models[name] = {"tally": tally, "arrivals": arrivals, "labelled": labelled}
     scores = {
         "totals": kinds | {"scored": int(tallies["totals"][0]), "since_label": 0},
         "label_time": old["now"],
@@ -46,7 +40,11 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         "models": models,
         "served": settings["model"][0],
         "drift": _drift(old["drift"]),
-        "fields": FieldWatch(learns=True).freeze(),
+        "fields": {
+            "places": np.zeros(4096, np.int16),
+            "fields": np.empty(0, np.uint8),
+            "marks": np.zeros(4, np.int64),
+        },
         "segments": {},
     }
     return {"baselines": old["baselines"], "scores": scores}
@@ -101,10 +99,17 @@ def _slices(tallies: dict[str, Any], index: int, shape: tuple[int, int, int]) ->
 
 
 def _drift(old: dict[str, Any]) -> dict[str, Any]:
-    """The old detector kept its errors since the last change, as a sum for each block."""
-    errors = np.append(np.arange(BLOCK) < old["history"][:, None], old["unfinished"])
-    drift = Drift(old["count"])
-    drift.watch(
-        errors.astype(float), np.zeros(len(errors), np.int32), np.zeros(len(errors), OUTCOME)
-    )
-    return drift.freeze()
+    """The old detector kept a sum of errors for each block. The new one merges older blocks in
+    buckets that double in size, with four or five of each."""
+    blocks, unfinished = old["history"].astype(np.int64), old["unfinished"]
+    sizes: list[int] = []
+    left, size = len(blocks), 1
+    while left:
+        count = min(left, 4 + left % 2)
+        sizes, left, size = [size] * count + sizes, (left - count) // 2, 2 * size
+    sums = np.diff(np.append(0, blocks.cumsum())[np.cumsum([0, *sizes])])
+    marks = len(unfinished), unfinished.sum(), len(sizes), len(blocks), sums.sum(), blocks @ blocks
+    return {
+        "buckets": np.column_stack([sizes, sums]).astype(float),
+        "marks": np.array([*marks, old["count"]], np.int64),
+    }

@@ -43,6 +43,8 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     notes["label"] = np.where(kinds == LEARNED, -1, headers["label"])
     notes["weight"][early] = words[headers["start"][early]]
     sides = _sides(old)
+    if old["settings"]["expire_negative"] and old["pending"]["outcomes"]["expired"]:
+        _pass_over(old, headers[events], words)
     for start in range(0, len(events), EVENTS_AT_ONCE):
         some = events[start : start + EVENTS_AT_ONCE]
         offsets, features = _features(old, headers[some], words, sides)
@@ -60,6 +62,17 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     state["outcomes"][:] = [old["pending"]["outcomes"].get(name, 0) for name in OUTCOMES]
     state["balance"]["unanswered"] = len(events)
     return {"join": {"pending": state, "clock": _clock(old["now"])}}
+
+
+def _pass_over(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> None:
+    """Give waiting events no weight and no verdicts, so that they are neither learned nor scored.
+
+    Format 1 learned a positive at once, so those of these days are learned and gone. What is left
+    is nearly all negative, and today's join would learn it with no newer positives in between.
+    """
+    words[headers["start"]] = 0
+    for place in range(len(_names(old))):
+        words[headers["start"] + 1 + place] = np.nan
 
 
 def _names(old: dict[str, Any]) -> list[str]:
