@@ -98,7 +98,7 @@ class LearnerLoop:
 
     def _read(self) -> Iterator[Lesson]:
         """Runs on a thread of its own."""
-        decoder, codecs = self.pipeline.decoder, self._service.codecs
+        decoder, codecs = self.pipeline.input_decoder, self._service.codecs
         intake = Intake(decoder, self._reader, self.progress.marks, codecs)
         try:
             for delivery in self._reader.deliveries(self._service.stop):
@@ -113,7 +113,7 @@ class LearnerLoop:
     def _balanced(self, part: Part) -> Batch | Prepared:
         """This thread prepares a batch unless it has the more work: JSON, and no predictions."""
         has_time = part.is_arrow or self._outlets.predictions
-        return self.pipeline.prepare(part.batch) if has_time else part.batch
+        return self.pipeline.prepare_input(part.batch) if has_time else part.batch
 
     def _learn(self, lesson: Lesson) -> None:
         delivery, taken, batches = lesson
