@@ -4,13 +4,10 @@ import base64
 import hmac
 import re
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 # A page on another site can point its own DNS name at 127.0.0.1, but cannot forge these.
-LOOPBACK_HOST = re.compile(
-    r"(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE | re.ASCII
-)
+LOOPBACK_HOST = re.compile(rb"(127(\.\d+){3}|([\w-]+\.)*localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 PASSWORD_PROMPT = {"WWW-Authenticate": 'Basic realm="streamlin", charset="UTF-8"'}
 HOW_TO_SIGN_IN = (
     "give the value of STREAMLIN_TOKEN as the password, with any user name, "
@@ -30,28 +27,30 @@ class AccessCheck:
     def closed(self) -> bool:
         return not self._token and not self._on_loopback
 
-    def check(self, method: str, headers: Headers) -> None:
-        host = headers.get("host", "")
+    def check(self, method: str, headers: dict[bytes, bytes]) -> None:
+        """Takes headers as ASGI gives them, with their names in lower case."""
+        host = headers.get(b"host", b"")
         if self.closed:
             raise HTTPException(403, "off loopback this needs a token: set STREAMLIN_TOKEN")
         if not self._token and not LOOPBACK_HOST.fullmatch(host):
             raise HTTPException(403, "use the host name localhost, or set STREAMLIN_TOKEN")
         # Browsers hide what another site reads, but they do deliver what it posts.
-        if method == "POST" and headers.get("origin", f"//{host}").partition("//")[2] != host:
+        if method == "POST" and headers.get(b"origin", b"//" + host).partition(b"//")[2] != host:
             raise HTTPException(403, "pages on other sites may not send requests here")
-        if self._token and not hmac.compare_digest(_presented_token(headers), self._token):
+        given = headers.get(b"authorization", b"")
+        if self._token and not hmac.compare_digest(_token_in(given), self._token):
             # The page's script says what is wrong. A prompt at each refresh would hide that.
-            prompt = {} if "x-requested-with" in headers else PASSWORD_PROMPT
-            cause = "the token is wrong" if "authorization" in headers else "this needs a token"
+            prompt = {} if b"x-requested-with" in headers else PASSWORD_PROMPT
+            cause = "the token is wrong" if given else "this needs a token"
             raise HTTPException(401, f"{cause}: {HOW_TO_SIGN_IN}", prompt)
 
 
-def _presented_token(headers: Headers) -> bytes:
+def _token_in(authorization: bytes) -> bytes:
     """Programs send a bearer token. Browsers ask for a password, with any user name."""
-    scheme, _, value = headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return value.strip().encode("latin-1")
+    scheme, _, value = authorization.partition(b" ")
+    if scheme.lower() == b"bearer":
+        return value.strip()
     try:
-        return base64.b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
+        return base64.b64decode(value).partition(b":")[2] if scheme.lower() == b"basic" else b""
     except ValueError:
         return b""

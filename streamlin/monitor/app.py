@@ -10,11 +10,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamlin.monitor.access import AccessCheck
 from streamlin.monitor.dashboard import PLOTLY, Dashboard, media_types, page_file
 from streamlin.monitor.metrics import registry
-from streamlin.monitor.predict import predict
+from streamlin.monitor.predict import Predictions
 from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import Status, excerpt
 from streamlin.monitor.uploads import Uploads
@@ -29,13 +30,15 @@ PRIVATE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+ANSWER_HEADERS = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
 
 
 def build_app(
     status: Status, dashboard: Dashboard, sampler: Sampler, access: AccessCheck
-) -> Starlette:
+) -> ASGIApp:
     """Whatever can wait for the pipeline runs on a worker thread, so that probes still answer."""
     metrics, files = registry(status), media_types()
+    uploads, predictions = Uploads(), Predictions(status)
 
     def scrape(request: Request) -> Response:
         content = exposition.generate_latest(metrics)
@@ -59,26 +62,45 @@ def build_app(
         content = await run_in_threadpool(dashboard.live, sampler, request.query_params.get("span"))
         return Response(content, media_type="application/json")
 
-    def private(path: str, endpoint: Endpoint, method: str = "GET") -> Route:
+    def private(path: str, endpoint: Endpoint) -> Route:
         async def guarded(request: Request) -> Response:
-            access.check(request.method, request.headers)
+            access.check(request.method, dict(request.scope["headers"]))
             response = await endpoint(request)
             for name, value in PRIVATE_HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
 
-        return Route(path, guarded, methods=[method])
+        return Route(path, guarded)
+
+    async def predict(scope: Scope, receive: Receive, send: Send) -> None:
+        """Plain ASGI, since Starlette's layers would cost more than the prediction."""
+        headers = dict(scope["headers"])
+        try:
+            if scope["method"] != "POST":
+                raise HTTPException(405, headers={"Allow": "POST"})
+            access.check("POST", headers)
+            work = partial(predictions.answer, scope["query_string"])
+            body = await uploads.answer(receive, int(headers.get(b"content-length", 0)), work)
+        except HTTPException as error:
+            return await (await _error(Request(scope), error))(scope, receive, send)
+        own = [*ANSWER_HEADERS, (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": own})
+        await send({"type": "http.response.body", "body": body})
 
     routes = [
         Route("/metrics", scrape),
         Route("/healthz", health),
         Route("/readyz", readiness),
-        private("/predict", partial(predict, status, Uploads()), "POST"),
         private("/", index),
         private("/data.json", data),
         *(private(f"/{name}", partial(asset, name)) for name in files),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _error})
+    others = Starlette(routes=routes, exception_handlers={HTTPException: _error})
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await (predict if scope["path"].rstrip("/") == "/predict" else others)(scope, receive, send)
+
+    return app
 
 
 def _probe(passes: bool, failure: str) -> Response:

@@ -1,30 +1,130 @@
-"""POST /predict: scores one event or a list with the served model, and learns nothing."""
+"""POST /predict: scores one event or a list with the served model, and learns nothing.
 
-from collections.abc import Mapping
+A call of the pipeline costs little more for dozens of events than for one. So the requests for a
+single event that arrive during one call all share the next.
+"""
+
+import asyncio
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
 
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord, Batch
 from streamlin.monitor.status import Served, Status
-from streamlin.monitor.uploads import Uploads, unavailable
+from streamlin.monitor.uploads import unavailable
 from streamlin.settings.audit import MAX_EXPLAINED_FEATURES, AuditOptions
 
 MAX_EVENTS = 10_000
+MAX_SHARED_BYTES = 16 << 10
+"""A full queue of such events is no larger than one list may be."""
+WORKERS = 4
+"""Few, since a body takes many times its size to decode."""
+GATHERING_TURNS = 2
+"""A request takes so many turns of the event loop to get from its socket to the queue."""
+BLOCKING_SECONDS = 0.002
+"""The event loop stands still so long for a shared call. Running beside it, the two threads would
+pass the GIL back and forth at every kernel."""
 
 
-async def predict(status: Status, uploads: Uploads, request: Request) -> Response:
-    audit = _audit(request.query_params, status.audit)
-    content, events = await uploads.answer(request, lambda body: _answer(status, body, audit))
-    status.count("http_predictions", events)
-    return Response(content, media_type="application/json")
+class Predictions:
+    """Used only on the server's event loop. The pipeline is called on worker threads."""
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._workers = ThreadPoolExecutor(WORKERS, "predict")
+        self._waiting: list[tuple[bytes, asyncio.Future[bytes | None]]] = []
+        self._sharing: asyncio.Task[None] | None = None
+
+    async def answer(self, query: bytes, body: bytes) -> bytes:
+        loop, audit = asyncio.get_running_loop(), self._status.audit
+        if query:
+            audit = _audit(dict(parse_qsl(query.decode("latin-1"), True)), audit)
+        elif body.startswith(b"{") and len(body) <= MAX_SHARED_BYTES:
+            self._waiting.append((body, shared := loop.create_future()))
+            self._sharing = self._sharing or loop.create_task(self._share_calls())
+            if answer := await shared:
+                return answer
+        return await loop.run_in_executor(self._workers, self._answer_alone, body, audit)
+
+    async def _share_calls(self) -> None:
+        """A request that gets no answer here is tried alone, which names its fault."""
+        while self._waiting:
+            for _ in range(GATHERING_TURNS):
+                await asyncio.sleep(0)
+            waiting, self._waiting, answers = self._waiting, [], {}
+            bodies = [body for body, _ in waiting]
+            call = self._workers.submit(self._answer_all, bodies)
+            with contextlib.suppress(Exception):
+                try:
+                    answers = call.result(BLOCKING_SECONDS)
+                except TimeoutError:
+                    answers = await asyncio.wrap_future(call)
+            for position, (_, shared) in enumerate(waiting):
+                if not shared.cancelled():
+                    shared.set_result(answers.get(position))
+        self._sharing = None
+
+    def _answer_all(self, bodies: list[bytes]) -> dict[int, bytes]:
+        served, answers = self._served(), {}
+        from streamlin.decode.slices import decoded  # Not above: probes answer before numba loads.
+
+        decode = served.pipeline.decoder.records
+        for rows, batch in decoded(lambda rows: decode(bodies[rows]), slice(0, len(bodies))):
+            for position, answer in self._score(served, batch, self._status.audit)[0].items():
+                answers[rows.start + position] = msgspec.json.encode(answer)
+        self._status.count("http_predictions", len(answers))
+        return answers
+
+    def _answer_alone(self, body: bytes, audit: AuditOptions) -> bytes:
+        """All events or none, so that an answer's place in the list always names its event."""
+        served = self._served()
+        from streamlin.decode.codecs import Codecs, TooManyEvents
+
+        codecs = self._status.codecs or Codecs()
+        try:
+            batch, count, is_list = codecs.document(served.pipeline.decoder, body, MAX_EVENTS)
+        except TooManyEvents as error:
+            raise HTTPException(413, str(error)) from None
+        except BadRecord as error:
+            cause = f"the body is not an event or a list of them: {error}"
+            raise HTTPException(400, cause) from None
+        except UserError as error:  # The schema registry is down, or refuses us.
+            raise unavailable(str(error)) from None
+        answers, faults = self._score(served, batch, audit) if count else ({}, {})
+        if len(answers) < count:
+            first = min(set(range(count)) - answers.keys())
+            raise HTTPException(422, f"event {first}: {faults.get(first, 'it has no features')}")
+        self._status.count("http_predictions", count)
+        return msgspec.json.encode(list(answers.values()) if is_list else answers[0])
+
+    def _served(self) -> Served:
+        if (served := self._status.served) is None:
+            raise unavailable("there is no model yet")
+        return served
+
+    def _score(
+        self, served: Served, batch: Batch, audit: AuditOptions
+    ) -> tuple[dict[int, Any], dict[int, str]]:
+        """The answers, and why other events were rejected, both by position in the batch."""
+        pipeline, held_out = served.pipeline, self._status.held_out
+        result = pipeline.predict(batch, served_only=True, held_out=held_out, audit=audit)
+        faults = {rejection.position: rejection.detail for rejection in result.rejections}
+        if not (count := len(result.rows)):
+            return {}, faults
+        columns = result.table().drop_columns("label").to_pydict()
+        columns |= {"model": [pipeline.served] * count} | result.audit_values()
+        if served.version is not None:  # A model in format 1 has its version only in Kafka's key.
+            columns["model_version"] = [served.version] * count
+        rows = zip(batch.positions[result.rows].tolist(), *columns.values(), strict=True)
+        return {position: dict(zip(columns, row, strict=True)) for position, *row in rows}, faults
 
 
-def _audit(query: Mapping[str, str], default: AuditOptions) -> AuditOptions:
+def _audit(query: dict[str, str], default: AuditOptions) -> AuditOptions:
     explain = query.get("explain", str(default.explain))
     probabilities = query.get("probabilities", str(default.class_probabilities)).lower()
     if explain not in map(str, range(MAX_EXPLAINED_FEATURES + 1)):
@@ -32,39 +132,3 @@ def _audit(query: Mapping[str, str], default: AuditOptions) -> AuditOptions:
     if probabilities not in ("true", "false"):
         raise HTTPException(400, "probabilities is true or false")
     return AuditOptions(explain=int(explain), class_probabilities=probabilities == "true")
-
-
-def _answer(status: Status, body: bytes, audit: AuditOptions) -> tuple[bytes, int]:
-    if (served := status.served) is None:
-        raise unavailable("there is no model yet")
-    # Not above: the probes answer before numba is loaded.
-    from streamlin.decode.codecs import Codecs, TooManyEvents
-
-    codecs = status.codecs or Codecs()
-    try:
-        batch, count, is_list = codecs.document(served.pipeline.decoder, body, MAX_EVENTS)
-    except TooManyEvents as error:
-        raise HTTPException(413, str(error)) from None
-    except BadRecord as error:
-        raise HTTPException(400, f"the body is not an event or a list of them: {error}") from None
-    except UserError as error:  # The schema registry is down, or refuses us.
-        raise unavailable(str(error)) from None
-    answers = _score(status, served, batch, count, audit) if count else []
-    return msgspec.json.encode(answers if is_list else answers[0]), len(answers)
-
-
-def _score(
-    status: Status, served: Served, batch: Batch, count: int, audit: AuditOptions
-) -> list[dict[str, Any]]:
-    """All events or none, so that an answer's place in the list always names its event."""
-    pipeline = served.pipeline
-    result = pipeline.predict(batch, served_only=True, held_out=status.held_out, audit=audit)
-    if len(result.rows) < count:
-        position = min(set(range(count)) - set(batch.positions[result.rows].tolist()))
-        details = {rejection.position: rejection.detail for rejection in result.rejections}
-        raise HTTPException(422, f"event {position}: {details.get(position, 'it has no features')}")
-    columns = result.table().drop_columns("label").to_pydict()
-    columns |= {"model": [pipeline.settings.run.model[0]] * count} | result.audit_values()
-    if served.version is not None:  # That of a model in format 1 is only in its key.
-        columns["model_version"] = [served.version] * count
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

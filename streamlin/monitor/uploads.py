@@ -1,14 +1,10 @@
-"""Takes in request bodies within limits of size, time and memory, and queues their work."""
+"""Takes in request bodies within limits of size, time and memory."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-
-Answer = TypeVar("Answer")
+from starlette.types import Receive
 
 MAX_BODY_BYTES = 4 << 20
 MAX_HELD_BYTES = 64 << 20
@@ -16,8 +12,6 @@ SMALL_BODY_BYTES = 64 << 10
 """Always let in, so that stalled uploads do not stop ordinary requests."""
 UPLOAD_SECONDS = 20
 MAX_QUEUED = 250
-WORKERS = 4
-"""A body takes many times its size to decode. The pool's other threads stay free for scrapes."""
 
 
 class Uploads:
@@ -25,48 +19,43 @@ class Uploads:
 
     def __init__(self) -> None:
         self._held_bytes = self._queued = 0
-        self._workers = asyncio.Semaphore(WORKERS)
 
-    async def answer(self, request: Request, work: Callable[[bytes], Answer]) -> Answer:
-        """Run `work` on the request's body, in a worker thread."""
-        body = bytearray()
+    async def answer(
+        self, receive: Receive, declared_bytes: int, work: Callable[[bytes], Awaitable[bytes]]
+    ) -> bytes:
+        """Run `work` on a request's body, which counts as held until that is done."""
+        body, is_queued = bytearray(), False
         try:
-            await self._receive(request, body)
-            return await self._in_turn(lambda: work(bytes(body)))
+            self._check_size(declared_bytes)
+            await self._receive(receive, body)
+            if self._queued >= MAX_QUEUED:
+                raise unavailable("too many requests are waiting")
+            self._queued, is_queued = self._queued + 1, True
+            return await work(bytes(body))
         finally:
+            self._queued -= is_queued
             self._held_bytes -= len(body)
             body.clear()  # An error's traceback would keep it until the next collection.
 
-    async def _receive(self, request: Request, body: bytearray) -> None:
-        declared = int(request.headers.get("content-length", 0))
+    async def _receive(self, receive: Receive, body: bytearray) -> None:
         try:
-            self._check_size(declared)
             async with asyncio.timeout(UPLOAD_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    self._held_bytes += len(chunk)
+                while (message := await receive())["type"] == "http.request":
+                    body += message["body"]
+                    self._held_bytes += len(message["body"])
                     self._check_size(len(body))
-        except ClientDisconnect:
-            raise HTTPException(400, "the body was cut off") from None
+                    if not message["more_body"]:
+                        return
         except TimeoutError:
             cause = f"the body did not arrive within {UPLOAD_SECONDS} s"
             raise HTTPException(408, cause, {"Connection": "close"}) from None
+        raise HTTPException(400, "the body was cut off")
 
     def _check_size(self, size: int) -> None:
         if size > MAX_BODY_BYTES:
             raise HTTPException(413, f"the body is over {MAX_BODY_BYTES >> 20} MiB")
         if size > SMALL_BODY_BYTES and self._held_bytes > MAX_HELD_BYTES:
             raise unavailable("too many large requests are under way")
-
-    async def _in_turn(self, work: Callable[[], Answer]) -> Answer:
-        if self._queued >= MAX_QUEUED:
-            raise unavailable("too many requests are waiting")
-        self._queued += 1
-        try:
-            async with self._workers:
-                return await run_in_threadpool(work)
-        finally:
-            self._queued -= 1
 
 
 def unavailable(cause: str) -> HTTPException:

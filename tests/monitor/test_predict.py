@@ -1,7 +1,10 @@
+import contextlib
 import json
 import math
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import pytest
 
@@ -10,6 +13,7 @@ from streamlin.decode.registered import RegistryDown
 from streamlin.monitor.predict import MAX_EVENTS
 from streamlin.monitor.uploads import MAX_BODY_BYTES
 from streamlin.settings.audit import AuditOptions
+from tests.commands import wait_until
 from tests.monitor.watched import events, learn, pipeline, server, watching
 from tests.services import arrow_record
 
@@ -39,6 +43,33 @@ def test_a_list_is_answered_in_order_as_the_stream_would_be(watched):
     streamed = watched.pipeline.process(watched.pipeline.decoder.objects(asked[:1])).table()
     assert answers[0]["probability"] == streamed["probability"][0].as_py()
     assert watched.predict([]).json() == []
+
+
+def test_requests_that_wait_share_a_call_and_each_gets_its_own_answer(watched, monkeypatch):
+    watched.feed(events(500))
+    good = [json.dumps(event | {"id": n}).encode() for n, event in enumerate(events(20, seed=1))]
+    bodies = [*good[:7], b"{cut off", *good[7:15], b"{}", b'{"id": 1, "y": 1}', *good[15:]]
+    alone = [watched.request("/predict?explain=0", body) for body in bodies]
+    go_on, sizes, predict = threading.Event(), [], watched.pipeline.predict
+
+    def held_up(batch, **options):
+        sizes.append(len(batch))
+        return go_on.wait() and predict(batch, **options)
+
+    monkeypatch.setattr(watched.pipeline, "predict", held_up)
+    with contextlib.ExitStack() as stack:
+        clients = [HTTPConnection("127.0.0.1", watched.port) for _ in bodies]
+        for client, body in zip(clients, bodies, strict=True):
+            stack.enter_context(contextlib.closing(client)).request("POST", "/predict", body)
+            wait_until(lambda: sizes)
+        assert watched.request("/healthz").status == 200
+        go_on.set()
+        replies = [client.getresponse() for client in clients]
+        shared = [(reply.status, reply.read().decode()) for reply in replies]
+    assert shared == [(reply.status, reply.text) for reply in alone]
+    assert sorted(status for status, _ in shared) == [200] * 20 + [400, 422, 422]
+    assert sizes[0] == 1 and sizes[1] >= 15
+    assert watched.metrics()["http_predictions_total"] == 40
 
 
 def test_an_arrow_table_is_answered_as_a_list(trained):
