@@ -12,6 +12,7 @@ from streamlin.decode.schemas import per_schema
 from streamlin.events.cells import INSIDE_X, Block, Cells
 from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
 from streamlin.events.values import EXACT_INTEGERS
+from streamlin.names import folded
 from streamlin.native.arrow import blank_nulls, join_text, single_array, text_of, values_of
 
 RESERVED_PREFIX = "streamlin."
@@ -104,7 +105,7 @@ def table_columns(table: pa.Table, label: str) -> tuple[Block, TextColumns]:
             blocks.append(Block((name,), _floats(column)[:, None]))
         elif column.type == pa.string() or isinstance(column, pa.DictionaryArray):
             texts.append((name, column))
-        elif name.lower() == label.lower():
+        elif name[:1] != chr(INSIDE_X) and folded(name) == folded(label):
             raise NotColumnar
         else:
             blocks.append(_vectors(name, column))

@@ -20,6 +20,7 @@ from streamlin.decode.json_shapes import NULL, TEXT, Shape, leaves, python_type,
 from streamlin.events.cells import INSIDE_X, Block
 from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
 from streamlin.events.values import EXACT_INTEGERS
+from streamlin.names import folded
 from streamlin.native.arrow import string_array
 from streamlin.native.compile import kernel
 from streamlin.native.text import INTEGER_BYTES, append_text
@@ -99,17 +100,17 @@ class _Layout:
 
     def __init__(self, shape: Shape, options: EventOptions, path: Sequence[str]) -> None:
         names, kinds, gaps = zip(*itertools.islice(leaves(shape), MAX_FIELDS + 1), strict=True)
-        folded = [name.strip().casefold() for name in names]
+        keys = [name[:1] * (name[:1] == chr(INSIDE_X)) + folded(name) for name in names]
         if len(names) > MAX_FIELDS or max(len(name.encode()) for name in names) > MEAN_NAME_BYTES:
             raise ValueError("a limit may be passed")
-        if len({*folded}) < len(names) or not all(name[1:].isprintable() for name in names):
+        if len({*keys}) < len(names) or not all(name[1:].isprintable() for name in names):
             raise ValueError("a null could take the place of another field's value")
-        if f"{options.label.strip().casefold()}.0" in folded:
-            raise ValueError("the label may be one-hot")
+        if f"{folded(options.label)}.0" in keys:
+            raise ValueError("the label is a list")
         roles = (options.label, options.id, options.weight, options.time)
-        played = {name.strip().casefold() for name in roles if name}
+        played = {folded(name) for name in roles if name}
         is_inside = [name.startswith(chr(INSIDE_X)) for name in names]
-        is_feature = is_inside if any(is_inside) else [name not in played for name in folded]
+        is_feature = is_inside if any(is_inside) else [key not in played for key in keys]
         is_text = [kind == TEXT for kind in kinds]
         self.shape, self.row_bytes = shape, len(names) + sum(gaps)
         self._turns = _Turns(np.array(gaps, np.int64), np.array(is_text), np.array(is_feature))

@@ -35,7 +35,10 @@ def limited(blocks: Iterable[Any], most: int, growing: bool = False) -> Iterator
         if not len(block):
             yield block
         while at < len(block):
-            size, left = min(most, max(5, sent // 100) if growing else most), len(block) - at
+            size, left = (
+                min(most, max(5, min(sent // 20, 200), sent // 100) if growing else most),
+                len(block) - at,
+            )
             # Equal parts, since a small remainder costs as much Python as a whole piece.
             piece = block[at : at + math.ceil(left / math.ceil(left / size))]
             at, sent = at + len(piece), sent + len(piece)

@@ -17,11 +17,11 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from streamlin.connectors.files.chunk import Chunk
-from streamlin.connectors.files.layout import TableLayout
+from streamlin.connectors.files.layout import TableLayout, lacks_label
 from streamlin.connectors.files.numbers import Numbers, as_floats, matches, plain_floats
-from streamlin.connectors.files.streams import check_utf8
+from streamlin.connectors.files.streams import check_utf8, line_feeds
 from streamlin.events.batch import BadRecord, Rejection
-from streamlin.events.limits import MAX_RECORD_BYTES, MAX_TEXT_BYTES
+from streamlin.events.limits import MAX_RECORD_BYTES
 from streamlin.native.arrow import single_array, string_array, values_of
 
 TOTALS = re.compile(rb'(?i)[\s",;|]*(grand |sub)?(totals?|sum|summe|gesamt):?[ "]*[\t,;|]')
@@ -53,6 +53,10 @@ class Lines:
     def count(self, character: str) -> np.ndarray:
         return np.diff(np.searchsorted(np.flatnonzero(self.bytes == ord(character)), self.starts))
 
+    def has_lone_return(self) -> bool:
+        at_ends = self.bytes.take(self.starts[1:] - 2, mode="clip") == ord("\r")
+        return b"\r" in self.block and np.count_nonzero(self.bytes == ord("\r")) > at_ends.sum()
+
 
 class Delimited:
     """Reads the lines below a header into tables, of floats where `features` hold numbers."""
@@ -62,10 +66,10 @@ class Delimited:
     ) -> None:
         self._layout, self._header, self._numbers = layout, header, numbers
         self._delimiter, self._width = layout.delimiter, len(layout.names)
-        self._blank = f' \t\n"{layout.delimiter}'.encode()
+        self._blank = f' \t\r\n"{layout.delimiter}'.encode()
         delimiter = rf"\x{ord(layout.delimiter):02x}"
-        cell = rf'("([^"\n]|"")*"| *([^" \n{delimiter}][^\n{delimiter}]*)?)'
-        self._well_quoted = rf"^{cell}({delimiter}{cell})*\n$"
+        cell = rf'("([^"\n]|"")*"| *([^" \r\n{delimiter}][^\r\n{delimiter}]*)?)'
+        self._well_quoted = rf"^{cell}({delimiter}{cell})*\r?\n$"
         self._kept = {str(i): name for i, name in enumerate(layout.names) if name is not None}
         self._columns = [str(index) for index in range(self._width)]
         self._features = features
@@ -80,6 +84,8 @@ class Delimited:
             block = next(blocks, None)
             final = block is None
             lines = Lines(rest + (block or b""), first, final)
+            if not self._has_quotes(lines.block) and lines.has_lone_return():
+                lines = Lines(next(line_feeds([lines.block])), first, final)
             check_utf8(lines.block, first)
             odd = self._odd_lines(lines)
             try:
@@ -92,6 +98,9 @@ class Delimited:
                 # What is left after the last block has waited in vain for a quote mark, say.
                 yield from replace(chunk, tail="record" if final else None).parts()
 
+    def _has_quotes(self, text: bytes) -> bool:
+        return self._layout.quoted and b'"' in text
+
     def _odd_lines(self, lines: Lines) -> np.ndarray:
         """Flag the lines that pyarrow would accept and misread."""
         odd = np.diff(lines.starts) > MAX_RECORD_BYTES
@@ -99,11 +108,13 @@ class Delimited:
         strings = string_array(lines.starts, lines.bytes)
         if any(blank in starts for blank in self._blank):
             odd |= matches(strings, rf'^[\s"\x{ord(self._delimiter):02x}]*$')
-        if self._layout.quoted and b'"' in lines.block:
+        if self._has_quotes(lines.block):
             odd |= ~matches(strings, self._well_quoted)
         if self._header:
-            for line in np.flatnonzero(np.diff(lines.starts) == len(self._header)).tolist():
-                odd[line] |= starts[line] == self._header[0] and self._is_header(lines, line)
+            alike = lines.bytes[lines.starts[:-1]] == self._header[0]
+            alike &= abs(np.diff(lines.starts) - len(self._header) - 1) <= 1
+            for line in np.flatnonzero(alike).tolist():
+                odd[line] |= self._is_header(lines, line)
         if (units := self._layout.units_line) and 0 <= units - lines.first < len(lines):
             odd[units - lines.first] = True
         if (last := self._totals_line(lines)) is not None:
@@ -112,16 +123,17 @@ class Delimited:
 
     def _is_header(self, lines: Lines, line: int) -> bool:
         """Files that were joined end to end repeat it."""
-        return lines.span(line, line + 1) == self._header
+        return lines.span(line, line + 1).rstrip(b"\r\n") == self._header
 
     def _totals_line(self, lines: Lines) -> int | None:
         last = len(lines) - 1
         while last >= 0 and not lines.span(last, last + 1).strip(self._blank):
             last -= 1
-        if last < 0 or not (found := TOTALS.match(lines.span(last, last + 1))):
+        if last < 0 or not TOTALS.match(lines.span(last, last + 1)):
             return None
-        word = found[0].strip(self._blank).decode()
-        return None if sum(word in row for row in self._layout.rows) > 1 else last
+        cells = [cell.strip() for cell in self._loose_cells(lines.text(last))]
+        others = [row for row in self._layout.rows if row != cells]
+        return last if lacks_label(cells, others, self._layout.label_column) else None
 
     def _chunk(self, lines: Lines, odd: np.ndarray) -> tuple[Chunk, int]:
         """The records of a block, and how many of its lines they use."""
@@ -181,7 +193,7 @@ class Delimited:
 
     def _parse(self, text: bytes, floats: set[str]) -> pa.Table:
         """Parsing is the slowest stage of a replay, so two threads share a large block."""
-        has_quotes = self._layout.quoted and b'"' in text
+        has_quotes = self._has_quotes(text)
         is_shared = len(text) >= SHARED_BYTES and not has_quotes
         block_bytes = text.find(b"\n", len(text) // 2 if is_shared else -1) + 1
         reading = arrow_csv.ReadOptions(
@@ -209,9 +221,11 @@ class Delimited:
             raise BadRecord("too_large", f"the line is over {MAX_RECORD_BYTES >> 20} MiB")
         if lines.first + line == self._layout.units_line:
             raise BadRecord("bad_row", "a row of units or notes, not of values")
-        if not text.strip(self._blank) or self._is_header(lines, line):
+        if self._is_header(lines, line):
             return None, 1
         for cells, taken in self._readings(lines, line):
+            if not "".join(cells).strip():
+                return None, taken
             if len(cells) >= self._width and not "".join(cells[self._width :]).strip():
                 return cells[: self._width], taken
         raise BadRecord("bad_row", f"{len(cells)} cells, where the table has {self._width} columns")
@@ -220,24 +234,18 @@ class Delimited:
         """The ways to read a record's quote marks, the likeliest first."""
         text = lines.text(line)
         if not self._layout.quoted:
-            yield text[:-1].split(self._delimiter), 1
+            yield text.rstrip("\r\n").split(self._delimiter), 1
             return
         for escape in (None, "\\") if '\\"' in text else (None,):
             reader = self._reader(self._continued(lines, line), strict=True, escapechar=escape)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                continue
-            # Tab-separated files seldom quote: two stray marks must not swallow the rows between.
-            spanned = (lines.text(line + step) for step in range(reader.line_num))
-            rows = self._delimiter == "\t" and all(
-                s.count("\t") == self._width - 1 for s in spanned
-            )
-            if reader.line_num == 1 or not rows:
-                yield cells, reader.line_num
+            with contextlib.suppress(csv.Error):
+                yield next(reader), reader.line_num
         literal = (cell.strip() for cell in text.split(self._delimiter))
         yield [cell[1:-1] if cell[:1] == '"' == cell[1:][-1:] else cell for cell in literal], 1
-        yield next(self._reader(iter([text[:-1]]))), 1
+        yield self._loose_cells(text), 1
+
+    def _loose_cells(self, line: str) -> list[str]:
+        return next(self._reader(iter([re.sub("[\r\n]", " ", line)])))
 
     def _reader(self, lines: Iterator[str], **dialect: Any) -> Any:
         return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, **dialect)
@@ -246,7 +254,8 @@ class Delimited:
         """The lines that one record could span."""
         closings = 0
         for line in range(first, len(lines)):
-            if lines.starts[line] - lines.starts[first] > MAX_TEXT_BYTES or closings > self._width:
+            is_too_long = lines.starts[line] - lines.starts[first] > MAX_RECORD_BYTES
+            if is_too_long or closings > self._width:
                 return
             text = lines.text(line)
             closings += '"' in text.replace('""', "").replace('\\"', "")

@@ -20,7 +20,14 @@ from streamlin.connectors.files.delimited import Delimited
 from streamlin.connectors.files.layout import TableLayout, find_layout
 from streamlin.connectors.files.numbers import Numbers
 from streamlin.connectors.files.remarks import remark
-from streamlin.connectors.files.streams import Text, check_utf8, unpacked, whole_lines
+from streamlin.connectors.files.streams import (
+    Text,
+    check_utf8,
+    line_feeds,
+    table_lines,
+    unpacked,
+    whole_lines,
+)
 from streamlin.decode import avro_files
 from streamlin.errors import UserError
 from streamlin.settings.events import field_key, with_parents
@@ -121,7 +128,7 @@ class Input:
         wanted = BLOCK_LINES * len(first) // (first.count(b"\n") + 1)
         # The first block is small, so that learning starts soon.
         text.block_bytes = min(max(4 * text.block_bytes, wanted), LARGEST_BLOCK_BYTES)
-        chunks = self._text(first, itertools.chain([first], rest))
+        chunks = self._text(next(line_feeds([first])), itertools.chain([first], rest))
         if self.columns is None:  # JSON can unfold to many times its size.
             text.block_bytes = min(text.block_bytes, LARGEST_BLOCK_BYTES // 2)
         if size and self.unit == "line":
@@ -136,7 +143,8 @@ class Input:
         # UTF-16 and UTF-32 pad a line break with zeros.
         return not {*before.strip(b"\0")[-1:], *after.strip(b"\0")[:1]}.isdisjoint(b"\r\n")
 
-    def _text(self, first: bytes, blocks: Iterator[bytes]) -> Iterator[Chunk]:
+    def _text(self, first: bytes, as_saved: Iterator[bytes]) -> Iterator[Chunk]:
+        blocks = line_feeds(as_saved)
         suffixes = {suffix.lower() for suffix in Path(self.path).suffixes[-2:]}
         label = self._settings.events.label
         is_table = suffixes & TABLE_SUFFIXES or self._options.columns or self._options.delimiter
@@ -149,7 +157,7 @@ class Input:
             return research_formats.read_libsvm(whole_lines(blocks), label)
         looks_json = not is_table and json_files.LOOKS_LIKE_JSON.search(first, 0, 4096)
         if not (suffixes & JSON_SUFFIXES or first.startswith(b'{"') or looks_json):
-            return self._table(whole_lines(blocks))
+            return self._table(table_lines(as_saved))
         if json_files.FREE_LAYOUT.match(first):
             self.unit = "item"
             return json_files.read_items(blocks)
@@ -181,7 +189,7 @@ class Input:
         events = self._settings.events
         roles = {role.lower() for role in (events.label, events.weight, events.time) if role}
         features = {name for name in self.columns if name.lower() not in roles} - verbatim
-        header = above[-1] + b"\n" if above else b""
+        header = above[-1].rstrip(b"\r") if above else b""
         reader = Delimited(layout, header, numbers, features if self._typed else set())
         return reader.read(itertools.chain([below], blocks))
 
@@ -192,7 +200,8 @@ class Input:
             sample += block
             header, _, rows = sample.lower().partition(b"\n")
             named = label.encode() in re.split(rb'[\s",;|]+', header) or self._options.columns
-            if rows.count(b"\n") >= (1 if named and self.size is None else SAMPLE_LINES):
+            wanted = 1 if named and self.size is None else SAMPLE_LINES
+            if rows.count(b"\n") >= wanted + SAMPLE_LINES * (sample.count(b'"') % 2):
                 break
             if len(sample) > LARGEST_BLOCK_BYTES:
                 break

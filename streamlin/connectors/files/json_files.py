@@ -14,7 +14,8 @@ from streamlin.connectors.files.streams import whole_lines
 from streamlin.errors import UserError
 from streamlin.events.limits import MAX_RECORD_BYTES
 
-LOOKS_LIKE_JSON = re.compile(rb'^[ \t]*(\{\s*"|\[\s*(\{|\]\s*\Z))', re.MULTILINE)
+LOOKS_LIKE_JSON = re.compile(rb'\A\s*(\{\s*"|\[\s*(\{|\]\s*\Z))|\n[ \t\[]*\{\s*"[^",;|\t\n]+"\s*:')
+"""Further down it takes a whole key, which no quoted cell of a table can spell."""
 FREE_LAYOUT = re.compile(rb"\s*(\[\s*(\{|\]\s*\Z|\Z)|\{[ \t]*\n)")
 BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 FIRST_KEY = re.compile(r'\{\s*"[^"]*"')

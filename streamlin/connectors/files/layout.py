@@ -11,6 +11,8 @@ from typing import NamedTuple
 from streamlin.errors import UserError
 from streamlin.events.limits import MAX_FIELDS, MAX_RECORD_BYTES
 from streamlin.events.values import MISSING_WORDS
+from streamlin.findings import listed
+from streamlin.names import folded
 from streamlin.settings.events import EventOptions
 from streamlin.settings.files import FileOptions
 
@@ -18,8 +20,6 @@ DELIMITERS = "\t;|,"
 """In order of preference, since a comma is the likeliest to stand inside a cell."""
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 200, 20
 SAMPLE_CHARACTERS = 1 << 16
-HEADER_ROWS = 3
-"""A header may be this deep, with names for groups of columns above the columns' own."""
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 UNNAMED = re.compile(r"(unnamed: \d+)?", re.IGNORECASE)
 
@@ -45,6 +45,7 @@ class TableLayout:
     units_line: int | None
     rows: list[list[str]]
     """The first rows of data."""
+    label_column: int | None
 
     def numeric(self) -> list[str]:
         """The columns that start with nothing but numbers and missing values."""
@@ -60,11 +61,23 @@ def _is_number_or_missing(cell: str) -> bool:
     return not cell or bool(NUMBER.fullmatch(cell)) or cell.lower() in MISSING_WORDS
 
 
+def lacks_label(cells: list[str], others: list[list[str]], column: int | None) -> bool:
+    """Whether the label's cell is unlike those of other rows. Only such a row can be one of units
+    or totals: any other is data, whatever it says."""
+    if column is None or column >= len(cells):
+        return False
+    label, labels = cells[column], {row[column] for row in others}
+    if label in labels or re.fullmatch(r"-?[01](\.0*)?", label):
+        return False
+    return bool(labels) and (not label or all(map(_is_number_or_missing, labels)))
+
+
 def find_layout(sample: str, options: FileOptions, events: EventOptions) -> TableLayout | None:
     """None if the sample holds no row."""
+    sample = sample.replace("\r\n", "\n").replace("\r", " ")
     stated = re.match(r'"?sep=(.)"?\n', sample, re.IGNORECASE)
     delimiters = options.separator or (stated[1] if stated else DELIMITERS)
-    known = {events.label.lower(), events.id.lower()}
+    known = {folded(events.label), folded(events.id)}
     quoted = {delimiter: delimiter != "\t" or _tabs_are_quoted(sample) for delimiter in delimiters}
     tables = {delimiter: _rows(sample, delimiter, quoted[delimiter]) for delimiter in delimiters}
     delimiter = max(tables, key=lambda key: _fit(tables[key], known, len(options.names)))
@@ -84,20 +97,26 @@ def find_layout(sample: str, options: FileOptions, events: EventOptions) -> Tabl
         _check_header(header, known)
     below = [row for row in rows if row.first_line > header.last_line]
     below = [row for row in below if len(row.cells) == len(names)]
-    columns = _distinct(names, events.label)
-    units = below.pop(0).first_line if _starts_with_units(below, names, events.label) else None
+    columns, data = _distinct(names, events.label), [row.cells for row in below]
+    label = next(
+        (at for at, name in enumerate(names) if folded(name) == folded(events.label)), None
+    )
+    units = None
+    if below and _words_over_numbers(below[0], below[1:]) and lacks_label(data[0], data[1:], label):
+        units, data = below[0].first_line, data[1:]
     titles = sum(row.last_line < header.first_line for row in rows) - bool(stated)
-    data = [row.cells for row in below]
-    return TableLayout(delimiter, quoted[delimiter], columns, header.last_line, titles, units, data)
+    above = header.last_line
+    return TableLayout(delimiter, quoted[delimiter], columns, above, titles, units, data, label)
 
 
 def _tabs_are_quoted(sample: str) -> bool:
-    """A writer that quotes would have quoted each cell that has a quote mark inside it."""
+    """A writer that quotes would have doubled each quote mark inside a cell."""
     if "\t" not in sample or '"' not in sample:
         return True
-    cells = [cell.strip() for cell in re.split("[\t\n]", sample) if '"' in cell]
-    bare = sum(cell[0] != '"' and '"' in cell[:-1].replace('""', "") for cell in cells)
-    return bare < max(2, sum(cell[0] == '"' for cell in cells) / 2)
+    cells = re.split("[\t\n]", sample.replace('""', "").replace('\\"', ""))
+    cells = [cell.strip() for cell in cells if '"' in cell]
+    strays = sum('"' in cell[1:-1] for cell in cells)
+    return strays < max(1, sum(cell[0] == '"' for cell in cells) / 4)
 
 
 def _rows(sample: str, delimiter: str, quoted: bool) -> list[Row]:
@@ -121,17 +140,17 @@ def _usual_width(rows: list[Row]) -> int:
     return max(cells, key=cells.__getitem__, default=0)
 
 
-def _fit(rows: list[Row], known: set[str], stated_width: int) -> tuple[bool, bool, float]:
-    """How well a delimiter explains the sample."""
+def _fit(rows: list[Row], known: set[str], stated_width: int) -> tuple[bool, bool, bool, float]:
+    """How well a delimiter explains the sample. Best is one that makes it a valid table."""
     width = _usual_width(rows)
-    fitting = [row for row in rows if len(row.cells) == width]
+    share = sum(len(row.cells) == width for row in rows) / max(len(rows), 1)
     near = [row for row in rows if abs(len(row.cells) - width) <= 1 < len(row.cells)]
     named = width == stated_width if stated_width else any(_names(row) & known for row in near)
-    return width > 1 and named, width > 1, len(fitting) / max(len(rows), 1)
+    return width > 1 and share == 1, width > 1 and named, width > 1, share
 
 
 def _names(row: Row) -> set[str]:
-    return {cell.lower() for cell in row.cells}
+    return set(map(folded, row.cells))
 
 
 def _filled(row: Row) -> int:
@@ -156,8 +175,9 @@ def _header(rows: list[Row], width: int, known: set[str]) -> Row:
             # Further down, a "y" is more likely a value, which then comes again.
             repeats = any(named & _names(r) and r.cells != row.cells for r in rows[index + 1 :])
             apart = row.first_line > rows[index - 1].last_line + 1
-            close = index - start < HEADER_ROWS or apart or _filled(row) > _filled(rows[start])
-            if index == start or (close and not repeats and not _has_number(row)):
+            # Names of groups leave gaps or repeat. A row that does neither is a header as it is.
+            fuller = len(_names(row) - {""}) > len(_names(rows[start]) - {""})
+            if index == start or ((apart or fuller) and not repeats and not _has_number(row)):
                 return row
             break
     return rows[start]
@@ -201,10 +221,10 @@ def _named(rows: list[Row], width: int, names: list[str]) -> tuple[list[str], Ro
         raise UserError(f"--columns names {len(names)} columns, but its rows have {width}")
     first, others = fitting[0], fitting[1:]
     # A value may spell its column's name too, but then it comes again.
-    repeated = _names(first) >= {name.lower() for name in names} or any(
+    repeated = _names(first) >= set(map(folded, names)) or any(
         name
         and not NUMBER.fullmatch(name)
-        and first.cells[column].lower() == name.lower()
+        and folded(first.cells[column]) == folded(name)
         and all(row.cells[column] != first.cells[column] for row in others)
         for column, name in enumerate(names)
     )
@@ -223,14 +243,6 @@ def _words_over_numbers(row: Row, below: list[Row]) -> int:
     )
 
 
-def _starts_with_units(rows: list[Row], names: list[str], label: str) -> bool:
-    if not rows or not _words_over_numbers(rows[0], rows[1:]):
-        return False
-    labels = [column for column, name in enumerate(names) if name.lower() == label.lower()]
-    seen = {row.cells[column] for row in rows[1:] for column in labels} - {""}
-    return not any(rows[0].cells[column] in seen for column in labels)
-
-
 def _distinct(names: list[str], label: str) -> list[str | None]:
     """Drop unnamed columns at the start, which hold row numbers; tell the others apart."""
     if names.count(label) > 1:
@@ -244,8 +256,3 @@ def _distinct(names: list[str], label: str) -> list[str | None]:
             columns.append(f"{name}.{seen[name]}" if seen[name] else name)
             seen[name] += 1
     return columns
-
-
-def listed(names: list[str], most: int = 30) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

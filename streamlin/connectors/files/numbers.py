@@ -26,7 +26,7 @@ PLAIN = {".": r"^\s*(-?\d+(\.\d+)?)?\s*$", ",": r"^\s*(-?\d+(,\d+)?)?\s*$"}
 TELLING_ROWS = 50
 """Fewer, as a slow pipe gives, do not settle that a column holds text."""
 PLAIN_BYTES = b"0123456789.-+eE "
-SUBTLE = re.compile(rb'\d \d{3}|\d-["\t;|,\n]')
+SUBTLE = re.compile(rb'\d \d{3}|\d-["\t;|,\r\n]')
 """Formats that no single byte gives away."""
 
 

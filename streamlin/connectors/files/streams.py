@@ -5,8 +5,10 @@ import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import json
 import lzma
+import re
 import select
 import time
 import zipfile
@@ -70,7 +72,7 @@ def unpacked(file: io.BufferedReader) -> Iterator[io.BufferedReader]:
 
 
 class Text:
-    """Iterates over blocks of UTF-8 in which every line ends in a line feed."""
+    """Iterates over blocks of UTF-8."""
 
     def __init__(
         self, stream: io.BufferedReader, encoding: str | None, live: bool, size: int | None = None
@@ -81,25 +83,13 @@ class Text:
         self._encoding = codecs.lookup(encoding or _marked_encoding(stream.peek(4))).name
 
     def __iter__(self) -> Iterator[bytes]:
-        after_return = False
-        for index, block in enumerate(self._utf8()):
-            if index == 0:
-                block = block.removeprefix(codecs.BOM_UTF8)
-            if after_return:
-                block = block.removeprefix(b"\n")
-            after_return = block.endswith(b"\r")
-            if b"\r" in block:
-                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            yield block
-
-    def _utf8(self) -> Iterator[bytes]:
         """UTF-8 passes unchecked: each format has its own answer to a byte that is not valid."""
-        blocks = iter(self._read, b"")
-        if self._encoding in ("utf-8", "utf-8-sig"):
-            yield from blocks
-            return
+        blocks: Iterator[bytes] = iter(self._read, b"")
+        if self._encoding not in ("utf-8", "utf-8-sig"):
+            blocks = map(str.encode, codecs.iterdecode(blocks, self._encoding))
         try:
-            yield from map(str.encode, codecs.iterdecode(blocks, self._encoding))
+            yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+            yield from blocks
         except UnicodeError as error:
             raise UserError(f"{error}: name the file's encoding with --encoding") from None
 
@@ -122,6 +112,27 @@ class Text:
 def _marked_encoding(head: bytes) -> str:
     wide = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
     return json.detect_encoding(head) if head.startswith(wide) else "utf-8"
+
+
+def line_feeds(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The blocks with a line feed for every kind of line break."""
+    after_return = False
+    for block in blocks:
+        own = block.removeprefix(b"\n") if after_return else block
+        after_return = block.endswith(b"\r")
+        yield own.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in own else own
+
+
+def table_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Whole lines. A carriage return may be part of a quoted cell, so it stays, unless the first
+    line shows that lines end in one alone."""
+    head, first_break = b"", None
+    for block in blocks:
+        head += block
+        if (first_break := re.search(rb"\n|\r[^\n]", head)) or len(head) > MAX_RECORD_BYTES:
+            break
+    blocks = itertools.chain([head], blocks)
+    return whole_lines(blocks if first_break and first_break[0] == b"\n" else line_feeds(blocks))
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -33,7 +33,7 @@ def _labels(feed: Feed, index: int, pipeline: Pipeline) -> Iterator[Piece]:
     age = seconds(settings.join.pending_age, "pending_age")
     has_times = is_unsorted = False
     chunks = limited(feed.chunks([index]), batch_events(settings))
-    for piece in pieces_of(chunks, pipeline.decoder):
+    for piece in pieces_of(chunks, pipeline.input_decoder):
         batch = piece.batch.as_labels(np.ones(len(piece.batch), bool))
         has_times |= not np.isnan(batch.times).all()
         if settings.events.time and len(batch) and not has_times:

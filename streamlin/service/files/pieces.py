@@ -79,10 +79,10 @@ def prepared(
     def prepare(piece: Piece) -> tuple[Piece, Prepared]:
         if pipeline.settings.events.time is None:
             piece.batch.times[:] = time.time()
-        return piece, pipeline.prepare(piece.batch)
+        return piece, pipeline.prepare_input(piece.batch)
 
     done = threading.Event()
-    pieces = add_labels(ahead(pieces_of(chunks, pipeline.decoder), 2, done))
+    pieces = add_labels(ahead(pieces_of(chunks, pipeline.input_decoder), 2, done))
     with contextlib.closing(ahead(map(prepare, pieces), 1, stop, idle)) as batches:
         try:
             yield batches

@@ -43,9 +43,10 @@ class FileScorer:
         pipeline, feed, check = self._pipeline, self.feed, self._check
         held_out, rejections = HeldOut(), RejectionLog()
         chunks = limited(feed.chunks(), batch_events(pipeline.settings))
-        decoded = (piece.batch for piece in pieces_of(chunks, pipeline.decoder))
+        decoded = (piece.batch for piece in pieces_of(chunks, pipeline.input_decoder))
         predicted = (
-            pipeline.predict(batch, held_out=held_out, audit=self._audit) for batch in decoded
+            pipeline.predict(pipeline.prepare_input(batch), held_out=held_out, audit=self._audit)
+            for batch in decoded
         )
         with contextlib.ExitStack() as stack:
             file = self._output and stack.enter_context(

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
-from streamlin.connectors.files.layout import listed
 from streamlin.connectors.files.predictions import PredictionsFile
 from streamlin.connectors.files.shuffle import shuffled
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch, Rejection
+from streamlin.findings import listed
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline, Prepared
 from streamlin.service.files.feed import Feed, batch_events

@@ -184,25 +184,53 @@ def test_an_endless_line_costs_only_itself(read):
     assert (found.places, list(found.bad)) == ([2, 4], [3])
 
 
-@pytest.mark.parametrize("seed", range(12))
+PIECES = [*"aé1 \",;|\t\n\r'\\{[:", '""', "\n\n", "\r\n", "total", "Sum", "y", "id", "#", '\n{"a":']
+
+
+@pytest.mark.parametrize("seed", range(8))
 def test_whatever_the_csv_module_writes_is_read_back(read, seed):
+    """Spaces around a cell mean nothing, and neither does a row of nothing else."""
     choose = random.Random(seed)
-    pieces = ["a", "é", " b", '"', ",", ";", "|", "\n", "\n\n", '""', "'"]
-    rows = [
-        {"id": f"r{row}", "y": "1"}
-        | {name: "".join(choose.choices(pieces, k=choose.randrange(5))).strip() for name in "pq"}
-        for row in range(40)
-    ]
-    file = io.StringIO()
-    writer = csv.DictWriter(
-        file,
-        rows[0],
-        delimiter=choose.choice(",;|\t"),
-        quoting=choose.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
-    )
-    writer.writeheader()
-    writer.writerows(rows)
-    assert read(file.getvalue()).rows == rows
+    for _ in range(25):
+        names = choose.sample(["text", "note", "more"], choose.randint(1, 3))
+        names.insert(choose.randint(0, len(names)), choose.choice(["y", "y", "other"]))
+        labels = choose.choice([["0", "1"], ["ham", "spam"], ["0", "0", "0", "1"]])
+        pieces = choose.sample(PIECES, choose.randint(1, 8))
+        rows = [
+            [
+                choose.choice(labels)
+                if name in ("y", "other")
+                else "".join(choose.choices(pieces, k=choose.randrange(5)))
+                for name in names
+            ]
+            for _ in range(choose.choice([1, 3, 30]))
+        ]
+        dialect = {
+            "delimiter": choose.choice(",;|\t"),
+            "quoting": choose.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL]),
+        }
+        csv.writer(file := io.StringIO(), **dialect).writerows([names, *rows])
+        # The text columns are named, so that 1,1 stays as it is written.
+        found = read(file.getvalue(), choose.choice(["a.csv", "a"]), categorical=names)
+        expected = [dict(zip(names, map(str.strip, row), strict=True)) for row in rows]
+        assert (found.rows, found.bad) == (expected, {}), file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        'text,y\nhello there,1\n"\nmy card fails\n",0\nbye now,1\n',
+        "kind,amount,y\npart,1,0\npart,2,0\ntotal,3,1\n",
+        "size,y\nunknown,cat\n1,dog\n2,dog\n",
+        "colour,member\nred,y\nblue,n\n",
+        'y\ttext\n1\t"one\n0\ttwo"\n',
+        'text,y\n"""",\n",",\n',
+    ],
+)
+def test_no_guess_changes_a_valid_file(read, contents):
+    delimiter = "\t" if "\t" in contents else ","
+    rows = csv.DictReader(io.StringIO(contents), delimiter=delimiter)
+    assert read(contents).rows == [{k: v.strip() for k, v in row.items()} for row in rows]
 
 
 @pytest.mark.parametrize("seed", range(12))
