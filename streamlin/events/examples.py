@@ -8,8 +8,8 @@ from streamlin.native.compile import kernel
 
 UNKNOWN = -1
 """The entry of a feature that the directory does not hold."""
-UNLABELLED, REJECTED = -1, -2
-"""The labels of examples that have no class."""
+UNLABELLED, REJECTED, VOID = -1, -2, -3
+"""The labels of examples that have no class. A VOID one will never get any."""
 
 Verdicts = dict[str, np.ndarray]
 """What was said of some examples before their labels were known, by the name of who said it.
@@ -58,6 +58,11 @@ class Examples(NamedTuple):
         result = Examples(starts, entries, np.empty(room), self.labels, self.weights)
         _spread_block(self, result)
         return result
+
+
+NO_EXAMPLES = Examples(
+    np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0), np.empty(0, np.int32), np.empty(0)
+)
 
 
 @kernel

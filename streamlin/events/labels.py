@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
-from streamlin.events.batch import BadRecord, Batch, Rejection
-from streamlin.events.examples import REJECTED, UNLABELLED
+from streamlin.events.batch import LABEL_SEPARATOR, BadRecord, Batch, Rejection
+from streamlin.events.examples import REJECTED, UNLABELLED, VOID
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
 from streamlin.events.values import MISSING_WORDS
+from streamlin.names import folded
 from streamlin.native.arrow import number_array, text_of, values_of
 from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.events import EventOptions
@@ -60,7 +61,10 @@ class Labels:
         self._positive = None if options.positive is None else spelling(options.positive)
         self._positive_as_given = options.positive
         self._has_names = self._multiclass or self._positive is not None
-        is_verbatim = self._has_names and options.label.lower() in map(str.lower, categorical)
+        self._void = None if options.void_label is None else self._spelling(options.void_label)
+        if self._void is not None and self._void == self._positive:
+            raise UserError("--void-label and --positive name the same label")
+        is_verbatim = self._has_names and folded(options.label) in map(folded, categorical)
         self._missing = set() if is_verbatim else {*MISSING_WORDS} - {self._positive}
         self._skipped: set[str] = set()
         self.classes: list[str] = [] if options.multiclass else ["0", "1"]
@@ -72,6 +76,9 @@ class Labels:
         """How many more labels have been 0 than -1. The commoner is the negative label, and the
         other is a third one, so that a stray costs one row wherever it stands."""
 
+    def _spelling(self, label: Any) -> str:
+        return spelling(label, not self._multiclass)
+
     def code(self, label: Any) -> int:
         """The class of a label, which is added if it is new. Raises BadRecord."""
         code = self._add(label)
@@ -80,11 +87,12 @@ class Labels:
         return code
 
     def _add(self, label: Any) -> int:
-        key, code = spelling(label, not self._multiclass), self.known_code(label)
+        key, code = self._spelling(label), self.known_code(label)
         if key in self._codes and code is not None:
             return code
         if code is None and self._multiclass:
-            if len(key) > MAX_NAME_BYTES or len(self.classes) == MAX_CLASSES:
+            is_full = len(self.classes) == MAX_CLASSES
+            if is_full or len(key) > MAX_NAME_BYTES or LABEL_SEPARATOR in key:
                 return REJECTED
             code = len(self.classes)
             self.classes.append(str(label))
@@ -97,7 +105,8 @@ class Labels:
         return REJECTED if code is None else code
 
     def _vote(self, label: Any) -> int:
-        return 0 if self._has_names else NEGATIVE_VOTES.get(spelling(label), 0)
+        key = spelling(label)
+        return 0 if self._has_names or key == self._void else NEGATIVE_VOTES.get(key, 0)
 
     def _outvoted(self, votes: np.ndarray) -> np.ndarray:
         """Count the votes in turn, and flag each that does not leave its side in the lead."""
@@ -107,7 +116,10 @@ class Labels:
 
     def _fault(self, label: Any) -> tuple[str, str]:
         shown = str(label)[:60]
-        if _lowered(label) in self._missing:
+        if LABEL_SEPARATOR in str(label).strip(LABEL_SEPARATOR):
+            several = shown.replace(LABEL_SEPARATOR, ", ")
+            return "bad_label", f"the event has several labels ({several}): give --positive"
+        if _lowered(label) in self._missing or label == LABEL_SEPARATOR:
             return "bad_label", f"the late label {shown!r} is a missing value"
         if not self._multiclass:
             return "bad_label", (
@@ -120,7 +132,7 @@ class Labels:
 
     def known_code(self, label: Any) -> int | None:
         """The class of a label, if it has one yet. Changes nothing."""
-        key = spelling(label, not self._multiclass)
+        key = self._spelling(label)
         if self._multiclass:
             # A state of format 1 may hold `high.` as a class beside `high`.
             return self._codes.get(_lowered(label), self._codes.get(key))
@@ -133,9 +145,10 @@ class Labels:
         return self.known_code(label)
 
     def encode(self, batch: Batch) -> tuple[np.ndarray, list[Rejection]]:
-        """Each row's class, UNLABELLED or REJECTED."""
+        """Each row's class, UNLABELLED, VOID or REJECTED."""
         labels, indices = _distinct(batch.labels)
-        table = [UNLABELLED if self._skips(label) else self._add(label) for label in labels]
+        labels = list(map(self._one_of, labels))
+        table = [self._no_class(label) or self._add(label) for label in labels]
         codes = np.array([*table, UNLABELLED], np.int32).take(indices)
         if any(votes := list(map(self._vote, labels))):
             codes[self._outvoted(np.array([*votes, 0], np.int8).take(indices))] = REJECTED
@@ -148,12 +161,28 @@ class Labels:
     def encode_known(self, batch: Batch) -> np.ndarray:
         """Each row's class, or UNLABELLED. Changes no class."""
         labels, indices = _distinct(batch.labels)
-        codes = (None if self._skips(label) else self.known_code(label) for label in labels)
+        labels = list(map(self._one_of, labels))
+        codes = (None if self._no_class(label) else self.known_code(label) for label in labels)
         table = [UNLABELLED if code is None else code for code in codes]
         return np.array([*table, UNLABELLED], np.int32).take(indices)
 
+    def _one_of(self, label: str) -> str:
+        """With --positive, a list of labels stands for that one if it holds it, else for none."""
+        if LABEL_SEPARATOR not in label or self._positive is None:
+            return label
+        items = label.split(LABEL_SEPARATOR)
+        positives = (item for item in items if spelling(item) == self._positive)
+        return next(positives, f"[{', '.join(filter(None, items))}]")
+
+    def _no_class(self, label: str) -> int | None:
+        if self._void is not None and self._spelling(label) == self._void:
+            return VOID
+        return UNLABELLED if self._skips(label) else None
+
     def _skips(self, label: str) -> bool:
         """Whether a label spells a missing value. Where it could name a class, say so once."""
+        if label == LABEL_SEPARATOR:
+            return True
         if (word := _lowered(label)) not in self._missing or word in self._codes:
             return False
         if self._has_names and word not in self._skipped:

@@ -111,7 +111,7 @@ class Encoder:
                 entries = self._numbered(reading.header, labels, weights, adds[:1]).entries
             elif not np.isnan(reading.block[:, unsettled][adds]).all():
                 # The directory changes on the way, and each event must meet it as it then stands.
-                return self.examples(self.reader.read_sparse(*reading.given), labels, weights, adds)
+                return self.examples(reading.sparse(), labels, weights, adds)
         examples = self._numbered(reading.source, labels, weights, adds)
         return examples._replace(block=reading.block, block_entries=entries)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,22 @@ class Reading(NamedTuple):
     header: Tokenised
     block: np.ndarray
     """By event and item of the header. NaN is absent."""
-    given: tuple[Cells, Block]
+    sparse: Callable[[], "Reading"]
+    """The same with no block."""
+
+    def part(self, start: int, end: int) -> "Reading":
+        if end - start == len(self.stated):
+            return self
+        tokens = self.source.tokens
+        tokens = tokens._replace(
+            starts=tokens.starts[start : end + 1], stated=self.stated[start:end]
+        )
+        return Reading(
+            self.source._replace(tokens=tokens),
+            self.header,
+            self.block[start:end],
+            lambda: self.sparse().part(start, end),
+        )
 
     @property
     def stated(self) -> np.ndarray:
@@ -73,7 +89,8 @@ class FeatureReader:
             keys = source.fields.facts[: len(cells.name_offsets) - 1, FOLDED].tolist()
             if source.tokens.counts[1] or not plan.keys.isdisjoint(keys):
                 return self.read_sparse(cells, block)
-        return Reading(source, plan.header, numbers, (cells, block))
+        sparse = functools.cache(lambda: self.read_sparse(cells, block))
+        return Reading(source, plan.header, numbers, sparse)
 
     def read_sparse(self, cells: Cells, block: Block) -> Reading:
         return self.read(cells.with_block(block), Block.none(len(block.values)))

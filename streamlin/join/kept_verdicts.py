@@ -1,6 +1,7 @@
 """What was said of each waiting event on its arrival, by the name of who said it."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,16 +42,27 @@ class KeptVerdicts:
         self.pages.append(table.reshape(-1).view(np.int32))
         self._count += len(rows)
 
-    def recall(self, verdicts: Verdicts, rows: np.ndarray, events: np.ndarray) -> None:
-        """Replace the verdicts of some rows with those of these events."""
-        verdicts.update({name: matrix.copy() for name, matrix in verdicts.items()})
+    def recall(self, verdicts: Verdicts, rows: np.ndarray, events: np.ndarray, fill: float) -> None:
+        """Replace some rows with the verdicts of these events. Columns added since get `fill`."""
+        for stretch, is_own in self._by_stretch(events):
+            kept, own = self._read(stretch, events[is_own]), rows[is_own]
+            for name, matrix in verdicts.items():
+                matrix[own] = _fitted(kept[name], matrix.shape[1], fill) if name in kept else np.nan
+
+    def are_damaged(self, events: np.ndarray) -> np.ndarray:
+        """Reads a word from each end of their rows, since a page is checked when it is opened."""
+        found = np.zeros(len(events), bool)
+        for stretch, is_own in self._by_stretch(events) if self.pages.may_be_damaged else ():
+            starts, size = stretch.position_of(events[is_own]), stretch.row_words
+            self.pages.read(np.append(starts, starts + size - 1), np.arange(2 * len(starts) + 1))
+            found[is_own] = self.pages.are_damaged(starts, size)
+        return found
+
+    def _by_stretch(self, events: np.ndarray) -> Iterator[tuple[Stretch, np.ndarray]]:
         ends = [*(stretch.first for stretch in self._stretches[1:]), self._count]
         for stretch, end in zip(self._stretches, ends, strict=True):
-            is_own = (stretch.first <= events) & (events < end)
-            if len(own := rows[is_own]):
-                kept = self._read(stretch, events[is_own])
-                for name, matrix in verdicts.items():
-                    matrix[own] = _fitted(kept[name], matrix.shape[1]) if name in kept else np.nan
+            if (is_own := (stretch.first <= events) & (events < end)).any():
+                yield stretch, is_own
 
     def _read(self, stretch: Stretch, events: np.ndarray) -> Verdicts:
         offsets = np.arange(len(events) + 1) * stretch.row_words
@@ -73,9 +85,9 @@ class KeptVerdicts:
         self._count = state["count"]
 
 
-def _fitted(kept: np.ndarray, width: int) -> np.ndarray:
-    """A class that has appeared since had no chance, unless the event was not seen at all."""
+def _fitted(kept: np.ndarray, width: int, fill: float) -> np.ndarray:
+    """An event that was not seen at all stays NaN."""
     if kept.shape[1] >= width:
         return kept[:, :width]
-    padding = np.where(np.isnan(kept[:, :1]), math.nan, -math.inf)
+    padding = np.where(np.isnan(kept[:, :1]), math.nan, fill)
     return np.hstack([kept, padding.repeat(width - kept.shape[1], axis=1)])

@@ -15,8 +15,9 @@ from streamlin.native.arrow import text_of
 from streamlin.native.compile import as_int, inline, intrinsic, kernel, prefetch
 from streamlin.native.text import FNV_OFFSET, hash_bytes
 
-EVENT, EARLY, HELD, LEARNED, NO_NOTE = range(5)
-"""The kinds of note: an event, and a label that lacks its event, is not yet learned, or is."""
+EVENT, EARLY, HELD, LEARNED, NO_NOTE, DELAYED = range(6)
+"""The kinds of note: an event; a label that lacks its event, is not yet learned, or is; none; and
+an event whose own label --label-delay hides. In place of a key, that has the count of arrivals."""
 NOTE = np.dtype(
     {
         "names": ["key", "time", "position", "weight", "size", "back", "label", "kind"],
@@ -129,7 +130,8 @@ def add_note(ledger: Ledger, key: np.uint64, time: float, kind: int) -> Any:
     cursors = ledger.cursors[0]
     note = note_of(ledger, cursors.end)
     note.key, note.time, note.kind, note.label = key, time, kind, 0
-    cursors.ids += _point(ledger, find(ledger, key)[0], key, cursors.end)
+    if kind < NO_NOTE:
+        cursors.ids += _point(ledger, find(ledger, key)[0], key, cursors.end)
     cursors.end += 1
     return note
 
@@ -137,7 +139,8 @@ def add_note(ledger: Ledger, key: np.uint64, time: float, kind: int) -> Any:
 @inline
 def forget(ledger: Ledger) -> None:
     cursors = ledger.cursors[0]
-    cursors.ids -= newest_at(ledger, cursors.start) == cursors.start
+    if note_of(ledger, cursors.start).kind < NO_NOTE:
+        cursors.ids -= newest_at(ledger, cursors.start) == cursors.start
     cursors.start += 1
 
 
@@ -145,5 +148,6 @@ def forget(ledger: Ledger) -> None:
 def index_notes(ledger: Ledger, start: int, end: int) -> None:
     for number in range(start, end):
         expect(ledger, note_of(ledger, min(number + 16, end - 1)).key)
-        key = note_of(ledger, number).key
-        _point(ledger, find(ledger, key)[0], key, number)
+        note = note_of(ledger, number)
+        if note.kind < NO_NOTE:
+            _point(ledger, find(ledger, note.key)[0], note.key, number)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlin.events.clock import Readings
-from streamlin.events.examples import REJECTED, UNLABELLED
-from streamlin.join.ageing import do_what_is_due
+from streamlin.events.examples import REJECTED, UNLABELLED, VOID
+from streamlin.join import bursts, silence
+from streamlin.join.ageing import do_what_is_due, is_held
 from streamlin.join.ledger import (
+    DELAYED,
     EARLY,
     EVENT,
     HELD,
@@ -26,7 +28,8 @@ from streamlin.join.ledger import (
 )
 from streamlin.join.one_sided import SLACK_EVENTS, clear_whole_events, weigh_label
 from streamlin.join.pages import OPEN_WORDS
-from streamlin.join.status import DELAY_BOUNDS
+from streamlin.join.repeats import SAME_VALUES, WAS_LABELLED
+from streamlin.join.steps import REPEAT
 from streamlin.join.waiting import (
     CORRECTED,
     EVICTED,
@@ -36,10 +39,12 @@ from streamlin.join.waiting import (
     LATE_CORRECTION,
     REPEATED_EVENT,
     REPEATED_LABEL,
+    VOIDED,
     Moves,
     Waiting,
     add_label,
     add_move,
+    count_label,
     holds_labels,
     predict,
     recall,
@@ -60,34 +65,42 @@ class Arrivals(NamedTuple):
     weights: np.ndarray
     stated: np.ndarray
     """Whether a row has any field beside its id and label."""
-    word_offsets: np.ndarray
-    """Of each row's features, as they would be kept."""
+    repeats: np.ndarray
+    """What `Repeats` remembers of each row."""
+    sizes: np.ndarray
+    """The words that each row's features take, if it waits."""
     clock: Readings
     is_binary: bool
 
 
 @routine
-def _keep(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> bool:
+def _keep(store: Waiting, arrivals: Arrivals, row: int, kind: int, moves: Moves) -> bool:
     """Predict an event and let it wait. Return False if there was no room for it.
 
     With --expire-negative only an event that reaches the age is learned. So at a limit the new
     ones give way, and those that are let in are a fair sample.
     """
     limits, counts, cursors = store.limits, store.counts[0], store.ledger.cursors[0]
-    used = stored_bytes(counts, limits.verdicts, cursors.end - cursors.kept)
+    used = stored_bytes(counts, limits, cursors.end - cursors.kept)
     is_full = unlearned(counts) >= limits.events or used > ADMITTED_SHARE * limits.disk_bytes
     if limits.expire_negative and is_full:
         store.outcomes[EVICTED] += 1
         predict(moves, row, UNLABELLED)
         return False
-    note = add_note(store.ledger, arrivals.keys[row], counts.now, EVENT)
-    size = arrivals.word_offsets[row + 1] - arrivals.word_offsets[row]
+    if cursors.start == cursors.end:  # Events may have passed the kernel by since the last label.
+        store.burst[0].surplus = 0
+    note, size = add_note(store.ledger, arrivals.keys[row], counts.now, kind), arrivals.sizes[row]
     note.position, note.size = counts.end_word, size
-    add_move(moves, row, (counts.end_word, size), as_int(UNLABELLED), 1.0)
-    counts.has_whole_negative &= unlearned(counts) > 0
+    add_move(moves, row, (counts.end_word, size), (as_int(UNLABELLED), 1.0), as_int(UNLABELLED))
     counts.end_word, counts.end_event = counts.end_word + size, counts.end_event + 1
-    counts.waiting += 1
-    store.balance[0].unanswered += 1
+    if kind == DELAYED:
+        own = store.delayed[0]
+        note.key, note.label = own.arrivals + 1, arrivals.labels[row]
+        own.first, own.count = own.first if own.count else cursors.end - 1, own.count + 1
+    else:
+        counts.has_whole_negative &= unlearned(counts) > 0
+        counts.waiting += 1
+        store.balance[0].unanswered += 1
     return True
 
 
@@ -95,41 +108,39 @@ def _keep(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> bool:
 def _label(store: Waiting, event: int, taught: tuple[int, float], moves: Moves) -> None:
     """Give a waiting event its label, which is learned now or held."""
     counts, note = store.counts[0], note_of(store.ledger, event)
-    is_held = holds_labels(store) or counts.held > 0
-    if not is_held:
-        recall(moves, note, taught[0], taught[1])
-    elif not counts.held:
+    holds = taught[0] != VOID and (holds_labels(store) or counts.held > 0)
+    is_learned = taught[0] != VOID and not holds
+    recall(moves, note, taught if is_learned else (as_int(REJECTED), 1.0), taught[0])
+    if not counts.held:
         counts.first_held = store.ledger.cursors[0].end
-    counts.waiting, counts.held = counts.waiting - 1, counts.held + is_held
-    add_label(store, note.key, as_int(HELD if is_held else LEARNED), event, taught)
-
-
-@inline
-def _count_label(store: Waiting, outcome: int, delay: float) -> None:
-    store.outcomes[outcome] += 1
-    store.counts[0].delay_seconds += delay
-    longer = 0
-    for bound in DELAY_BOUNDS:
-        longer += delay > bound
-    store.delays[longer] += 1
+    counts.waiting, counts.held = counts.waiting - 1, counts.held + holds
+    add_label(store, note.key, as_int(HELD if holds else LEARNED), event, taught)
 
 
 @routine
 def _join(store: Waiting, event: int, taught: tuple, is_binary: bool, moves: Moves) -> None:
-    _count_label(store, JOINED, store.counts[0].now - note_of(store.ledger, event).time)
-    if is_binary:
-        is_oldest = event == store.ledger.cursors[0].kept
-        weigh_label(store.balance[0], taught[0], is_oldest, store.outcomes[EXPIRED])
+    now, is_oldest = store.counts[0].now, event == store.ledger.cursors[0].kept
+    if taught[0] == VOID:
+        store.outcomes[VOIDED] += 1
+        store.balance[0].unanswered = max(store.balance[0].unanswered - 1, 0)
+    else:
+        count_label(store, as_int(JOINED), now - note_of(store.ledger, event).time)
+        bursts.add_label(store.burst[0], taught[0], not is_oldest, now)
+        if is_binary:
+            weigh_label(store.balance[0], taught[0], is_oldest, store.outcomes[EXPIRED])
     _label(store, event, taught, moves)
 
 
 @inline
-def _later_label(store: Waiting, number: int, taught: tuple[int, float]) -> None:
+def _later_label(store: Waiting, number: int, taught: tuple[int, float], moves: Moves) -> None:
     """A label for an id whose newest note is a label too. One from format 1 has no class."""
-    note, cursors = note_of(store.ledger, number), store.ledger.cursors[0]
-    if note.label == taught[0] or note.label < 0:
+    note, cursors, counts = note_of(store.ledger, number), store.ledger.cursors[0], store.counts[0]
+    if note.label in (taught[0], UNLABELLED):
         store.outcomes[REPEATED_LABEL] += 1
-    elif note.kind == EARLY or (note.kind == HELD and number - note.back >= cursors.kept):
+    elif taught[0] == VOID and is_held(store.ledger, number):
+        counts.waiting, counts.held = counts.waiting + 1, counts.held - 1
+        _join(store, number - note.back, taught, False, moves)
+    elif note.kind == EARLY or is_held(store.ledger, number):
         store.outcomes[CORRECTED] += 1
         event = cursors.end if note.kind == EARLY else number - note.back
         add_label(store, note.key, as_int(note.kind), event, taught)
@@ -150,20 +161,38 @@ def _is_suspect(store: Waiting) -> bool:
 
 @inline
 def _hold_whole(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> None:
-    if _keep(store, arrivals, row, moves):
+    if _keep(store, arrivals, row, as_int(EVENT), moves):
         store.balance[0].whole += 1
         weigh_label(store.balance[0], as_int(1), False, store.outcomes[EXPIRED])
         _label(store, store.ledger.cursors[0].end - 1, (as_int(1), 1.0), moves)
 
 
 @inline
+def _take_whole(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> None:
+    """Take an event that states its own label, or that has no id to wait by."""
+    label, limits = as_int(arrivals.labels[row]), store.limits
+    store.outcomes[VOIDED] += label == VOID
+    if label >= 0 and (limits.delay_events or limits.delay_seconds):
+        _keep(store, arrivals, row, as_int(DELAYED), moves)
+    else:
+        predict(moves, row, label)
+
+
+@inline
+def _count_repeat(store: Waiting, arrivals: Arrivals, row: int) -> None:
+    store.outcomes[REPEATED_EVENT] += 1
+    store.counts[0].reused_ids += not arrivals.repeats[row] & SAME_VALUES
+
+
+@inline
 def _take_event(store: Waiting, arrivals: Arrivals, row: int, known: tuple, moves: Moves) -> None:
     (number, kind), cursors = known, store.ledger.cursors[0]
     is_free = number < cursors.kept and (kind == EVENT or number < cursors.expired)
-    if kind not in (NO_NOTE, EARLY) and (store.limits.expire_negative or not is_free):
-        store.outcomes[REPEATED_EVENT] += 1
-        predict(moves, row, UNLABELLED)
-    elif _keep(store, arrivals, row, moves) and kind == EARLY:
+    is_noted = kind not in (NO_NOTE, EARLY) and (store.limits.expire_negative or not is_free)
+    if is_noted or (kind == NO_NOTE and arrivals.repeats[row] & WAS_LABELLED):
+        _count_repeat(store, arrivals, row)
+        predict(moves, row, REPEAT)
+    elif _keep(store, arrivals, row, as_int(EVENT), moves) and kind == EARLY:
         early = note_of(store.ledger, number)
         store.counts[0].early -= 1
         taught = as_int(early.label), early.weight
@@ -174,13 +203,18 @@ def _take_event(store: Waiting, arrivals: Arrivals, row: int, known: tuple, move
 def _take_label(store: Waiting, arrivals: Arrivals, row: int, known: tuple, moves: Moves) -> None:
     (number, kind), counts, cursors = known, store.counts[0], store.ledger.cursors[0]
     taught = as_int(arrivals.labels[row]), arrivals.weights[row]
-    if kind == NO_NOTE:
+    if store.limits.expire_negative and taught[0] != VOID:
+        silence.add_label(store.silence[0], counts.now, store.limits.age_seconds)
+    if kind == NO_NOTE and arrivals.repeats[row] & WAS_LABELLED:
+        store.outcomes[REPEATED_LABEL] += 1
+    elif kind == NO_NOTE:
         add_label(store, arrivals.keys[row], as_int(EARLY), cursors.end, taught)
         counts.early += 1
     elif kind != EVENT:
-        _later_label(store, number, taught)
+        _later_label(store, number, taught, moves)
     elif number < max(cursors.kept, cursors.expired):
-        _count_label(store, LABEL_AFTER_EXPIRY, counts.now - note_of(store.ledger, number).time)
+        delay = counts.now - note_of(store.ledger, number).time
+        count_label(store, as_int(LABEL_AFTER_EXPIRY), delay)
     else:
         _join(store, number, taught, arrivals.is_binary, moves)
 
@@ -196,15 +230,27 @@ def _take(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> bool:
         _take_event(store, arrivals, row, (number, kind), moves)
     elif not arrivals.stated[row] or kind not in (NO_NOTE, EARLY):
         _take_label(store, arrivals, row, (number, kind), moves)
+    elif arrivals.repeats[row] & WAS_LABELLED:
+        _count_repeat(store, arrivals, row)
     elif label == 0 and not store.counts[0].has_whole_negative:
         store.counts[0].has_whole_negative = True
         clear_whole_events(store.balance[0])
         return False
-    elif arrivals.is_binary and kind == NO_NOTE and _is_suspect(store):
+    elif arrivals.is_binary and label == 1 and kind == NO_NOTE and _is_suspect(store):
         _hold_whole(store, arrivals, row, moves)
     else:
-        predict(moves, row, label)
+        _take_whole(store, arrivals, row, moves)
     return True
+
+
+@inline
+def _count_arrival(store: Waiting) -> None:
+    counts, limits = store.counts[0], store.limits
+    store.delayed[0].arrivals += limits.delay_events + limits.delay_seconds > 0
+    bursts.add_event(store.burst[0])
+    if limits.expire_negative:
+        delay = counts.delay_seconds / max(store.outcomes[JOINED], 1)
+        silence.add_event(store.silence[0], counts.now, limits.age_seconds, delay)
 
 
 @inline
@@ -221,17 +267,21 @@ def _set_time(store: Waiting, now: float, is_doubted: bool) -> None:
 
 @kernel
 def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
-    """Turn rows into moves from `row` on. Return the row at which room ran out, or -1.
-
-    It adds fewer notes than `moves` has room for.
+    """Turn rows into moves from `row` on. Return -1 or the row at which it stopped: since room
+    ran out, or since held labels must be listed. It adds fewer notes than `moves` has room for.
     """
     counts, cursors, rows = store.counts[0], store.ledger.cursors[0], len(arrivals.clock.times)
     last_note = cursors.end + len(moves.rows) - 2
     while moves.total[0] + 2 <= len(moves.rows) and cursors.end <= last_note:
         first_move = moves.total[0]
+        counts.is_releasing = counts.held > 0 and not holds_labels(store)
+        if counts.is_releasing != (len(store.releasing) > 0):
+            break
         if do_what_is_due(store, moves):
             pass
         elif row == rows:
+            if cursors.kept < cursors.end:
+                counts.oldest_time = note_of(store.ledger, cursors.kept).time
             return -1
         else:
             is_later = arrivals.clock.times[row] > counts.now
@@ -243,9 +293,11 @@ def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
             expect_note(store.ledger, arrivals.keys[min(row + 6, rows - 1)])
             counts.columns = max(counts.columns, 0 if arrivals.is_binary else label + 1)
             if label != REJECTED and not arrivals.keys[row]:
-                predict(moves, row, label)
+                _take_whole(store, arrivals, row, moves)
             elif label != REJECTED and not _take(store, arrivals, row, moves):
                 continue
+            if moves.total[0] > first_move and moves.rows[first_move] >= 0:
+                _count_arrival(store)
             counts.first_doubted = counts.first_doubted if counts.is_doubted else cursors.end
             row += 1
         for at in range(first_move, moves.total[0]):

@@ -46,12 +46,17 @@ def weigh_label(balance: Any, label: int, is_oldest: bool, expired: int) -> None
     balance.unanswered = max(balance.unanswered - 1 - has_negative, 0)
     balance.lead += int(has_skipped) if label else -POSITIVES_PER_NEGATIVE
     if balance.lead <= 0 or balance.unanswered <= SLACK_EVENTS:
-        balance.lead = balance.whole = balance.is_one_sided = 0
+        clear_balance(balance)
         if has_negative:
             balance.usual_share = (balance.positives + 1) / (balance.labels + 2)
     else:
         share = balance.usual_share
         balance.is_one_sided |= share == 0 or -math.log(share) * balance.lead > SURPRISE
+
+
+@inline
+def clear_balance(balance: Any) -> None:
+    balance.lead = balance.whole = balance.is_one_sided = 0
 
 
 @inline

@@ -90,6 +90,8 @@ class Pages:
         self._files: list[str] = []
         """Those of the first pages. A temporary file has no name."""
         self._on_disk = self._frozen_end = 0
+        self.damaged: dict[int, str] = {}
+        """The files that turned out to be damaged, by page. Such a page reads as blank."""
 
     @property
     def _page_words(self) -> int:
@@ -99,6 +101,10 @@ class Pages:
     def _sealed(self) -> int:
         """How many of the pages can no longer change."""
         return max((self.end - OPEN_WORDS >> self.table.bits) - self.table.first, 0)
+
+    @property
+    def may_be_damaged(self) -> bool:
+        return bool(self.damaged) or not self.table.addresses.all()
 
     def reserve(self, words: int) -> None:
         """Make room after the end."""
@@ -125,19 +131,25 @@ class Pages:
             span, page = _gather(self.table, positions, offsets, span, words)
             if span == len(positions):
                 return words
-            self._open(page - self.table.first)
+            self._open(page - self.table.first, np.zeros(1, np.int32))
 
-    def scan(self) -> Iterator[int]:
+    def are_damaged(self, positions: np.ndarray, sizes: Any) -> np.ndarray:
+        """For spans that have been read: whether each touches a damaged page."""
+        first, last = (at >> self.table.bits for at in (positions, positions + sizes - 1))
+        pages = np.array([*self.damaged], np.int64)[:, None]
+        return ((first <= pages) & (pages <= last)).any(axis=0)
+
+    def scan(self, blank: np.ndarray) -> Iterator[int]:
         """Make each page readable in turn, and yield the position at which it ends."""
         for index in range(len(self._pages)):
             if self._pages[index] is None:
-                self._open(index)
+                self._open(index, blank)
             yield min(self.table.first + index + 1 << self.table.bits, self.end)
-            if self._folder and index < len(self._files):
+            if self._folder and index < len(self._files) and not self.damaged:
                 # A new mapping leaves what has been read to the system's cache alone.
                 self._map(index, self._folder / self._files[index])
 
-    def _open(self, index: int) -> None:
+    def _open(self, index: int, blank: np.ndarray) -> None:
         if not self._folder:
             raise UserError("a state that is only open for reading cannot join late labels")
         path = self._folder / self._files[index]
@@ -146,10 +158,9 @@ class Pages:
         except OSError as error:
             raise UserError(f"cannot read waiting events: {error}") from None
         if self._file_name(index) != path.name:
-            raise UserError(
-                f"{path} is cut off or damaged: restore the state from a backup, "
-                f"or empty {self._folder} to go on without the waiting events"
-            )
+            self.damaged[self.table.first + index] = str(path)
+            self._pages[index] = np.resize(blank, self._page_words)
+            self.table.addresses[index] = self._pages[index].ctypes.data
 
     def _map(self, index: int, path: Path) -> None:
         # Unlike Python's mappings, Arrow's do not keep their files open.

@@ -1,19 +1,33 @@
 """The store of events that wait for labels, and of labels that wait for events."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from streamlin.join.ageing import count_notes, list_held
+from streamlin.join.bursts import BURST
 from streamlin.join.kept_verdicts import KeptVerdicts
-from streamlin.join.ledger import CURSORS, NOTE_WORDS, NUMBER_MASK, Ledger, index_notes
+from streamlin.join.ledger import (
+    CURSORS,
+    NO_NOTE,
+    NOTE,
+    NOTE_WORDS,
+    NUMBER_MASK,
+    Ledger,
+    index_notes,
+)
 from streamlin.join.matching import Arrivals, match
 from streamlin.join.one_sided import BALANCE
 from streamlin.join.pages import Pages, without_files
+from streamlin.join.silence import SILENCE
 from streamlin.join.status import DELAY_BOUNDS, OUTCOMES, JoinStatus
 from streamlin.join.waiting import (
     COUNTS,
+    DAMAGED,
+    DELAYED_COUNTS,
     EVICTED,
     ORPHAN_LABEL,
     Limits,
@@ -21,27 +35,32 @@ from streamlin.join.waiting import (
     Waiting,
     stored_bytes,
 )
-from streamlin.settings.base import seconds
-from streamlin.settings.join import JoinOptions
 
 MOVES = 10_000
-SPARE_IDS = 10_000_000
-"""Beyond --pending-limit: those of early labels, and of events that are learned or expired."""
 FULLEST_INDEX = 0.75
+NO_NOTES = np.empty(0, np.int64)
+BLANK_NOTE = np.array([(0, 0, 0, 0, 0, 0, 0, NO_NOTE)], NOTE)
 ONE_SIDED_LABELS = 20
 """Fewer held labels may be a streak of luck, which is not worth a warning."""
 
 
+def new_arrays() -> dict[str, np.ndarray]:
+    """After the cursors, in the order of `Waiting`."""
+    return {
+        "cursors": np.zeros(1, CURSORS),
+        "counts": np.zeros(1, COUNTS),
+        "balance": np.zeros(1, BALANCE),
+        "burst": np.zeros(1, BURST),
+        "silence": np.zeros(1, SILENCE),
+        "delayed": np.zeros(1, DELAYED_COUNTS),
+        "outcomes": np.zeros(len(OUTCOMES), np.int64),
+        "delays": np.zeros(len(DELAY_BOUNDS) + 1, np.int64),
+    }
+
+
 class Pending:
-    def __init__(self, options: JoinOptions, verdicts: int, folder: Path | None) -> None:
-        self._limits = Limits(
-            age_seconds=seconds(options.pending_age, "pending_age"),
-            events=options.pending_limit,
-            ids=options.pending_limit + SPARE_IDS,
-            disk_bytes=options.pending_megabytes * 1_000_000,
-            verdicts=verdicts,
-            expire_negative=options.expire_negative,
-        )
+    def __init__(self, limits: Limits, folder: Path | None) -> None:
+        self.limits = limits
         self.notes, self.features = Pages("notes", folder), Pages("features", folder)
         self.verdicts = KeptVerdicts(folder)
         self._logs = {
@@ -49,13 +68,7 @@ class Pending:
             "features": self.features,
             "verdicts": self.verdicts.pages,
         }
-        self._arrays: dict[str, np.ndarray] = {
-            "cursors": np.zeros(1, CURSORS),
-            "counts": np.zeros(1, COUNTS),
-            "balance": np.zeros(1, BALANCE),
-            "outcomes": np.zeros(len(OUTCOMES), np.int64),
-            "delays": np.zeros(len(DELAY_BOUNDS) + 1, np.int64),
-        }
+        self._arrays = new_arrays()
         self.cursors, self.counts = self._arrays["cursors"][0], self._arrays["counts"][0]
         self._ledger: Ledger | None = None
         """Built at its first use, so that a state that is only read needs neither it nor files."""
@@ -66,24 +79,43 @@ class Pending:
 
     @property
     def is_one_sided(self) -> bool:
-        holds = self._arrays["balance"]["is_one_sided"][0] and not self._limits.expire_negative
+        holds = self._arrays["balance"]["is_one_sided"][0] and not self.limits.expire_negative
         return bool(holds and self.counts["held"] >= ONE_SIDED_LABELS)
 
     def pass_by(self, labels: np.ndarray) -> None:
         """Note the classes of a multiclass batch that had nothing to join."""
         self.counts["columns"] = max(self.counts["columns"], labels.max(initial=-1) + 1)
 
-    def moves(self, arrivals: Arrivals) -> Iterator[Moves]:
+    def moves(
+        self, arrivals: Arrivals, quiet_since: float = -math.inf, is_over: bool = False
+    ) -> Iterator[Moves]:
         """The batch as moves, a part at a time. Each part must be settled before the next."""
-        row, (_, *arrays) = 0, self._arrays.values()
+        row, (_, *arrays), moves = 0, self._arrays.values(), Moves.empty(MOVES)
+        releasing = NO_NOTES
         while row >= 0:
             self.notes.reserve(MOVES * NOTE_WORDS)
-            moves = Moves.empty(MOVES)
-            row = match(Waiting(self._limits, self._indexed(), *arrays), arrivals, row, moves)
+            ledger = self._indexed()
+            if not self.counts["is_releasing"]:
+                releasing = NO_NOTES
+            elif not len(releasing):
+                releasing = self._held_notes(ledger)
+            store = Waiting(self.limits, ledger, releasing, quiet_since, is_over, *arrays)
+            row = match(store, arrivals, row, moves)
             self.notes.end = int(self.cursors["end"]) * NOTE_WORDS
-            if count := moves.total[0]:
-                yield Moves._make(array[:count] for array in moves)
-            self._tidy()
+            if row < 0 or 2 * moves.total[0] >= MOVES or not moves.total[0]:
+                if count := moves.total[0]:
+                    yield Moves._make(array[:count] for array in moves)
+                    moves = Moves.empty(MOVES)
+                self._tidy()
+
+    def _held_notes(self, ledger: Ledger) -> np.ndarray:
+        """The newest event's first."""
+        found = np.empty((self.counts["held"], 2), np.int64)
+        self.counts["held"] = count = list_held(ledger, int(self.counts["first_held"]), found)
+        return found[np.argsort(-found[:count, 0]), 1]
+
+    def count_damaged(self, events: int) -> None:
+        self._arrays["outcomes"][DAMAGED] += events
 
     def _tidy(self) -> None:
         self.notes.tidy(int(self.cursors["start"]) * NOTE_WORDS)
@@ -101,17 +133,28 @@ class Pending:
         index = np.zeros(2 * ids + min(ids, 1 << 21) + 8 * MOVES, np.uint64)
         cursors, filled = self._arrays["cursors"], np.zeros(1, np.int64)
         ledger = Ledger(self.notes.table, cursors, index, start - 1, filled)
-        for position in self.notes.scan():
+        for position in self.notes.scan(blank=BLANK_NOTE.view(np.int32)):
             index_notes(ledger, start, position // NOTE_WORDS)
             start = max(start, position // NOTE_WORDS)
         self._ledger = ledger
+        if self.notes.damaged:
+            self._count_again(ledger)
         return ledger
 
+    def _count_again(self, ledger: Ledger) -> None:
+        """What the counts have, and the notes no longer do, was on a damaged page."""
+        counts, delayed = self.counts, self._arrays["delayed"][0]
+        before = counts["waiting"] + counts["held"] + counts["early"] + delayed["count"]
+        count_notes(ledger, self._arrays["counts"], self._arrays["delayed"])
+        after = counts["waiting"] + counts["held"] + counts["early"] + delayed["count"]
+        self.count_damaged(max(before - after, 0))
+
     def status(self) -> JoinStatus:
-        counts, limits, arrays = self.counts, self._limits, self._arrays
+        counts, limits, arrays = self.counts, self.limits, self._arrays
         notes = self.cursors["end"] - self.cursors["start"]
+        age = counts["now"] - counts["oldest_time"]
         return JoinStatus(
-            events=int(counts["waiting"]),
+            events=int(counts["waiting"] + arrays["delayed"]["count"][0]),
             labels=int(counts["early"]),
             outcomes=dict(zip(OUTCOMES, arrays["outcomes"].tolist(), strict=True)),
             held=int(counts["held"]),
@@ -119,7 +162,13 @@ class Pending:
             delay_counts=arrays["delays"].tolist(),
             delay_seconds=float(counts["delay_seconds"]),
             age_seconds=limits.age_seconds,
-            disk_bytes=int(stored_bytes.py_func(counts, limits.verdicts, notes)),
+            disk_bytes=int(stored_bytes.py_func(counts, limits, notes)),
+            reused_ids=int(counts["reused_ids"]),
+            silent=bool(arrays["silence"]["is_silent"][0]) and limits.expire_negative,
+            first_expiry_seconds=max(limits.age_seconds - age, 0.0) if counts["waiting"] else None,
+            damaged_files=tuple(
+                name for log in self._logs.values() for name in log.damaged.values()
+            ),
         )
 
     def freeze(self) -> dict[str, Any]:
@@ -141,10 +190,11 @@ class Pending:
 def emptied(state: dict[str, Any]) -> dict[str, Any]:
     """A frozen store with all its events evicted, which needs no files."""
     cursors, counts, outcomes = (state[name].copy() for name in ("cursors", "counts", "outcomes"))
-    outcomes[EVICTED] += counts["waiting"][0] + counts["held"][0]
+    outcomes[EVICTED] += counts["waiting"][0] + counts["held"][0] + state["delayed"]["count"][0]
     outcomes[ORPHAN_LABEL] += counts["early"][0]
     cursors[["start", "kept", "expired"]], cursors["ids"] = int(cursors["end"][0]), 0
     counts[["waiting", "held", "lapsed", "early"]] = 0
     counts["first_word"], counts["first_event"] = counts["end_word"], counts["end_event"]
     logs = {name: without_files(log) for name, log in state["logs"].items()}
-    return state | {"cursors": cursors, "counts": counts, "outcomes": outcomes, "logs": logs}
+    arrays = {"cursors": cursors, "counts": counts, "outcomes": outcomes}
+    return state | arrays | {"delayed": np.zeros(1, DELAYED_COUNTS), "logs": logs}

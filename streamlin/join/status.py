@@ -4,7 +4,7 @@ import msgspec
 
 OUTCOMES = (
     *("joined", "repeated_label", "repeated_event", "orphan_label", "expired", "evicted"),
-    *("corrected", "late_correction", "label_after_expiry"),
+    *("corrected", "late_correction", "label_after_expiry", "voided", "lost_in_silence", "damaged"),
 )
 DELAY_BOUNDS = (
     *(1.0, 10.0, 60.0, 300.0, 900.0),
@@ -37,3 +37,11 @@ class JoinStatus(msgspec.Struct, frozen=True):
     age_seconds: float
     disk_bytes: int
     """What counts against --pending-megabytes."""
+    reused_ids: int = 0
+    """Of the `repeated_event`: those whose values differ from the last event's with their id."""
+    silent: bool = False
+    """Whether expiry is paused under --expire-negative, since labels have stopped."""
+    first_expiry_seconds: float | None = None
+    """Until the oldest waiting event reaches --pending-age, by the stream's clock."""
+    damaged_files: tuple[str, ...] = ()
+    """Those that this run has met. Their events count as `damaged`."""

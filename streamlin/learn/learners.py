@@ -1,7 +1,7 @@
 """The order of the stages from a batch to margins, and the state that those stages learn.
 
 `prepare` reads the features, `examples` numbers them, and `test_then_train` expands them and runs
-the models. The pipeline joins late labels between the last two; the Python classes do not.
+the models. The pipeline joins late labels between the first two; the Python classes do not.
 """
 
 import math
@@ -18,6 +18,7 @@ from streamlin.events.labels import Labels
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
 from streamlin.features.encoder import Encoder
 from streamlin.features.reading import Reading
+from streamlin.join.repeats import Identity
 from streamlin.learn.background import Background
 from streamlin.learn.challenger import Challenger, UnopenedChallenger
 from streamlin.learn.explain import Explainer
@@ -36,6 +37,8 @@ OVERCROSSED = ("too_large", f"an event may have {MAX_CROSSED:,} features to mult
 class Prepared(NamedTuple):
     batch: Batch
     reading: Reading
+    identity: Identity | None = None
+    """What the join knows each row by. Only the pipeline adds it."""
 
     @property
     def stated(self) -> np.ndarray:
@@ -81,11 +84,13 @@ class Learners:
             return self.prepare(batch.without(dict.fromkeys(rows.tolist(), OVERCROSSED)))
         return Prepared(batch, reading)
 
-    def examples(self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray) -> Examples:
-        """The rows flagged in `adds` may bring new features."""
-        stated = prepared.batch.weights
-        weights = np.where(np.isnan(stated), 1.0, np.minimum(stated, LARGEST_WEIGHT))
-        return self.encoder.examples(prepared.reading, labels, weights, adds)
+    def examples(
+        self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray, first_row: int = 0
+    ) -> Examples:
+        """Of a row for each label. Those flagged in `adds` may bring new features."""
+        rows = first_row, first_row + len(labels)
+        weights = weights_of(prepared.batch.weights[slice(*rows)])
+        return self.encoder.examples(prepared.reading.part(*rows), labels, weights, adds)
 
     def test_then_train(
         self, examples: Examples, served_only: bool = False, explainer: Explainer | None = None
@@ -180,6 +185,10 @@ class Learners:
         self.make_room(columns - 1)
         self._weighed_classes = -1
         self.follow_classes()
+
+
+def weights_of(stated: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(stated), 1.0, np.minimum(stated, LARGEST_WEIGHT))
 
 
 def renamed(frozen: dict[str, Any], model: str, new_name: str) -> dict[str, Any]:

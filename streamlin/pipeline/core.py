@@ -1,5 +1,6 @@
 """The pipeline: join late labels, then predict, count and learn, event by event."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,14 @@ import pyarrow as pa
 from streamlin import parts
 from streamlin.events.batch import Batch, Rejection
 from streamlin.events.clock import Readings
-from streamlin.events.examples import REJECTED, UNLABELLED, Examples
-from streamlin.join.joiner import Join, Steps
+from streamlin.events.examples import NO_EXAMPLES, REJECTED, Examples
+from streamlin.features import kept_features
+from streamlin.join.joiner import Join, Rows, limits_of
+from streamlin.join.repeats import Identity
+from streamlin.join.steps import Steps
 from streamlin.learn.baselines import Baselines
 from streamlin.learn.decisions import answers_of
+from streamlin.learn.learners import weights_of
 from streamlin.native.arrow import is_valid
 from streamlin.parts import Fate, Part, Parts
 from streamlin.pipeline.audit import Auditor
@@ -36,8 +41,15 @@ class Pipeline(Predictor):
         super().__init__(settings)
         self._baselines = Baselines(self._learners.multiclass)
         self._scores = Scoreboard(settings)
-        first_category = self._learners.encoder.layout.numbers
-        self._join = Join(settings.join, first_category, self._scores.verdict_names, folder)
+        verdicts = 0, len(self._scores.verdict_names)
+        limits = limits_of(settings.join, settings.delay, verdicts)
+        self._join = Join(limits, settings.join.unique_ids, not settings.events.multiclass, folder)
+
+    def prepare(self, batch: Batch | Prepared) -> Prepared:
+        prepared = super().prepare(batch)
+        if prepared.identity is None:
+            return prepared._replace(identity=Identity.of(prepared.batch))
+        return prepared
 
     def process(
         self, batch: Batch | Prepared, training: bool = False, audit: AuditOptions = NO_AUDIT
@@ -49,44 +61,69 @@ class Pipeline(Predictor):
             labels, bad_labels = learners.labels.encode(batch)
             learners.follow_classes()
             rejections = sorted(batch.rejections + bad_labels)
-            has_id = is_valid(batch.ids) & (not training)
-            adds = (labels >= 0) | (has_id & (labels == UNLABELLED))
-            examples = learners.examples(prepared, labels, adds)
             if training:
+                examples = learners.examples(prepared, labels, labels >= 0)
                 answered = self._unjoined(prepared, examples, audit)
                 return self._result(batch, rejections, labels, answered)
             self._scores.begin(prepared, labels, rejections)
-            steps = self._join.steps(batch, examples, prepared.stated, learners.columns)
-            parts = [part for some in steps for part in self._take(some, Auditor(learners, audit))]
+            joined, auditor = self._joined(prepared, labels), Auditor(learners, audit)
+            parts = [part for some in joined for part in self._take(*some, auditor)]
             result = self._result(batch, rejections, labels, parts)
             self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
             return result
 
-    def _take(self, steps: Steps, auditor: Auditor) -> Iterator[Answered]:
+    def _joined(self, prepared: Prepared, labels: np.ndarray) -> Iterator[tuple[Steps, Examples]]:
+        """The join puts a batch in order. Then its features are looked up, kept and recalled."""
+        batch, encoder = prepared.batch, self._learners.encoder
+        sizes = functools.cache(lambda: kept_features.sizes(prepared.reading, encoder.crosses > 0))
+        assert prepared.identity is not None
+        facts = labels, weights_of(batch.weights), batch.times, prepared.stated, sizes
+        for steps, stored in self._join.steps(Rows(prepared.identity, *facts)):
+            arriving = np.flatnonzero(steps.rows >= 0)
+            rows = steps.rows[arriving]
+            first, end = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+            adds = np.zeros(end - first, bool)
+            adds[rows - first] = ((steps.labels >= 0) | (steps.events >= 0))[arriving]
+            examples = self._learners.examples(prepared, labels[first:end], adds, first)
+            # A block of numbers is only spread out if something waits or is recalled.
+            sparse = functools.cache(examples.sparse)
+            if len(waiting := steps.rows[steps.start_to_wait]):
+                layout = waiting - first, sizes()[waiting], encoder.layout.numbers
+                self._join.keep_features(steps, kept_features.encoded(sparse(), *layout))
+            if len(steps.rows) == len(rows) == end - first:
+                yield steps, examples._replace(labels=steps.labels)
+            else:
+                yield steps, kept_features.assembled(sparse(), first, steps, stored)
+
+    def _take(self, steps: Steps, examples: Examples, auditor: Auditor) -> Iterator[Answered]:
         """The order of the stages, for steps that the join has put in order."""
-        for start, end in self._scores.stretches(steps.examples.labels):
-            stretch = steps.part(start, end)
+        for start, end in self._scores.stretches(steps.labels):
+            stretch = examples.part(start, end)
             # 1. Each model predicts an event, and then learns from it if it has a label.
-            predicted = self._learners.test_then_train(stretch.examples, False, auditor.explainer)
-            for place, examples, margins in predicted:
-                part, labels = stretch.part(place.start, place.stop), examples.labels
-                trail = auditor.trail(labels, margins)
+            predicted = self._learners.test_then_train(stretch, False, auditor.explainer)
+            for place, some, margins in predicted:
+                part = steps.part(start + place.start, start + place.stop)
+                trail = auditor.trail(part.labels, margins)
                 # 2. The baselines guess, and the thresholds decide.
-                verdicts = self._baselines.test_then_train(examples) | margins
-                verdicts |= self._scores.decide(margins, part.rows, labels)
+                verdicts = self._baselines.test_then_train(some) | margins
+                verdicts |= self._scores.decide(margins, part.rows, part.labels)
                 # 3. An event that waits keeps these verdicts. One that waited gets its own back.
-                self._join.settle(part, verdicts)
+                self._join.settle(part, verdicts, {})
                 # 4. The verdicts are held against the labels.
                 clock = Readings(part.times, part.doubted)
-                answers = self._scores.count(verdicts, part.rows, labels, clock)
-                yield Answered.of(part.rows, labels, answers, trail)
+                answers = self._scores.count(verdicts, part.rows, part.labels, clock)
+                yield Answered.of(part.rows, part.labels, answers, trail)
                 self._turns.let_others_in()
 
-    def advance(self, now: float) -> None:
-        """Let time pass without input, so that waiting events expire."""
+    def advance(self, now: float, is_over: bool = False) -> None:
+        """Let time pass without input, so that waiting events expire.
+
+        Once the input `is_over`, labels that waited only for more of it are learned.
+        """
         with self._turns:
-            for steps in self._join.tick(now):
-                list(self._take(steps, Auditor(self._learners, NO_AUDIT)))
+            for steps, stored in self._join.tick(now, is_over):
+                examples = kept_features.assembled(NO_EXAMPLES, 0, steps, stored)
+                list(self._take(steps, examples, Auditor(self._learners, NO_AUDIT)))
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -101,7 +138,7 @@ class Pipeline(Predictor):
         audit: AuditOptions = NO_AUDIT,
     ) -> Result:
         """Score events with every model, or only the first. Nothing changes but `held_out`."""
-        prepared = self.prepare(batch)
+        prepared = super().prepare(batch)
         batch = prepared.batch
         with self._turns:
             labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
@@ -195,7 +232,7 @@ class Pipeline(Predictor):
         """All the state."""
         return {
             **self._learners.parts(),
-            "join": Part.of(Fate.REWOUND, self._join),
+            **self._join.parts(),
             "baselines": Part.of(Fate.REWOUND, self._baselines),
             **self._scores.parts(self._join.status),
         }

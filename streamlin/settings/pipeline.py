@@ -6,19 +6,29 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamlin.errors import UserError
+from streamlin.names import FieldName
 from streamlin.settings.base import Given, build, flag_name, respelled
+from streamlin.settings.entities import EntityOptions
 from streamlin.settings.events import EventOptions
 from streamlin.settings.features import FeatureOptions
-from streamlin.settings.join import JoinOptions
+from streamlin.settings.join import DelayOptions, JoinOptions
 from streamlin.settings.models import BASELINES, MODELS, LearnerOptions, ModelOptions, RunOptions
 from streamlin.settings.scoring import ScoringOptions
 
-GROUPS = (EventOptions, FeatureOptions, LearnerOptions, RunOptions, ScoringOptions, JoinOptions)
+GROUPS = (
+    EventOptions,
+    FeatureOptions,
+    LearnerOptions,
+    RunOptions,
+    ScoringOptions,
+    JoinOptions,
+    EntityOptions,
+)
 
 FIXED = frozenset({"positive", "multiclass", *FeatureOptions.__struct_fields__} - {"ignore"})
 FIXED_IN_A_MODEL = ("loss", "network", "bias", "river", "params")
 """The meaning of the weights depends on these, so a state keeps them for life."""
-OF_THE_MODELS = (*LearnerOptions.__struct_fields__, "model", "models", "ignore")
+OF_THE_MODELS = (*LearnerOptions.__struct_fields__, "model", "models", "ignore", "entity")
 """The other settings that decide what the models predict. A rollback puts them back too."""
 
 
@@ -30,7 +40,11 @@ class Change(NamedTuple):
 
     @property
     def alters_models(self) -> bool:
-        others = (*ScoringOptions.__struct_fields__, *JoinOptions.__struct_fields__)
+        others = (
+            *ScoringOptions.__struct_fields__,
+            *JoinOptions.__struct_fields__,
+            "entity_megabytes",
+        )
         return self.subject not in map(flag_name, others)
 
     def __str__(self) -> str:
@@ -47,12 +61,18 @@ class Settings(msgspec.Struct, frozen=True):
     run: RunOptions
     scoring: ScoringOptions
     join: JoinOptions
+    entities: EntityOptions
+    delay: DelayOptions
     unopened: tuple[str, ...] = ()
     """Saved challengers that the caller did not name, whose pickles are therefore not loaded."""
 
     @classmethod
     def of(cls, given: Given) -> "Settings":
-        settings = cls(*(build(group, given) for group in GROUPS))  # type: ignore[arg-type]
+        given = _with_unique_ids(given)
+        groups = (build(group, given) for group in (*GROUPS, DelayOptions))
+        settings = cls(*groups)  # type: ignore[arg-type]
+        if settings.delay.seconds and not settings.events.time:
+            raise UserError("--label-delay: a time needs --time; or give a number of events")
         for name in settings.run.model:
             if settings.model(name).threshold != 0.5 and settings.events.multiclass:
                 raise UserError("--threshold needs a binary task, not --multiclass")
@@ -85,7 +105,7 @@ class Settings(msgspec.Struct, frozen=True):
 
     def resumed(self, given: Given) -> "Settings":
         """These saved settings with the user's on top. A conflict is an error that names it."""
-        settings = Settings.of({**self.flat(), "learn": True, **given})
+        settings = Settings.of({**self.flat(), "learn": True, **_with_unique_ids(given)})
         if conflicts := [change for change in self.changes(settings) if change.is_refused]:
             causes = (f"{c.subject} is {c.new!r} but was saved as {c.old!r}" for c in conflicts)
             raise UserError(
@@ -116,11 +136,16 @@ class Settings(msgspec.Struct, frozen=True):
         return changes
 
 
+def _with_unique_ids(given: Given) -> Given:
+    """A field that only happens to be called `id` may repeat, as a customer's does."""
+    return {"unique_ids": True, **given} if "id" in given or given.get("id_from_key") else given
+
+
 def _meaning(name: str, settings: dict[str, Any]) -> Any:
     """A setting without the differences of spelling that change nothing."""
     value = settings[name]
-    if name in ("ignore", "categorical", "text"):
-        return {field.lower() for field in value}
+    if name in ("ignore", "categorical", "text", "entity"):
+        return set(map(FieldName, value))
     if name == "positive":
         return "1" if value is None else str(value).lower()
     return value

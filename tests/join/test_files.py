@@ -132,12 +132,15 @@ def test_readers_need_no_files_and_a_run_names_the_missing_one(folder):
 
 @pytest.mark.parametrize("log", ["notes", "features", "verdicts"])
 @pytest.mark.parametrize("kept_bytes", [0, 1001, None])
-def test_a_damaged_file_is_named(folder, log, kept_bytes):
-    names = sorted(checkpoint.files_of(read_state(folder)))
+def test_a_damaged_file_is_named_and_costs_only_its_own_events(folder, log, kept_bytes):
+    sound = run(shutil.copytree(folder, folder.with_name(folder.name + "-sound")))
+    names = sorted(checkpoint.files_of(read_state(folder)), key=lambda name: (len(name), name))
     path = folder / "waiting" / [name for name in names if name.startswith(log)][-1]
     path.write_bytes(path.read_bytes()[:kept_bytes][::-1])
-    with pytest.raises(UserError, match=f"{path.name} is cut off or damaged"):
-        run(folder)
+    damaged = run(folder)
+    assert status(damaged).damaged_files == (str(path),)
+    lost = sound.snapshot().labelled - damaged.snapshot().labelled
+    assert 0 < lost == joins(damaged)["damaged"] <= 2**pages.PAGE_BITS / 8
 
 
 @pytest.mark.parametrize("expire_negative", [False, True])

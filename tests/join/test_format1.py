@@ -11,7 +11,7 @@ from streamlin.state.store import Store
 from tests.join.streams import status
 from tests.pipelines import feed
 
-FIXTURES = Path(__file__).parents[2] / "state/formats"
+FIXTURES = Path(__file__).parents[1] / "state/formats"
 
 
 @pytest.mark.parametrize("name", ["1-binary", "1-multiclass"])

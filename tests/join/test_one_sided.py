@@ -94,6 +94,7 @@ FLIPPED = payments(8) + payments(12, first_day=8, sign=-1)
 )
 def test_two_sided_labels_are_all_learned(rows, caplog):
     pipeline = fed(rows, size=50, **GIVEN)
+    pipeline.advance(pipeline.now(), is_over=True)  # The labels after the last event are a burst.
     assert pipeline.snapshot().labelled == sum(row["y"] is not None for row in rows)
     assert ONE_SIDED not in caplog.text
 

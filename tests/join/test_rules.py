@@ -75,7 +75,7 @@ def test_the_oldest_are_evicted_by_count_and_by_size():
         "label_after_expiry": 1,
     }
     wide = fed([{"id": n, "x": [1.5] * 10_000} for n in range(150)], pending_megabytes=8)
-    assert 90 < status(wide).events == 150 - joins(wide)["evicted"] < 100
+    assert 60 < status(wide).events == 150 - joins(wide)["evicted"] < 8e6 / (12 * 10_000)
 
 
 def test_flagged_rows_are_labels_whatever_else_they_hold():
@@ -101,9 +101,9 @@ def test_a_labelled_record_whose_id_is_waiting_is_only_a_label(expire_negative):
 
 
 def test_whole_events_pass_beside_those_that_wait():
-    events = mixed(200)
-    beside = fed([events[0] | {"id": "other", "y": None}, *events, *events])
-    assert (joins(beside), lifetime(beside)) == ({}, lifetime(fed(events * 2)))
+    events = mixed(200) + mixed(200, seed=1)
+    beside = fed([events[0] | {"id": "other", "y": None}, *events])
+    assert (joins(beside), lifetime(beside)) == ({}, lifetime(fed(events)))
 
 
 def test_the_latest_label_wins_until_the_event_is_learned():
@@ -230,5 +230,5 @@ def test_the_join_follows_its_rules_through_batches_and_restores(
 
 
 def test_every_outcome_is_described():
-    page = (Path(__file__).parents[3] / "docs/late-labels.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/late-labels.md").read_text("utf-8")
     assert [name for name in OUTCOMES if f"`{name}`" not in page] == []

@@ -19,7 +19,7 @@ def test_names_may_come_go_move_and_widen(restores):
         store.restore(state)
         store.pages.restore(pages)
     verdicts = {"new": np.zeros((4, 1)), "b": np.zeros((4, 1)), "a": np.zeros((4, 3))}
-    store.recall(verdicts, np.array([0, 1, 3]), np.array([2, 0, 1]))
+    store.recall(verdicts, np.array([0, 1, 3]), np.array([2, 0, 1]), -INF)
     expected = {
         "new": [[NAN], [NAN], [0], [NAN]],
         "b": [[5], [NAN], [0], [4]],

@@ -11,11 +11,13 @@ import numpy as np
 
 from streamlin.events.clock import Clock
 from streamlin.events.examples import Examples
-from streamlin.join import kept_features
+from streamlin.features import kept_features
+from streamlin.join.joiner import limits_of, number
 from streamlin.join.ledger import EARLY, EVENT, LEARNED, NOTE
 from streamlin.join.pending import Pending
 from streamlin.join.status import OUTCOMES
-from streamlin.settings.join import JoinOptions
+from streamlin.join.steps import Stored
+from streamlin.settings.join import DelayOptions, JoinOptions
 
 KINDS = np.array([EVENT, EARLY, LEARNED])
 """By the state of a header. The fourth state is that of a dead one."""
@@ -33,7 +35,8 @@ def without_default_limits(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
-    pending, states = Pending(JoinOptions(), 0, None), old["pending"]["states"]
+    pending = Pending(limits_of(JoinOptions(), DelayOptions(), (0, 0)), None)
+    states = old["pending"]["states"]
     headers, *payloads = old["pending"]["records"]
     is_live, words = states < len(KINDS), np.concatenate(payloads)
     headers, kinds = headers[is_live], KINDS[states[is_live]]
@@ -47,11 +50,11 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
         _pass_over(old, headers[events], words)
     for start in range(0, len(events), EVENTS_AT_ONCE):
         some = events[start : start + EVENTS_AT_ONCE]
-        offsets, features = _features(old, headers[some], words, sides)
-        kept_features.number(features, offsets[:-1], np.arange(start, start + len(some)))
+        features, offsets = _features(old, headers[some], words, sides)
+        number(Stored(features, offsets), np.arange(start, start + len(some)))
         notes["position"][some] = pending.features.end + offsets[:-1]
         notes["size"][some] = np.diff(offsets)
-        pending.features.append(features[: offsets[-1]])
+        pending.features.append(features)
         pending.verdicts.keep(_verdicts(old, headers[some], words), np.arange(len(some)))
     pending.notes.append(notes.view(np.int32))
     pending.cursors["end"] = pending.cursors["ids"] = pending.counts["first_doubted"] = len(notes)
@@ -107,7 +110,7 @@ def _verdicts(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> di
 
 def _features(
     old: dict[str, Any], headers: np.ndarray, words: np.ndarray, sides: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Stored:
     first_category = _entries(old["settings"])[0]
     # Each event's last verdict is taken along, and made a mark of the entry 0.
     skipped = len(_names(old)) * headers["width"].astype(np.int64)
@@ -130,7 +133,9 @@ def _features(
         words[headers["start"]],
         sides[entries] if len(sides) else sides,
     )
-    return kept_features.encoded(examples, np.ones(len(headers), bool), first_category)
+    room = np.append(0, (1 + 2 * (entries < first_category) + 2 * bool(len(sides))).cumsum())
+    sizes = kept_features.HEAD_WORDS + np.diff(room[examples.starts])
+    return kept_features.encoded(examples, np.arange(len(headers)), sizes, first_category)
 
 
 def _clock(now: float) -> dict[str, Any]:
