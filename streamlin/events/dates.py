@@ -1,11 +1,11 @@
 """Rewrites the dates among a batch's cells as ISO 8601, which is all that the kernels read.
 
-Whether 03/04/2024 lies in March or April is a fact of its field. The first date that shows it
-settles it for those after, so the batch size changes nothing. A file can also be read ahead.
+Whether 03/04/2024 lies in March or April is a fact of its field. In the input, the first date that
+shows it settles it for those after, so the batch size changes nothing. A file can also be read
+ahead. A request for a prediction settles nothing: each of its dates is read alone.
 """
 
 import functools
-import logging
 import re
 from collections.abc import Iterable
 from typing import Any, Protocol
@@ -15,27 +15,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlin.events.batch import NO_FEATURE_MARKS
-from streamlin.events.cells import Cells, unmarked
+from streamlin.events.cells import INSIDE_X, Cells
 from streamlin.events.spelled_dates import (
     AS_FEATURE,
     AS_TIME,
     Day,
-    SpelledDate,
     SpelledDates,
     fitting_format,
+    iso_of,
     unix_seconds,
 )
 from streamlin.events.values import ZERO, may_be_spelled_date, number_of
+from streamlin.findings import Finding, Findings
+from streamlin.names import FieldName, folded
 from streamlin.native.arrow import is_valid, number_array, text_of, values_of
 from streamlin.native.compile import as_int, kernel
 from streamlin.native.text import trim
-from streamlin.settings.events import EventOptions, field_key, with_parents
+from streamlin.settings.events import EventOptions
 
 ADVICE = "give --dates day-first or --dates month-first"
 MOST_FIELDS = 1000
 """Names that are always new must not fill the memory."""
-
-log = logging.getLogger(__name__)
 
 
 class Survey(Protocol):
@@ -47,10 +47,14 @@ class Survey(Protocol):
 
 
 class Dates:
-    def __init__(self, options: EventOptions, verbatim: Iterable[str] = ()) -> None:
-        """The `verbatim` features are never dates."""
-        self._options, self._verbatim = options, set(map(field_key, verbatim))
+    def __init__(
+        self, options: EventOptions, verbatim: Iterable[str] = (), remembers: bool = True
+    ) -> None:
+        """The `verbatim` features are never dates. Only a reader of the input `remembers`."""
+        self._options, self._verbatim = options, set(map(FieldName, verbatim))
+        self._remembers = True
         self.survey: Survey | None = None
+        self.findings = Findings()
         self._day_first: dict[str, bool] = {}
         self._time_format: str | None = None
         """What a survey has found."""
@@ -61,7 +65,7 @@ class Dates:
         """Rewrite the field of --time, before the roles are taken out."""
         if not (name := self._options.time):
             return cells
-        is_time = np.array([own.lower() == name.lower() for own in cells.marked_names()], bool)
+        is_time = np.array([_is_role(own, name) for own in cells.marked_names()], bool)
         cells = self._from_numbers(cells, np.flatnonzero(is_time[cells.fields]))
         if len(values := _candidates(cells)):
             values = values[is_time[cells.fields[values]]]
@@ -76,20 +80,21 @@ class Dates:
             is_read[field] = self._is_read(names[field])
         return self._rewritten(cells, values[is_read[fields]], AS_FEATURE)
 
-    def feature(self, marked_name: str, text: str) -> str:
-        """What `features` makes of one value of a feature."""
+    def feature(self, marked_name: str, text: str) -> str | None:
+        """What `features` makes of one value, or None if it may settle the order of its field."""
         parts = _feature_pattern().match(text)
         if not parts or (self._verbatim and not self._is_read(marked_name)):
             return text
-        date, field = SpelledDate(parts), field_key(unmarked(marked_name))
-        (day,), known = date.days, self._day_first.get(field)
-        is_news = day.shows_day_first not in (None, known) or (known is None and day.is_ambiguous)
-        if is_news or self._options.dates:
-            known = self._order(field, date)[0]
-        return date.iso(known) or text
+        field = FieldName(marked_name)
+        known = self._known_order(field)
+        day, iso = iso_of(parts, known)
+        if known is None and day.shows_day_first is not None:
+            return None
+        self._remark(field, [day], known, [day] if known is None else [])
+        return iso or text
 
     def _is_read(self, marked_name: str) -> bool:
-        is_verbatim = with_parents(unmarked(marked_name)) & self._verbatim
+        is_verbatim = FieldName.with_parents(marked_name) & self._verbatim
         return not (is_verbatim or marked_name.startswith(NO_FEATURE_MARKS))
 
     def _rewritten(self, cells: Cells, values: np.ndarray, pattern: str) -> Cells:
@@ -104,43 +109,42 @@ class Dates:
         names, fields, dates = cells.marked_names(), cells.fields[cells.items[places]], []
         order = np.argsort(fields, kind="stable")
         for own in np.split(places[order], np.flatnonzero(np.diff(fields[order])) + 1):
-            name = field_key(unmarked(names[cells.fields[cells.items[own[0]]]]))
+            name = FieldName(names[cells.fields[cells.items[own[0]]]])
             spelled = SpelledDates(strings.take(number_array(cells.items[own])), pattern)
             dates.append(spelled.iso(*self._order(name, spelled)))
         iso = pa.concat_arrays(dates)
         return _with_values(cells, places[order][is_valid(iso)], iso.drop_null())
 
-    def _order(self, field: str, spelled: SpelledDates | SpelledDate) -> tuple[bool | None, int]:
+    def _known_order(self, field: str) -> bool | None:
+        given = self._options.dates
+        return given == "day-first" if given else self._day_first.get(field)
+
+    def _order(self, field: str, spelled: SpelledDates) -> tuple[bool | None, int]:
         """Whether the day comes first, and the row from which that is known."""
-        if self._options.dates:
-            return self._options.dates == "day-first", 0
-        known, first_row = self._day_first.get(field), 0
-        telling = [at for at, day in enumerate(spelled.days) if day.shows_day_first is not None]
-        if self.survey:
-            known = self.survey.day_first(field, spelled.days, known)
-        elif known is None and telling:
-            known = spelled.days[telling[0]].shows_day_first
-            first_row = int(np.argmax(spelled.indices == telling[0]))
-        if known is not None and (field in self._day_first or len(self._day_first) < MOST_FIELDS):
-            self._day_first[field] = known
-        if not self.survey:
-            unsettled = spelled.indices[: None if known is None else first_row]
-            self._remark(field, spelled.days, known, unsettled)
+        known, first_row, days = self._known_order(field), 0, spelled.days
+        telling = [at for at, day in enumerate(days) if day.shows_day_first is not None]
+        if self.survey and not self._options.dates:
+            known = self.survey.day_first(field, days, known)
+        else:
+            if known is None and telling and self._remembers:
+                known = days[telling[0]].shows_day_first
+                first_row = int(np.argmax(spelled.indices == telling[0]))
+            before = np.unique(spelled.indices[: None if known is None else first_row])
+            self._remark(field, days, known, [days[index] for index in before.tolist()])
+        if known is not None and self._remembers and not self._options.dates:
+            self.restore({"day_first": [(field, known)], "time_format": None})
         return known, first_row
 
-    def _remark(
-        self, field: str, days: list[Day], known: bool | None, unsettled: np.ndarray
-    ) -> None:
-        """`unsettled`: the indices of the days that came before the order was known."""
-        for day in (days[index] for index in np.unique(unsettled).tolist()):
+    def _remark(self, field: str, days: list[Day], known: bool | None, early: list[Day]) -> None:
+        """The `early` days came before the order was known."""
+        for day in early:
             if day.is_ambiguous and "." not in day.text:
                 doubt = "may have its day or its month first, and is not read as a date"
-                self._say(field, doubt, day.text)
-        for day in days:
+                self._say("ambiguous_date", field, f"{day.text!r} {doubt}: {ADVICE}")
+        for day in () if known is None or self._options.dates else days:
             if day.shows_day_first not in (None, known):
-                self._say(
-                    field, "has day and month the other way round from earlier dates", day.text
-                )
+                doubt = "has day and month the other way round from earlier dates"
+                self._say("mixed_dates", field, f"{day.text!r} {doubt}: {ADVICE}")
 
     def _from_numbers(self, cells: Cells, values: np.ndarray) -> Cells:
         is_open = not (self._options.time_format or self._has_seen_times)
@@ -170,21 +174,29 @@ class Dates:
         if self.survey and len(numbers) and not self._time_format:
             self._time_format = self.survey.time_format(numbers)
         elif self._format == "unix" and (fitting := fitting_format(numbers)):
-            log.warning(
-                "in %r, %.15g is read as Unix time: if it is a date, give --time-format %s",
-                *(self._options.time, numbers[0], fitting),
-            )
+            advice = f"if it is a date, give --time-format {fitting}"
+            field = str(self._options.time)
+            self._say("time_format", field, f"{numbers[0]:.15g} is read as Unix time: {advice}")
 
-    def _say(self, field: str, doubt: str, example: str) -> None:
-        if (field, doubt) not in self._said and len(self._said) < MOST_FIELDS:
-            self._said.add((field, doubt))
-            log.warning("in %r, %r %s: %s", field[:60], example, doubt, ADVICE)
+    def _say(self, kind: str, field: str, remark: str) -> None:
+        if (kind, field) not in self._said and len(self._said) < MOST_FIELDS:
+            self._said.add((kind, field))
+            self.findings.add(Finding(kind, f"in {field[:60]!r}, {remark}", subject=field))
 
     def freeze(self) -> dict[str, Any]:
-        return {"day_first": [*self._day_first.copy().items()], "time_format": self._time_format}
+        orders = [(str(field), order) for field, order in self._day_first.copy().items()]
+        return {"day_first": orders, "time_format": self._time_format}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._day_first, self._time_format = dict(state["day_first"]), state["time_format"]
+        """Add to what is known."""
+        self._time_format = state["time_format"] or self._time_format
+        for field, order in state["day_first"]:
+            if field in self._day_first or len(self._day_first) < MOST_FIELDS:
+                self._day_first[field] = order
+
+
+def _is_role(marked_name: str, role: str) -> bool:
+    return folded(marked_name) == folded(role) and not marked_name.startswith(chr(INSIDE_X))
 
 
 @functools.cache

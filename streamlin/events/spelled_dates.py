@@ -107,17 +107,11 @@ class SpelledDates:
         return pc.binary_join_element_wise(days, hour, rest, zone, nothing)
 
 
-class SpelledDate:
-    """One string, which Python reads sooner than Arrow has compiled the pattern."""
-
-    indices = np.zeros(1, np.int32)
-
-    def __init__(self, parts: re.Match[str]) -> None:
-        self._parts, self.days = parts.groupdict(""), [_day(parts["day"])]
-
-    def iso(self, day_first: bool | None) -> str:
-        day, parts = self.days[0].iso(day_first), self._parts
-        return day and day + _hour(parts["hour"] + parts["half"]) + parts["rest"] + parts["zone"]
+def iso_of(match: re.Match[str], day_first: bool | None) -> tuple[Day, str]:
+    """The same for one string, which Python reads sooner than Arrow has compiled the pattern."""
+    parts, day = match.groupdict(""), _day(match["day"])
+    iso = day.iso(day_first)
+    return day, iso and iso + _hour(parts["hour"] + parts["half"]) + parts["rest"] + parts["zone"]
 
 
 def _hour(text: str) -> str:

@@ -32,7 +32,6 @@ RECORD = np.dtype(
             *("repeats_below", "repeats_above"),  # and how many in a row were like it.
             "far_run",  # Far values since the last that was not.
             *("gap", "merged_at"),  # Events for each value, and the event of the last merge.
-            "stays_centred",  # Weights that format 1 learned know no other origin.
         )
     ]
 )
@@ -277,6 +276,6 @@ def _publish(own: Any) -> None:
     own.limit = min(math.sqrt(own.count), RESULT_DEVIATIONS)
     centring = min(max(2 - own.gap / 2, 0), 1) if abs(own.mean) <= LARGEST_WORD_WEIGHT else 1.0
     own.origin = own.centre * (centring if own.variance or own.gap < 1.1 else 0.0)
-    own.origin, own.origin_factor = own.centre if own.stays_centred else own.origin, own.factor
+    own.origin_factor = own.factor
     if own.origin != own.centre:
         own.origin_factor = 1 / math.sqrt(own.factor**-2 + (own.centre - own.origin) ** 2)

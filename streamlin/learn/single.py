@@ -181,17 +181,20 @@ class Single:
                 return True
             if outcome == OUT_OF_ROOM:  # Perhaps the names of earlier events have used it up.
                 self._buffers.walk.names[:] = self._buffers.source.fields.sizes[:] = 0
-            if outcome > 0:
+            if outcome > 0 or not (spellings := self._spellings(-outcome)):
                 break
-            blob, respelled = flatten.encode(self._spellings(-outcome)), -outcome
+            blob, respelled = flatten.encode(spellings), -outcome
         return False
 
     def _spellings(self, count: int) -> list[str]:
+        """None at all if a date may teach the order of day and month, as the batch path does."""
         spellings = []
         for _, start, end, name_start, name_end in self._buffers.unusual[:count].tolist():
             text = str(self._text[start:end], "utf-8")
             if name_start < name_end:
                 name = str(self._names[name_start:name_end], "utf-8")
-                text = self._learners.dates.feature(name, text)
+                if (date := self._learners.dates.feature(name, text)) is None:
+                    return []
+                text = date
             spellings.append(text if text.isascii() else normal_form(text, self._rules.everywhere))
         return spellings

@@ -40,9 +40,8 @@ def events(spelling):
 
 
 def times(written, **given):
-    return (
-        new(time="t", **given).decoder.objects([{"t": t, "a": 1} for t in written]).times.tolist()
-    )
+    decoder = new(time="t", **given).input_decoder
+    return decoder.objects([{"t": t, "a": 1} for t in written]).times.tolist()
 
 
 def seconds(moments):
@@ -79,7 +78,8 @@ def test_in_a_stream_the_order_holds_from_the_date_that_shows_it(caplog):
     whole, table, single = (new(time="t") for _ in range(3))
     feed(whole, rows)
     columns = pa.Table.from_pylist(rows)
-    table.process(table.decoder.table(columns.set_column(0, "t", columns["t"].dictionary_encode())))
+    columns = columns.set_column(0, "t", columns["t"].dictionary_encode())
+    table.process(table.input_decoder.table(columns))
     for row in rows:
         restarted = new(time="t")
         restarted.restore(single.freeze())

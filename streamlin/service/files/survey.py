@@ -14,14 +14,14 @@ from streamlin.events.spelled_dates import Day, fitting_format
 from streamlin.service.files.feed import Feed
 from streamlin.settings.pipeline import Settings
 
-TELLING_TIMES = 1 << 20
+TIMES_TO_READ = 1 << 20
 """As many rows as a spreadsheet holds."""
 
 log = logging.getLogger(__name__)
 
 
-class _Witness:
-    """A survey that only notes what it is shown."""
+class _Recorder:
+    """A survey that settles nothing, and only notes what it is shown."""
 
     def __init__(self) -> None:
         self.shown: dict[str, dict[bool, str]] = defaultdict(dict)
@@ -42,12 +42,12 @@ class _Witness:
 class FileSurvey:
     def __init__(self, feed: Feed, settings: Settings) -> None:
         self._feed, self._settings = feed, settings
-        self._witness, self._has_read_all = _Witness(), False
+        self._recorder, self._has_read_all = _Recorder(), False
 
     def day_first(self, field: str, days: list[Day], saved: bool | None) -> bool | None:
         """What these files show counts for more than what earlier ones did."""
-        self._witness.day_first(field, days, saved)
-        shown = self._witness.shown[field]
+        self._recorder.day_first(field, days, saved)
+        shown = self._recorder.shown[field]
         unsure = next((day.text for day in days if day.is_ambiguous), None)
         if unsure and not (shown or self._has_read_all):
             self._has_read_all = not any(shown for _ in self._read_ahead())
@@ -66,9 +66,9 @@ class FileSurvey:
     def time_format(self, numbers: np.ndarray) -> str | None:
         if not fitting_format(numbers, share=0):
             return "unix"
-        times = self._witness.times = []
+        times = self._recorder.times = []
         for _ in self._read_ahead():
-            if sum(map(len, times)) > TELLING_TIMES or (
+            if sum(map(len, times)) > TIMES_TO_READ or (
                 times and not fitting_format(times[-1], 0.5)
             ):
                 break
@@ -80,12 +80,12 @@ class FileSurvey:
         return found or "unix"
 
     def _read_ahead(self) -> Iterator[None]:
-        """Show the witness the files from their start, a chunk at each step."""
+        """Show the recorder the files from their start, a chunk at each step."""
         events = self._settings.events
         for source in self._feed.inputs:
             for chunk in () if source.is_pipe else source.again().chunks():
                 # With no memory, so that it asks about every chunk.
                 dates = Dates(events)
-                dates.survey = self._witness
+                dates.survey = self._recorder
                 dates.features(chunk.decode(Decoder(events, BatchMaker(events, dates))).cells)
                 yield

@@ -8,6 +8,6 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     return {
         "dates": old["learners"]["dates"],
         **{f"directory/{name}": features[name] for name in ("numbers", "categories", "products")},
-        "scaler": features["scaler"],
+        "scaler": features["scaler"] | {"records": features["scaler"]["records"][:, :27].copy()},
         "mixer": features["learned"],
     }
