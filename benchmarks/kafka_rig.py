@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.harness import STREAMLIN, Bench, check_count, in_turn, timed
 from benchmarks.workloads import Workload
-from streamlin.service.kafka.arrow_records import serialized
+from streamlin.decode.arrow_stream import serialized
 from tests.broker import Broker
 from tests.services import Kafka
 

@@ -12,11 +12,13 @@ import re
 import ssl
 import time
 import uuid
+from collections.abc import Callable
 from http import HTTPStatus
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from streamlin.connectors.kafka.client import Token, Unavailable
 from streamlin.decode.registered import RegisteredSchema, RegistryDown, SchemaId, unusable
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
@@ -32,6 +34,8 @@ MAX_REFERENCES = 256
 MAY_PASS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 NOT_REGISTERED = re.compile(rb'"error_code"\s*:\s*4040[123]\b')
 """The registry has no such subject, version or schema."""
+CONTEXT = re.compile(r":\.[^:]*:")
+"""Starts the name of a subject outside the default context."""
 HUNG_UP = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
 
 
@@ -43,47 +47,62 @@ class _Reference(msgspec.Struct, frozen=True):
 
 class _Answer(msgspec.Struct, rename="camel"):
     schema: str
+    subject: str | None = None
     schema_type: str | None = None
     references: list[_Reference] | None = None
 
 
 class Registry:
-    def __init__(self, options: RegistryOptions) -> None:
+    def __init__(self, options: RegistryOptions, token: Callable[[], Token] | None = None) -> None:
+        """`token` gives the brokers' OAuth token."""
         self._url = urlsplit(str(options.schema_registry).rstrip("/"))
         self._name = f"the schema registry at {self._url.geturl()}"
         self._tls = _tls_context(options) if self._url.scheme == "https" else None
         self._headers = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
-        self._known: dict[SchemaId, RegisteredSchema] = {}
-        self._faults: dict[SchemaId, tuple[float, str]] = {}
+        self._known: dict[tuple[SchemaId, str], RegisteredSchema] = {}
+        self._faults: dict[tuple[SchemaId, str], tuple[float, str]] = {}
         if authorization := _authorization(options):
             self._headers["Authorization"] = authorization
-            if not self._tls:
-                log.warning("%s gets its secret unencrypted: prefer https://", self._name)
+        self._headers |= {n.title(): value for n, value in options.schema_registry_headers.items()}
+        # Confluent Cloud wants this header beside an OAuth token, so giving it asks for the token.
+        self._token = token if "Target-Sr-Cluster" in self._headers else None
+        if (self._token or "Authorization" in self._headers) and not self._tls:
+            log.warning("%s gets its secret unencrypted: prefer https://", self._name)
 
-    def schema(self, schema_id: SchemaId) -> RegisteredSchema:
-        """Raises BadRecord if the registry says that there is none, RegistryDown if it may yet
-        answer, and UserError if it will not until the user acts."""
-        if schema_id in self._known:
-            return self._known[schema_id]
+    def schema(self, schema_id: SchemaId, subject: str = "") -> RegisteredSchema:
+        """Each context has its own ids, so the registry needs the subject to find the right one.
+
+        Raises BadRecord if the registry says that there is none, RegistryDown if it may yet
+        answer, and UserError if it will not until the user acts.
+        """
+        if (key := (schema_id, subject)) in self._known:
+            return self._known[key]
         now = time.monotonic()
-        self._faults = {i: fault for i, fault in self._faults.copy().items() if now < fault[0]}
-        if fault := self._faults.get(schema_id):
+        self._faults = {k: fault for k, fault in self._faults.copy().items() if now < fault[0]}
+        if fault := self._faults.get(key):
             raise unusable(fault[1])
         try:
-            schema = self._known[schema_id] = self._fetch(schema_id)
+            schema = self._known[key] = self._fetch(schema_id, subject)
         except BadRecord as error:
-            self._faults[schema_id] = (time.monotonic() + UNKNOWN_SECONDS, str(error))
+            self._faults[key] = (time.monotonic() + UNKNOWN_SECONDS, str(error))
             raise
         return schema
 
-    def _fetch(self, schema_id: SchemaId) -> RegisteredSchema:
-        kind = "guids" if isinstance(schema_id, uuid.UUID) else "ids"
-        answer = self._answer(f"/schemas/{kind}/{schema_id}", f"schema {schema_id}")
+    def _fetch(self, schema_id: SchemaId, subject: str) -> RegisteredSchema:
+        path = f"/schemas/{'guids' if isinstance(schema_id, uuid.UUID) else 'ids'}/{schema_id}"
+        path += f"?subject={quote(subject, safe='')}" if subject else ""
+        try:
+            answer = self._answer(path, f"schema {schema_id}")
+        except BadRecord:
+            if not subject:
+                raise
+            return self._fetch(schema_id, "")  # Not every producer names subjects after topics.
         texts: dict[str, str] = {}
         # JSON is read without its schema, so what that refers to is never needed.
         if answer.schema_type != "JSON":
             self._add_references(answer, texts, set())
-        return RegisteredSchema(answer.schema_type or "AVRO", answer.schema, (*texts.items(),))
+        kind, text = answer.schema_type or "AVRO", self._best_text(path, answer)
+        return RegisteredSchema(kind, text, (*texts.items(),), answer.schema)
 
     def _add_references(self, answer: _Answer, texts: dict[str, str], seen: set[str]) -> None:
         for reference in answer.references or []:
@@ -92,11 +111,22 @@ class Registry:
             seen.add(reference.name)
             if len(seen) > MAX_REFERENCES:
                 raise unusable(f"the schema refers to over {MAX_REFERENCES} others")
-            path = f"/subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+            context = CONTEXT.match(answer.subject or "")
+            prefix = context[0] if context and not CONTEXT.match(reference.subject) else ""
+            subject = quote(prefix + reference.subject, safe="")
             # Old records still need a version that has since been soft-deleted.
-            inner = self._answer(f"{path}?deleted=true", f"reference {reference.name!r}")
+            path = f"/subjects/{subject}/versions/{reference.version}?deleted=true"
+            inner = self._answer(path, f"reference {reference.name!r}")
             self._add_references(inner, texts, seen)
-            texts[reference.name] = inner.schema
+            texts[reference.name] = self._best_text(path, inner)
+
+    def _best_text(self, path: str, answer: _Answer) -> str:
+        """Registries accept Protobuf that protoc refuses, and most can compile it themselves."""
+        if answer.schema_type == "PROTOBUF":
+            with contextlib.suppress(ValueError, RegistryDown):
+                _, body = self._get(f"{path}{'&' if '?' in path else '?'}format=serialized")
+                return msgspec.json.decode(body, type=_Answer).schema
+        return answer.schema
 
     def _answer(self, path: str, wanted: str) -> _Answer:
         status, body = self._get(path)
@@ -117,12 +147,15 @@ class Registry:
 
     def _get(self, path: str) -> tuple[int, bytes]:
         try:
+            bearer = {"Authorization": f"Bearer {self._token().text}"} if self._token else {}
             with contextlib.closing(self._connection()) as connection:
-                connection.request("GET", self._url.path + path, headers=self._headers)
+                connection.request("GET", self._url.path + path, headers=bearer | self._headers)
                 response = connection.getresponse()
                 body = response.read(MAX_RECORD_BYTES)
                 if response.length and len(body) < MAX_RECORD_BYTES:
                     raise http.client.IncompleteRead(b"")
+        except Unavailable as error:
+            raise RegistryDown(str(error)) from None
         except (OSError, http.client.HTTPException) as error:
             if isinstance(error, ssl.SSLError) and not isinstance(error, HUNG_UP):
                 raise UserError(

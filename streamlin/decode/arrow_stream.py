@@ -37,6 +37,13 @@ def read_stream(value: bytes, limit: int = MAX_ARROW_VALUES) -> tuple[pa.Table, 
     return table, sizes
 
 
+def serialized(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
 def _unpacked_bytes(stream: bytes) -> float:
     """pyarrow allocates whatever a compressed buffer asks for, and has no limit to set."""
     size = dictionaries = 0.0

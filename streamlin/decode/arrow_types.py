@@ -5,19 +5,20 @@ structs, lists and fixed-size lists of those. Maps and unions stay, with plain t
 """
 
 import uuid
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from streamlin.decode.schemas import per_schema
 from streamlin.events.batch import BadRecord
 from streamlin.native.arrow import number_array, strings_of, values_of
 
 Convert = Callable[[Any], pa.Array]
+Plan = TypeVar("Plan")
 
 STRING = pa.string()
 CATEGORY = pa.dictionary(pa.int32(), STRING)
@@ -26,6 +27,23 @@ TEXT = (STRING, pa.large_string(), pa.string_view())
 BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 LISTS = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType)
 END = 2**31 - 1
+SCHEMAS_KEPT = 16
+
+
+def per_schema(make: Callable[[pa.Schema], Plan]) -> Callable[[pa.Schema], Plan]:
+    """Like `lru_cache`, which would hash the schema: that is Python work for each column."""
+    recent: deque[tuple[pa.Schema, Plan]] = deque(maxlen=SCHEMAS_KEPT)
+
+    def cached(schema: pa.Schema) -> Plan:
+        # A copy, since another thread may add to it.
+        for known, plan in recent.copy():
+            if known.equals(schema):
+                return plan
+        plan = make(schema)
+        recent.appendleft((schema, plan))
+        return plan
+
+    return cached
 
 
 def plain_table(table: pa.Table) -> pa.Table:

@@ -5,10 +5,11 @@ given only the types that are on the wire, and the columns get their meaning aft
 schemas that have no such columns are read by fastavro, a record at a time.
 """
 
-import datetime
+import contextlib
 import functools
 import io
 import json
+import math
 import uuid
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -19,11 +20,11 @@ import numpy as np
 import pyarrow as pa
 import pyruhvro
 
-from streamlin.decode.arrow_types import DECIMAL_DIGITS, Convert, each, plain_table, within
+from streamlin.decode.arrow_types import Convert, each, plain_table, within
 from streamlin.decode.registered import Codec, Events, RegisteredSchema, unusable
 from streamlin.decode.slices import BYTES_PER_VALUE
 from streamlin.events.limits import MAX_FIELDS
-from streamlin.native.arrow import values_of
+from streamlin.native.arrow import number_array, values_of
 
 LEAST_BYTES = {"null": 0, "float": 4, "double": 8}
 UNITS = {"millis": "ms", "micros": "us", "nanos": "ns"}
@@ -38,19 +39,10 @@ ARROW_TYPES: dict[tuple[str, str | None], pa.DataType] = {
 END, END_BYTES = 0x5EA1ED, b"\xda\x87\xf5\x05"
 """A number that is read after each event. Only an event that takes all of its bytes leaves it."""
 MISMATCH = "its length does not match its schema"
-EPOCH = datetime.datetime(1970, 1, 1)
+OURS = "streamlin"
+"""The logical type under which fastavro hands a value to `_logical_value`."""
 
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
-
-
-def _from_nanoseconds(count: int, *_: Any) -> datetime.datetime:
-    return EPOCH + datetime.timedelta(microseconds=count // 1000)
-
-
-# Types of Avro 1.12 that fastavro leaves as they are on the wire.
-fastavro.read.LOGICAL_READERS.setdefault("long-timestamp-nanos", _from_nanoseconds)
-fastavro.read.LOGICAL_READERS.setdefault("long-local-timestamp-nanos", _from_nanoseconds)
-fastavro.read.LOGICAL_READERS.setdefault("fixed-uuid", lambda data, *_: uuid.UUID(bytes=data))
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def avro_codec(schema: RegisteredSchema, is_array: bool = False) -> Codec:
@@ -73,7 +65,14 @@ def avro_codec(schema: RegisteredSchema, is_array: bool = False) -> Codec:
 
 def _loaded(text: str) -> Any:
     """A record holds every field, so defaults play no part. Registries allow invalid ones."""
-    return json.loads(text, object_hook=lambda own: {k: own[k] for k in own if k != "default"})
+
+    def adjusted(schema: dict[str, Any]) -> dict[str, Any]:
+        schema.pop("default", None)
+        if "logicalType" in schema:  # fastavro's own rules would differ from those of a column.
+            schema[OURS], schema["logicalType"] = schema["logicalType"], OURS
+        return schema
+
+    return json.loads(text, object_hook=adjusted)
 
 
 def _is_understood(wire: str) -> bool:
@@ -202,15 +201,49 @@ def _within(converters: list[Convert | None]) -> Convert | None:
 
 
 def _converter(schema: dict[str, Any]) -> Convert | None:
-    kind, logical = schema["type"], schema.get("logicalType")
-    if (kind, logical) == ("bytes", "decimal") and schema.get("scale", 0) <= DECIMAL_DIGITS:
-        return functools.partial(_decimals, schema.get("scale", 0))
+    kind, logical = schema["type"], str(schema.get(OURS))
+    if _is_decimal(schema):
+        target = pa.float64() if logical == "decimal" and schema.get("scale") else pa.string()
+        spell = functools.partial(_decimal_text, schema)
+        return lambda array: each(array.view(pa.binary()), spell).cast(target)
     target = ARROW_TYPES.get((kind, logical), ARROW_TYPES.get((kind, None)))
     return None if target is None else lambda array: array.view(target)
 
 
-def _decimals(scale: int, array: pa.Array) -> pa.Array:
-    """Whole numbers may be ids, and stay text."""
-    power = f"e{-scale}" if scale else ""
-    text = each(array.view(pa.binary()), lambda own: f"{int.from_bytes(own, signed=True)}{power}")
-    return text.cast(pa.float64()) if scale else text
+def _logical_value(value: Any, schema: dict[str, Any], _: Any) -> Any:
+    """What `_converter` makes of a column, for one value."""
+    kind, logical = schema["type"], str(schema.get(OURS))
+    if _is_decimal(schema):
+        return _decimal_text(schema, value)
+    if (kind, logical, schema.get("size")) == ("fixed", "uuid", 16):
+        return uuid.UUID(bytes=value)
+    if (target := ARROW_TYPES.get((kind, logical))) is None:
+        return value
+    with contextlib.suppress(KeyError, OverflowError, ValueError):  # Arrow is slower, and goes on.
+        return fastavro.read.LOGICAL_READERS[f"{kind}-{logical}"](value, schema, None)
+    column = number_array(np.array([value], f"i{target.byte_width}")).view(target)
+    column.validate(full=True)
+    return plain_table(pa.table([column], ["value"]))[0][0].as_py()
+
+
+for _kind in ("int", "long", "bytes", "fixed"):
+    fastavro.read.LOGICAL_READERS[f"{_kind}-{OURS}"] = _logical_value
+
+
+def _is_decimal(schema: dict[str, Any]) -> bool:
+    """Avro's specification says to ignore a logical type that is not valid."""
+    kind, precision, scale = schema["type"], schema.get("precision"), schema.get("scale", 0)
+    if schema.get(OURS) != "decimal" or not type(precision) is type(scale) is int:
+        return (kind, schema.get(OURS)) == ("bytes", "big-decimal")
+    most = (8 * schema["size"] - 1) * math.log10(2) if kind == "fixed" else math.inf
+    return kind in ("bytes", "fixed") and scale >= 0 and max(scale, 1) <= precision <= most
+
+
+def _decimal_text(schema: dict[str, Any], data: bytes) -> str:
+    """Whole numbers may be ids, and keep every digit."""
+    scale = schema.get("scale", 0)
+    if schema[OURS] == "big-decimal":  # Its bytes hold the digits and the scale, again as Avro.
+        inner: Any = io.BytesIO(data)
+        data, scale = (fastavro.schemaless_reader(inner, kind) for kind in ("bytes", "int"))
+    digits = int.from_bytes(data, signed=True)
+    return repr(float(f"{digits}e{-scale}")) if scale else str(digits)

@@ -10,16 +10,25 @@ from streamlin.errors import UserError
 
 MAGIC = b"Obj\x01"
 BYTES_AT_ONCE = 1 << 20
+HEADER = {
+    "type": "record",
+    "name": "Header",
+    "fields": [
+        {"name": "magic", "type": {"type": "fixed", "name": "Magic", "size": 4}},
+        {"name": "meta", "type": {"type": "map", "values": "bytes"}},
+        {"name": "sync", "type": {"type": "fixed", "name": "Sync", "size": 16}},
+    ],
+}
 
 
 class _Counted:
-    """fastavro asks a file for its position, which a pipe does not know."""
+    """A header, and then the rest of a file. fastavro asks for a position, which a pipe lacks."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._position = file, 0
+    def __init__(self, header: bytes, file: IO[bytes]) -> None:
+        self._header, self._file, self._position = io.BytesIO(header), file, 0
 
     def read(self, size: int) -> bytes:
-        data = self._file.read(size)
+        data = self._header.read(size) or self._file.read(size)
         self._position += len(data)
         return data
 
@@ -32,7 +41,7 @@ def read_avro(file: IO[bytes]) -> Iterator[Events]:
     require_extra("an Avro file")
     rows = 0
     try:
-        for events in _events(_Counted(file)):
+        for events in _events(file):
             rows += len(events)
             yield events
     except Exception as error:  # Each of fastavro's compressors raises errors of its own.
@@ -40,13 +49,19 @@ def read_avro(file: IO[bytes]) -> Iterator[Events]:
         raise UserError(f"the file is cut off or damaged after row {rows:,}: {cause}") from None
 
 
-def _events(file: _Counted) -> Iterator[Events]:
+def _events(source: IO[bytes]) -> Iterator[Events]:
     import fastavro
 
     from streamlin.decode.avro import avro_codec
 
+    header: Any = fastavro.schemaless_reader(source, HEADER)
+    schema = RegisteredSchema("AVRO", header["meta"]["avro.schema"].decode())
+    codec = avro_codec(schema, is_array=True)
+    # fastavro only decompresses the blocks, and would refuse some schemas and metadata.
+    meta = {"avro.schema": b'"null"', "avro.codec": header["meta"].get("avro.codec", b"null")}
+    fastavro.schemaless_writer(plain := io.BytesIO(), HEADER, header | {"meta": meta})
+    file = _Counted(plain.getvalue(), source)
     blocks: Any = fastavro.block_reader(file)  # type: ignore[arg-type]
-    codec = avro_codec(RegisteredSchema("AVRO", blocks.metadata["avro.schema"]), is_array=True)
     most_bytes = min(BYTES_AT_ONCE, SLICE_SIZE / codec.size_per_byte)
     arrays, size_bytes, end = [], 0, file.tell()
     for block in blocks:

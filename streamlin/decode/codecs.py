@@ -20,13 +20,14 @@ from streamlin.decode import arrow_stream, json_text, registered
 from streamlin.decode.batches import Faults
 from streamlin.decode.decoder import Decoder, placed
 from streamlin.decode.registered import Codec, Events, RegisteredSchema, SchemaId, unusable
-from streamlin.decode.slices import SLICE_SIZE, cut
+from streamlin.decode.slices import SLICE_SIZE, cut, halved
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord, Batch, Rejection
 from streamlin.native.arrow import number_array
 
 Result = TypeVar("Result")
-Lookup = Callable[[SchemaId], RegisteredSchema]
+Lookup = Callable[[SchemaId, str], RegisteredSchema]
+"""Takes the subject too, such as `orders-value`."""
 
 MAX_EVENT_SIZE = 8 * SLICE_SIZE
 """The most that a record of one event may be able to unfold to."""
@@ -71,8 +72,8 @@ class Group(NamedTuple):
         return self.codec.read(map(operator.itemgetter(slice(start, None)), own) if start else own)
 
 
-class Sorted(NamedTuple):
-    """Some records by their format. Nothing is decoded yet."""
+class ByFormat(NamedTuple):
+    """Some records, grouped by their format. Nothing is decoded yet."""
 
     values: np.ndarray
     groups: list[Group]
@@ -116,42 +117,47 @@ class Sorted(NamedTuple):
 class Codecs:
     """Any thread may use it."""
 
-    def __init__(self, lookup: Lookup | None = None, id_from_key: bool = False) -> None:
-        """`lookup` asks a registry. Without one, no record can name a schema."""
-        self._lookup, self.id_from_key = lookup, id_from_key
+    def __init__(
+        self, lookup: Lookup | None = None, id_from_key: bool = False, subject: str = ""
+    ) -> None:
+        """`lookup` asks a registry. Without one, no record can name a schema. `subject` is that of
+        the records that come from no topic."""
+        self.lookup, self.id_from_key, self._subject = lookup, id_from_key, subject
 
-    def sort(self, values: np.ndarray) -> Sorted:
+    def classify(self, values: np.ndarray, subjects: np.ndarray | None = None) -> ByFormat:
         """Takes bytes and None in an array of objects. Raises RegistryDown, or another UserError
         that is no record's fault."""
         heads = values.astype(f"S{HEAD_BYTES}").view(np.uint8).reshape(-1, HEAD_BYTES)
         is_table = heads.view("<u4")[:, 0] == int.from_bytes(arrow_stream.MAGIC)
-        rest = np.flatnonzero(heads[:, 0] <= (max(registered.ID_BYTES) if self._lookup else -1))
+        rest = np.flatnonzero(heads[:, 0] <= (max(registered.ID_BYTES) if self.lookup else -1))
         # Padding looks like a prefix's zeros, so lengths count too.
         lengths = np.fromiter(map(len, values[rest].tolist()), np.int64, len(rest))
         rest, lengths = rest[lengths > 0], lengths[lengths > 0]
         is_json = ~is_table
         is_json[rest] = False
-        found = Sorted(values, [], {}, np.flatnonzero(is_table).tolist())
+        found = ByFormat(values, [], {}, np.flatnonzero(is_table).tolist())
         if is_json.any():
             found.groups.append(Group(JSON, 0, np.flatnonzero(is_json)))
         while len(rest):
             is_alike = np.arange(len(rest)) == 0
             try:
-                codec, size = self._codec(values[rest[0]])
+                subject = self._subject if subjects is None else subjects[rest[0]]
+                codec, size = self._codec(values[rest[0]], subject)
                 if size <= HEAD_BYTES:
                     prefixes = heads[rest, :size].view(f"S{size}")[:, 0]
                     is_alike = (prefixes == prefixes[0]) & (lengths >= size)
+                    is_alike &= subjects is None or subjects[rest] == subject
                 found.groups.append(Group(codec, size, rest[is_alike]))
             except BadRecord as error:
                 found.faults[int(rest[0])] = (error.reason, str(error))
             rest, lengths = rest[~is_alike], lengths[~is_alike]
         return found
 
-    def _codec(self, value: bytes) -> tuple[Codec, int]:
+    def _codec(self, value: bytes, subject: str) -> tuple[Codec, int]:
         """A record's codec, and the length of its prefix."""
-        assert self._lookup
+        assert self.lookup
         name, end = registered.schema_id(value)
-        schema = self._lookup(name)
+        schema = self.lookup(name, subject)
         is_nested = schema.kind == "PROTOBUF"
         indexes, end = registered.message_indexes(value, end) if is_nested else ((), end)
         if isinstance(codec := _opened(schema, indexes), Codec):
@@ -160,15 +166,15 @@ class Codecs:
 
     def document(self, decoder: Decoder, body: bytes, most_events: int) -> tuple[Batch, int, bool]:
         """What one request holds: its events, their count, and whether they came as a list.
-        A JSON array is a list too. Raises TooManyEvents, BadRecord, and what `sort` does."""
+        A JSON array is a list too. Raises TooManyEvents, BadRecord, and what `classify` does."""
         too_many = TooManyEvents(f"the list has over {most_events:,} events")
         if body.startswith(arrow_stream.MAGIC):
             read = functools.partial(arrow_stream.read_stream, body, DOCUMENT_SIZE)
             if (table := guarded(read, "invalid_arrow")[0]).num_rows > most_events:
                 raise too_many
             return guarded(lambda: decoder.table(table), "invalid_arrow"), table.num_rows, True
-        if self._lookup and body and body[0] in registered.ID_BYTES:
-            return self.sort(np.array([body], object)).batch(decoder, slice(0, 1)), 1, False
+        if self.lookup and body and body[0] in registered.ID_BYTES:
+            return self.classify(np.array([body], object)).batch(decoder, slice(0, 1)), 1, False
         events = json_text.loads(body)
         if not isinstance(events, list):
             return decoder.objects([events]), 1, False
@@ -205,12 +211,10 @@ def isolated(
 ) -> list[Result]:
     """Read the rows in as few parts as will leave out each bad one, which is added to `faults`.
     So whether a record is good depends on it alone."""
-    try:
-        return [guarded(lambda: read(rows), reason)]
-    except BadRecord as error:
-        if len(rows) == 1:
-            faults[int(rows[0])] = (error.reason, str(error))
-            return []
-    return [
-        done for half in np.array_split(rows, 2) for done in isolated(read, half, reason, faults)
-    ]
+    results, every = [], slice(0, len(rows))
+    for own, result in halved(lambda at: guarded(lambda: read(rows[at]), reason), every):
+        if isinstance(result, BadRecord):
+            faults[int(rows[own.start])] = (result.reason, str(result))
+        else:
+            results.append(result)
+    return results

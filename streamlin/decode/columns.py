@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlin.decode.schemas import per_schema
+from streamlin.decode.arrow_types import per_schema
 from streamlin.events.cells import INSIDE_X, Block, Cells
 from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
 from streamlin.events.values import EXACT_INTEGERS

@@ -11,11 +11,10 @@ import pyarrow as pa
 
 from streamlin.decode import flatten, json_text, packed
 from streamlin.decode.arrow_stream import DAMAGE
-from streamlin.decode.arrow_types import is_columnar, plain_table
+from streamlin.decode.arrow_types import is_columnar, per_schema, plain_table
 from streamlin.decode.batches import BatchMaker, Faults, NotPlain
 from streamlin.decode.columns import RESERVED_PREFIX, NotColumnar
 from streamlin.decode.json_columns import ColumnReader
-from streamlin.decode.schemas import per_schema
 from streamlin.events.batch import BadRecord, Batch, Rejection
 from streamlin.events.limits import MAX_RECORD_BYTES
 from streamlin.native.arrow import is_valid, number_array

@@ -19,13 +19,13 @@ TAB = 9
 """No text starts with a byte below this."""
 
 
-def ids_of(keys: np.ndarray, codecs: Codecs) -> pa.StringArray:
-    """Null where a record has no key. Raises what `Codecs.sort` does.
+def ids_of(keys: np.ndarray, codecs: Codecs, subjects: np.ndarray | None = None) -> pa.StringArray:
+    """Null where a record has no key. Raises what `Codecs.classify` does.
 
     A key whose first bytes name no schema that reads it is plain: any binary key may start so.
     """
     ids: dict[int, str] = {}
-    for group in codecs.sort(keys).groups:
+    for group in codecs.classify(keys, subjects).groups:
         if group.prefix_bytes:
             read = functools.partial(_framed, group, keys)
             for found in isolated(read, group.rows, group.codec.fault, {}):

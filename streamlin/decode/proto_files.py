@@ -9,17 +9,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-from google.protobuf.descriptor import FileDescriptor
+from google.protobuf.descriptor import Descriptor, FileDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 
 from streamlin.decode.registered import RegisteredSchema, unusable
 from streamlin.errors import UserError
+from streamlin.events.batch import BadRecord
 
 MAIN = "streamlin-schema.proto"
 IMPORT = re.compile(r"""\bimport\s*(?:public\s*|weak\s*)?["']([^"']+)""")
 BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")
 """Some clients register a compiled file, and some registries give that back as it came."""
+MAP_ENTRY = re.compile(r"\boption\s+map_entry\b")
+STAND_IN = "no_standard_descriptor_accessor"
+"""Confluent's tools write a map as a message with `option map_entry`, which protoc refuses. This
+option, which means nothing to a decoder, marks such a message while it is compiled."""
+USES_META = re.compile(r"\(\s*\.?confluent\.\w+_meta\s*\)")
 
 # Registries know Google's files and Confluent's by heart, so no schema lists them as references.
 GOOGLE_FILE = re.compile(r"google/(protobuf|type)/\w+\.proto")
@@ -73,13 +79,38 @@ def compiled(schema: RegisteredSchema) -> tuple[FileDescriptor, Files]:
     return pool.FindFileByName(MAIN), files
 
 
+def message_at(schema: RegisteredSchema, indexes: tuple[int, ...]) -> Descriptor:
+    """The message that a record's indexes lead to. They count only the messages that the schema's
+    text spells out, and not the entry that a compiler adds for each `map`."""
+    (main, files), text = compiled(schema), schema.source or schema.text
+    file = files[MAIN]
+    while not file.message_type and file.public_dependency:  # It only stands for another schema.
+        name = file.dependency[file.public_dependency[0]]
+        file, text = files[name], dict(schema.references).get(name, "")
+    spelled = set(re.findall(r"\bmessage\s+(\w+)", text))
+    names, choices = [file.package] if file.package else [], list(file.message_type)
+    for index in indexes:
+        if index >= len(choices):
+            raise BadRecord("invalid_protobuf", "the record names no message of its schema")
+        names.append(choices[index].name)
+        choices = [m for m in choices[index].nested_type if not spelled or m.name in spelled]
+    return main.pool.FindMessageTypeByName(".".join(names))
+
+
 def _add(files: Files, name: str, text: str) -> None:
     if BASE64.fullmatch(text):
         file = FileDescriptorProto.FromString(base64.b64decode(text))
         _add_built_in(files, list(file.dependency))
     else:
+        if USES_META.search(text) and "confluent/meta.proto" not in IMPORT.findall(text):
+            text += '\nimport "confluent/meta.proto";'  # Kafka Connect leaves it out.
         _add_built_in(files, IMPORT.findall(text))
-        file = _protoc(text, files)
+        file = _protoc(MAP_ENTRY.sub(f"option {STAND_IN}", text), files)
+        messages = list(file.message_type) if MAP_ENTRY.search(text) else []
+        for message in messages:
+            messages += message.nested_type
+            if getattr(message.options, STAND_IN):
+                message.options.map_entry = True
     file.name = name
     files[name] = file
 

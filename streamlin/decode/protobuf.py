@@ -18,10 +18,9 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from ptars import HandlerPool, PtarsConfig
 
-from streamlin.decode.proto_files import MAIN, compiled
+from streamlin.decode.proto_files import compiled, message_at
 from streamlin.decode.registered import Codec, Events, RegisteredSchema
 from streamlin.decode.slices import BYTES_PER_VALUE
-from streamlin.events.batch import BadRecord
 from streamlin.events.limits import MAX_DEPTH, MAX_FIELDS
 
 SHALLOW_BYTES = 16 << 10
@@ -55,20 +54,13 @@ MEANINGS = KNOWN_TO_PTARS | {
 
 
 def protobuf_codec(schema: RegisteredSchema, indexes: tuple[int, ...]) -> Codec:
-    file, declared = compiled(schema)
-    names, choices = [file.package] if file.package else [], declared[MAIN].message_type
-    for index in indexes:
-        if index >= len(choices):
-            raise BadRecord("invalid_protobuf", "the record names no message of its schema")
-        names.append(choices[index].name)
-        choices = choices[index].nested_type
-    message = file.pool.FindMessageTypeByName(".".join(names))
+    message, (_, declared) = message_at(schema, indexes), compiled(schema)
     parse, walk = message_factory.GetMessageClass(message).FromString, _Walk()
     size = walk.size(message)
     walk.has_columns &= all(own.syntax != "editions" for own in declared.values())
     if walk.has_columns and size <= MAX_FIELDS and message.full_name not in MEANINGS:
         config = PtarsConfig(enum_repr="string", timestamp_unit="us")
-        handler = HandlerPool([file], config).get_for_message(message)
+        handler = HandlerPool([message.file], config).get_for_message(message)
         read = functools.partial(_by_column, handler, parse)
     else:
         read = functools.partial(_by_record, parse)

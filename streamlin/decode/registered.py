@@ -33,6 +33,8 @@ class RegisteredSchema(NamedTuple):
     text: str
     references: tuple[tuple[str, str], ...] = ()
     """The name and text of each schema that it needs, after those that this one needs in turn."""
+    source: str = ""
+    """For Protobuf whose `text` is a compiled file: the schema as the registry prints it."""
 
 
 class RegistryDown(UserError):

@@ -4,21 +4,21 @@ A size counts values, and 16 bytes of text as one more. A table's bytes say litt
 take none, and dictionaries, views and runs repeat a value any number of times.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
-from streamlin.decode.arrow_types import LISTS, run_indices
-from streamlin.decode.schemas import per_schema
+from streamlin.decode.arrow_types import LISTS, per_schema, run_indices
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
 from streamlin.native.arrow import is_valid, values_of
+from streamlin.settings.events import EventOptions
 
+SLICE_ROWS, MULTICLASS_SLICE_ROWS = 32_768, 4096
 SLICE_SIZE = 1 << 20
 BYTES_PER_VALUE = 16
 OFFSET_TYPES = {
@@ -41,34 +41,55 @@ class _TooManyNames(UserError):
     """No record's fault, so no decoder's guard may make a rejection of it."""
 
 
-def cut(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
-    """Consecutive rows. A slice exceeds SLICE_SIZE only if it is a single row."""
-    # Equal parts, since a small remainder costs as much Python as a whole slice.
-    parts = max(1, math.ceil(len(sizes) / most_rows))
-    start, step = 0, math.ceil(len(sizes) / parts)
-    while start < len(sizes):
-        totals = np.cumsum(sizes[start : start + step])
-        stop = start + max(1, int(np.searchsorted(totals, SLICE_SIZE, "right")))
+def slice_rows(options: EventOptions) -> int:
+    """A multiclass task keeps a margin for every event and class."""
+    return MULTICLASS_SLICE_ROWS if options.multiclass else SLICE_ROWS
+
+
+def cut(
+    sizes: np.ndarray, most_rows: int | Callable[[], int], most_size: float = SLICE_SIZE
+) -> Iterator[slice]:
+    """Consecutive rows, within both limits unless a row is alone. A function is asked each time."""
+    start = 0
+    while left := len(sizes) - start:
+        # Equal slices, since a small remainder costs as much Python as a whole one.
+        slices_left = math.ceil(left / (most_rows() if callable(most_rows) else most_rows))
+        totals = np.cumsum(sizes[start : start + math.ceil(left / slices_left)])
+        stop = start + max(1, int(np.searchsorted(totals, most_size, "right")))
         yield slice(start, stop)
         start = stop
 
 
+def halved(
+    attempt: Callable[[slice], Result], rows: slice, failure: type[Exception] = BadRecord
+) -> Iterator[tuple[slice, Result | BadRecord]]:
+    """Try the rows at once, and then in halves. A row that is bad even alone gives its fault."""
+    try:
+        result: Result | BadRecord | None = attempt(rows)
+    except failure as error:
+        result = cast(BadRecord, error) if rows.stop - rows.start == 1 else None
+    if result is not None:
+        yield rows, result
+        return
+    middle = (rows.start + rows.stop) // 2
+    yield from halved(attempt, slice(rows.start, middle), failure)
+    yield from halved(attempt, slice(middle, rows.stop), failure)
+
+
 def decoded(decode: Callable[[slice], Result], rows: slice) -> Iterator[tuple[slice, Result]]:
-    """Decode the rows at once, or in halves while their fields' names are too many for a slice.
+    """Decode the rows in halves while their fields' names are too many for a slice.
 
     Each value repeats the names of all that it is nested in, which only decoding can show.
     """
-    middle = (rows.start + rows.stop) // 2
-    token = _room_for_names.set(SLICE_SIZE if middle > rows.start else math.inf)
-    try:
-        found = [(rows, decode(rows))]
-    except _TooManyNames:
-        found = []
-    finally:
-        _room_for_names.reset(token)
-    yield from found or itertools.chain(
-        decoded(decode, slice(rows.start, middle)), decoded(decode, slice(middle, rows.stop))
-    )
+
+    def attempt(own: slice) -> Result:
+        token = _room_for_names.set(SLICE_SIZE if own.stop - own.start > 1 else math.inf)
+        try:
+            return decode(own)
+        finally:
+            _room_for_names.reset(token)
+
+    return cast(Iterator[tuple[slice, Result]], halved(attempt, rows, _TooManyNames))
 
 
 def count_names(count: int, size_bytes: int, is_final: bool) -> None:
@@ -82,17 +103,17 @@ def count_names(count: int, size_bytes: int, is_final: bool) -> None:
 def row_sizes(table: pa.Table, limit: float = math.inf) -> np.ndarray:
     """Raises BadRecord if they add up to more than `limit`. Offsets and indices need not be valid
     yet, as checking them may take as long as unfolding the table."""
-    scale, (strings, others) = _Scale(limit), uneven_columns(table.schema)
-    scale.spend(table.num_rows)
+    sizer, (strings, others) = _Sizer(limit), uneven_columns(table.schema)
+    sizer.spend(table.num_rows)
     text = table.select(strings).get_total_buffer_size() / BYTES_PER_VALUE
     # A little text is taken to be spread evenly, which spares the Python work for each column.
     weighed, text = (others, text) if text < SLICE_SIZE / 2 else (others + strings, 0)
     sizes: Sizes = table.num_columns - len(weighed) + text / max(table.num_rows, 1)
     for index in weighed:
         if chunks := table.column(index).chunks:
-            sizes += np.concatenate([np.broadcast_to(scale.sizes(c), len(c)) for c in chunks])
+            sizes += np.concatenate([np.broadcast_to(sizer.sizes(c), len(c)) for c in chunks])
     sizes = np.broadcast_to(sizes, table.num_rows)
-    _Scale(limit).spend(sizes.sum())
+    _Sizer(limit).spend(sizes.sum())
     return sizes
 
 
@@ -107,8 +128,8 @@ def uneven_columns(schema: pa.Schema) -> tuple[list[int], list[int]]:
     return strings, others
 
 
-class _Scale:
-    """Weighs arrays. All that they store counts towards the limit, whether a row uses it or not."""
+class _Sizer:
+    """All that an array stores counts towards the limit, whether a row uses it or not."""
 
     def __init__(self, limit: float) -> None:
         self._limit, self._spent = limit, 0.0

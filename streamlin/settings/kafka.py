@@ -61,6 +61,9 @@ class BrokerOptions(Options, frozen=True, kw_only=True):
     oauth_extension: Annotated[
         dict[str, str], option("KEY=VALUE, sent to the brokers with each token.")
     ] = {}
+    oauth_parameters: Annotated[
+        dict[str, str], option("Sent to the issuer with each request for a token.", flag=False)
+    ] = {}
     kafka_python: ClientSettings = msgspec.field(default_factory=dict)
     librdkafka: ClientSettings = msgspec.field(default_factory=dict)
 
@@ -91,7 +94,8 @@ class BrokerOptions(Options, frozen=True, kw_only=True):
 
     def _check_oauth(self) -> None:
         if not self.oauth_token_url:
-            if self.sasl_mechanism == "OAUTHBEARER" or self.oauth_scope or self.oauth_extension:
+            is_meant = self.oauth_scope or self.oauth_extension or self.oauth_parameters
+            if is_meant or self.sasl_mechanism == "OAUTHBEARER":
                 raise UserError("OAUTHBEARER needs --oauth-token-url")
             return
         if self.sasl_mechanism != "OAUTHBEARER" or not self.sasl_username:

@@ -1,5 +1,6 @@
 """How records are read that name a schema in a registry, or hold their id in the key."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -30,6 +31,9 @@ class RegistryOptions(Options, frozen=True, kw_only=True):
         str | None, option("PEM file of that certificate's private key.")
     ] = None
     schema_registry_key_password: Annotated[str | None, option("Unlocks it.", flag=False)] = None
+    schema_registry_headers: Annotated[
+        dict[str, str], option("Sent to the registry with each request.", flag=False)
+    ] = {}
 
     def __post_init__(self) -> None:
         if not self.schema_registry:
@@ -51,6 +55,9 @@ class RegistryOptions(Options, frozen=True, kw_only=True):
         token = (self.schema_registry_token or "").strip()
         if not (token.isascii() and token.isprintable()):
             raise UserError("STREAMLIN_SCHEMA_REGISTRY_TOKEN must be one line of ASCII")
+        for name, value in self.schema_registry_headers.items():
+            if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch("[ -~]*", value)):
+                raise UserError("[schema_registry_headers]: a header must be one line of ASCII")
         if self.schema_registry_key and not self.schema_registry_certificate:
             raise UserError("--schema-registry-key needs --schema-registry-certificate")
         for name in ("schema_registry_ca", "schema_registry_certificate"):

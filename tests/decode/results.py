@@ -39,7 +39,7 @@ def codecs_of(registry):
 
 def batches(decoder, codecs, values, most_rows=1000, ids=None):
     """Records of one event each, as a service would slice and read them."""
-    found = codecs.sort(np.fromiter(values, object, len(values)))
+    found = codecs.classify(np.fromiter(values, object, len(values)))
     lengths = np.array([len(value or b"") for value in values])
     runs = found.runs(lengths, most_rows)
     return [found.batch(decoder, run, ids).shifted(run.start) for run, _ in runs]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from streamlin.decode.avro import avro_codec
-from streamlin.decode.avro_files import read_avro
+from streamlin.decode.avro_files import HEADER, read_avro
 from streamlin.decode.registered import RegisteredSchema
 from streamlin.errors import UserError
 from tests.decode.results import as_json, as_records, outcome
@@ -103,6 +103,43 @@ def test_a_record_reads_as_its_json(name, has_fixed, stand_in):
     assert isinstance(read, pa.Table) != (has_fixed or name in BY_RECORD)
 
 
+def written(kind, value):
+    fastavro.schemaless_writer(file := io.BytesIO(), kind, value)
+    return file.getvalue()
+
+
+def big_decimal(digits, scale):
+    return written("bytes", digits.to_bytes(12, signed=True)) + written("int", scale)
+
+
+BIG = logical("bytes", "big-decimal")
+UNUSUAL = {
+    "negative scale": (logical("bytes", "decimal", precision=5, scale=-2), b"ab", "ab"),
+    "scale above precision": (logical("bytes", "decimal", precision=2, scale=3), b"ab", "ab"),
+    "no precision": (logical("bytes", "decimal"), b"ab", "ab"),
+    "more digits than its precision": (logical("bytes", "decimal", precision=1), b"{", 123),
+    "big-decimal": (BIG, big_decimal(-12345, 2), -123.45),
+    "whole big-decimal": (BIG, big_decimal(10**20 + 1, 0), 10**20 + 1),
+    "big-decimal of hundreds": (BIG, big_decimal(3, -2), 300),
+    "bad uuid": (logical("string", "uuid"), "none", "none"),
+    "date on a string": (logical("string", "date"), "soon", "soon"),
+    "year 10000": (logical("int", "date"), 2932897, "10000-01-01"),
+}
+
+
+@pytest.mark.parametrize("has_fixed", [False, True])
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_both_decoders_have_one_rule_for_unusual_logical_types(name, has_fixed, stand_in):
+    kind, value, expected = UNUSUAL[name]
+    extra = {"pad": PADDING} if has_fixed else {}
+    schema, wire = (record("Event", v=own, y="int", **extra) for own in (kind, kind["type"]))
+    event = {"v": value, "y": 1} | dict.fromkeys(extra, b"p")
+    result = as_json([{"v": expected, "y": 1} | dict.fromkeys(extra, "p")])
+    prefix = stand_in.register("AVRO", json.dumps(schema)).to_bytes(5)
+    assert as_records(stand_in, [prefix + written(wire, event)]) == result
+    assert from_file(with_metadata(container(wire, [event]), "avro.schema", schema)) == result
+
+
 def test_references_are_followed(stand_in):
     stand_in.register("AVRO", json.dumps(COLOUR), "colours/v?")
     stand_in.register(
@@ -180,6 +217,12 @@ def container(schema, events, **options):
     return file.getvalue()
 
 
+def with_metadata(data, key, value):
+    header = fastavro.schemaless_reader(file := io.BytesIO(data), HEADER)
+    header["meta"][key] = value if isinstance(value, bytes) else json.dumps(value).encode()
+    return written(HEADER, header) + file.read()
+
+
 def from_file(data):
     def decode(decoder):
         parts = read_avro(Pipe(data))
@@ -198,6 +241,12 @@ def test_a_file_reads_as_its_json(name):
 def test_a_file_may_be_compressed(codec):
     schema, events, expected = case("decimal")
     assert from_file(container(schema, events, codec=codec)) == as_json(expected)
+
+
+def test_a_file_s_metadata_may_hold_any_bytes():
+    schema, events, expected = case("tags")
+    data = with_metadata(container(schema, events, codec="deflate"), "signature", b"\xff\xfe")
+    assert from_file(data) == as_json(expected)
 
 
 def test_a_file_that_is_cut_off_is_refused():

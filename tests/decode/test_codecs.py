@@ -37,7 +37,7 @@ def test_schemas_may_change_from_record_to_record(kind, most_rows, stand_in):
     values = list(written(stand_in, kind, evolving()))
     values[::5] = records(evolving()[::5])
     assert as_records(stand_in, values, most_rows) == as_json(evolving())
-    assert len(stand_in.asked) == 3
+    assert len(stand_in.asked) == 3 * (1 + (kind == "PROTOBUF"))  # As text, and compiled.
 
 
 def test_each_bad_record_is_rejected_alone(stand_in):

@@ -141,3 +141,53 @@ def test_a_bad_message_is_rejected_alone(payload, stand_in):
     good = writer(stand_in, "PROTOBUF", text)({"y": 1, "s": "a"})
     result = as_records(stand_in, [good, good[:5] + payload, good])
     assert (result["rejections"], len(result["rows"])) == ([(1, "invalid_protobuf")], 2)
+
+
+TAGS = b"\x0a\x06\x0a\x01k\x12\x01v\x10\x01"
+"""Field 1 holds the entry k: v, and field 2 the number 1."""
+AS_JAVA_WRITES = """
+message O {
+  repeated TagsEntry tags = 1; int32 y = 2;
+  message TagsEntry { option map_entry = true; string key = 1; string value = 2; }
+  message Inner { int32 n = 1; int32 y = 2; }
+}"""
+WITH_A_MAP = """
+message O { map<string, string> tags = 1; int32 y = 2; message Inner { int32 n = 1; int32 y = 2; } }
+"""
+AS_CONNECT_WRITES = """
+message O {
+  int32 n = 1 [(confluent.field_meta) = {params: [{key: "connect.type", value: "int16"}]}];
+  int32 y = 2;
+}"""
+COUNT = b"\x08\x03\x10\x01"
+AS_REGISTERED = {
+    "map entry": (AS_JAVA_WRITES, b"\0" + TAGS, {"tags": {"k": "v"}, "y": 1}),
+    "after a map entry": (AS_JAVA_WRITES, b"\x04\0\x02" + COUNT, {"n": 3, "y": 1}),
+    "after a map": (WITH_A_MAP, b"\x04\0\0" + COUNT, {"n": 3, "y": 1}),
+    "field_meta": (AS_CONNECT_WRITES, b"\0" + COUNT, {"n": 3, "y": 1}),
+}
+
+
+def serialized(text):
+    file = compiled(RegisteredSchema("PROTOBUF", text))[1][MAIN]
+    return {"schemaType": "PROTOBUF", "schema": base64.b64encode(file.SerializeToString()).decode()}
+
+
+@pytest.mark.parametrize("can_compile", [False, True])
+@pytest.mark.parametrize("name", AS_REGISTERED)
+def test_schemas_as_confluent_s_tools_register_them(name, can_compile, stand_in):
+    text, payload, event = AS_REGISTERED[name]
+    text = f'syntax = "proto3"; {text}'
+    # What only the registry's own compiler accepts.
+    number = stand_in.register("PROTOBUF", text + "option (unknown) = 1;" * can_compile)
+    if can_compile:
+        stand_in.answers[f"/schemas/ids/{number}?format=serialized"] = serialized(text)
+    assert as_records(stand_in, [number.to_bytes(5) + payload]) == as_json([event])
+
+
+def test_a_schema_may_only_import_another_in_public(stand_in):
+    stand_in.register("PROTOBUF", f'syntax = "proto3"; package shop; {WITH_A_MAP}', "order")
+    text = 'syntax = "proto3"; import public "shop.O";'
+    prefix = stand_in.register("PROTOBUF", text, None, [("shop.O", "order")]).to_bytes(5)
+    values = [prefix + b"\0" + TAGS, prefix + b"\x04\0\0" + COUNT]
+    assert as_records(stand_in, values) == as_json([{"tags": {"k": "v"}, "y": 1}, {"n": 3, "y": 1}])

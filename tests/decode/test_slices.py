@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from streamlin.decode import slices
 from streamlin.decode.slices import SLICE_SIZE
 from streamlin.events import limits
-from streamlin.service.kafka import intake, packing
+from streamlin.service.kafka import packing
 from streamlin.settings.events import EventOptions
 from tests.decode.intake import SOURCE, parts, reasons, taken
 from tests.decode.results import stream
@@ -69,7 +70,7 @@ def test_nor_can_a_dictionary_that_keeps_growing():
 
 @pytest.mark.parametrize(
     ("options", "most"),
-    [({}, intake.SLICE_ROWS), ({"multiclass": True}, intake.MULTICLASS_SLICE_ROWS)],
+    [({}, slices.SLICE_ROWS), ({"multiclass": True}, slices.MULTICLASS_SLICE_ROWS)],
 )
 def test_a_record_of_many_rows_comes_in_slices(options, most):
     table = pa.table({"a": np.arange(50_000), "y": zeros(50_000)})
@@ -109,7 +110,7 @@ def test_the_learner_can_resume_after_any_slice(is_packed, monkeypatch):
     if is_packed:
         values = [v for p in parts(values) for v in packing.values(p, {}, EventOptions(), 1 << 20)]
         source = SOURCE._replace(topic="packed")
-    monkeypatch.setattr(intake, "SLICE_ROWS", 10)
+    monkeypatch.setattr(slices, "SLICE_ROWS", 10)
     marks, done = {}, []
     for own in taken(values, source=source):
         marks |= own.marks

@@ -17,6 +17,8 @@ import pytest
 from tests.commands import free_port, wait_until
 from tests.registry.build import JAR, built_jar
 
+NOT_FOUND = {}
+
 
 class Apicurio:
     def __init__(self, log):
@@ -66,6 +68,8 @@ def apicurio():
 class StandIn(http.server.ThreadingHTTPServer):
     """Answers as Confluent's registry does: with references and GUIDs, and behind a sign-in.
 
+    An answer under a path with its query goes before one under the path alone.
+
     With `behind` it passes requests on to that URL instead. While `status` is set it answers only
     with that, and while `hangs_up` is, not at all.
     """
@@ -109,12 +113,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         server.asked.append(path)
         if server.hangs_up:
             return self.connection.shutdown(socket.SHUT_RDWR)
+        server.last_headers = self.headers
+        path = self.path if self.path in server.answers else path
         status, body = 200, json.dumps(server.answers.get(path)).encode()
         if server.status or server.authorization != self.headers["Authorization"]:
             status, body = server.status or 401, str(self.headers).encode()
         elif server.behind:
             status, body = _passed_on(server.behind + self.path)
-        elif path not in server.answers:
+        elif server.answers.get(path, NOT_FOUND) is NOT_FOUND:
             code = 40403 if path.startswith("/schemas/ids/") else 404
             status, body = 404, b'{"error_code": %d, "message": "not found"}' % code
         self.send_response(status)

@@ -1,11 +1,13 @@
 """What the registry's client does with each kind of answer."""
 
 import base64
+import json
 import ssl
 import subprocess
 
 import pytest
 
+from streamlin.connectors.kafka.client import Token
 from streamlin.connectors.registry import Registry
 from streamlin.decode.registered import RegistryDown
 from streamlin.errors import UserError
@@ -13,7 +15,10 @@ from streamlin.events.batch import BadRecord
 from streamlin.settings.base import build
 from streamlin.settings.registry import RegistryOptions
 from tests.commands import free_port
-from tests.registry.server import StandIn, guid
+from tests.decode.intake import parts
+from tests.decode.results import as_json, codecs_of, outcome
+from tests.registry.server import NOT_FOUND, StandIn, guid
+from tests.registry.writing import record
 
 SECRET = "correct-hörse:battery"
 BASIC = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
@@ -124,3 +129,45 @@ def test_wrong_settings_are_named(url, given, advice):
     with pytest.raises(UserError, match=advice) as caught:
         client(url, **given)
     assert "battery" not in str(caught.value)
+
+
+def test_the_subject_finds_a_schema_and_its_references_in_a_context(stand_in):
+    references = [{"name": "A", "subject": "a", "version": 1}]
+    stand_in.answers |= {
+        "/schemas/ids/7?subject=events-value": {
+            "schema": json.dumps(record("Event", a="A", y="int")),
+            "subject": ":.shop:events-value",
+            "references": references,
+        },
+        "/subjects/%3A.shop%3Aa/versions/1": {"schema": json.dumps(record("A", n="int"))},
+        "/schemas/ids/7?subject=events-key": {"schema": '"int"'},
+    }
+    codecs, prefix = codecs_of(stand_in), (7).to_bytes(5)
+    codecs.id_from_key = True
+    [part] = parts([prefix + b"\x04\x02"], codecs=codecs, keys=[prefix + b"\x12"])
+    assert outcome(lambda _: part.batch) == as_json([{"id": 9, "a": {"n": 2}, "y": 1}])
+    assert failure(stand_in.url, 7)[0] is BadRecord
+
+
+def test_a_schema_outside_the_topic_s_subject_is_found_by_its_id(stand_in):
+    stand_in.answers["/schemas/ids/7"] = {"schema": '"int"'}
+    stand_in.answers["/schemas/ids/7?subject=events-value"] = NOT_FOUND
+    assert client(stand_in.url).schema(7, "events-value").text == '"int"'
+
+
+def test_confluent_cloud_gets_its_headers_and_the_brokers_token(stand_in):
+    headers = {"target-sr-cluster": "lsrc-1", "Confluent-Identity-Pool-Id": "pool-1"}
+    number, tokens = stand_in.register("AVRO", '"int"'), iter(["first", "second"])
+
+    def registry(headers):
+        given = {"schema_registry": stand_in.url, "schema_registry_headers": headers}
+        return Registry(build(RegistryOptions, given), lambda: Token(next(tokens), 0))
+
+    assert registry({}).schema(number)  # No token goes to a registry that was not meant to get it.
+    cloud = registry(headers)
+    for token in ("first", "second"):
+        stand_in.authorization = f"Bearer {token}"
+        assert cloud.schema(number, token)
+        assert {name: stand_in.last_headers[name] for name in headers} == headers
+    with pytest.raises(UserError, match="one line"):
+        registry({"a": "b\r\nHost: other"})

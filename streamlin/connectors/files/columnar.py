@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.files.chunk import Chunk
-from streamlin.decode.schemas import per_schema
+from streamlin.decode.arrow_types import per_schema
 from streamlin.decode.slices import BYTES_PER_VALUE, SLICE_SIZE, cut, row_sizes
 from streamlin.errors import UserError
 

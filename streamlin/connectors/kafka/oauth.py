@@ -52,7 +52,7 @@ class TokenIssuer:
 
     def _ask(self) -> Grant:
         options = self._options
-        form = {"grant_type": "client_credentials"}
+        form = {"grant_type": "client_credentials", **options.oauth_parameters}
         form |= {"scope": options.oauth_scope} if options.oauth_scope else {}
         request = urllib.request.Request(
             str(options.oauth_token_url), urllib.parse.urlencode(form).encode()

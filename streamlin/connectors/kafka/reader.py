@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from streamlin.connectors.kafka.backlog import PartitionQueue, bytes_of, release
+from streamlin.connectors.kafka.backlog import PartitionQueue, TimesOf, bytes_of, release
 from streamlin.connectors.kafka.client import (
     END,
     Consumer,
@@ -24,6 +24,7 @@ from streamlin.connectors.kafka.peek import may_any_swell, may_swell
 from streamlin.connectors.kafka.records import NO_RECORDS, PartitionId, RecordColumns, last_of_each
 from streamlin.connectors.kafka.starts import Starts, Subscription
 from streamlin.connectors.kafka.truncation import cuts
+from streamlin.decode.slices import cut
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ class TopicReader(contextlib.AbstractContextManager):
     """Any fault that may pass has one cure: a new consumer, from the positions last delivered."""
 
     group: str | None = None
+    times_of: TimesOf | None = None
+    """Set by whoever can decode the records, if they state their own times."""
 
     def __init__(
         self,
@@ -98,10 +101,8 @@ class TopicReader(contextlib.AbstractContextManager):
         """Yields several times a second, records or not, until `stop` or the subscription's end."""
         records = NO_RECORDS
         while True:
-            *pieces, last = list(records.cut(BATCH_RECORDS, BATCH_BYTES)) or [records]
-            for piece in pieces:
-                yield self._delivery(piece, is_last=False)
-            yield self._delivery(last, is_last=True)
+            for rows in list(cut(records.sizes, BATCH_RECORDS, BATCH_BYTES)) or [slice(0, 0)]:
+                yield self._delivery(records[rows], is_last=rows.stop == len(records))
             if self._is_finished() or (stop.wait(POLL_SECONDS) if self._fault else stop.is_set()):
                 return
             with self._lock:
@@ -206,7 +207,7 @@ class TopicReader(contextlib.AbstractContextManager):
             self._poll(consumer, left)
         # Before anything is released: after a long pause, all that we know may be out of date.
         self._survey_if_due()
-        records = release(self._queues.values())
+        records = release(self._queues.values(), self.times_of)
         self._steer(consumer)
         if 0 < records.sizes.sum() < TRICKLE_BYTES and not self._is_behind():
             self._rest_until = started_at + TRICKLE_SECONDS

@@ -1,6 +1,6 @@
 """Kafka records as columns, so that they are merged and cut with no Python work for each."""
 
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -84,15 +84,6 @@ class RecordColumns:
 
     def __getitem__(self, which: slice | np.ndarray) -> "RecordColumns":
         return RecordColumns(*(column[which] for column in self._columns()))
-
-    def cut(self, most_records: int, most_bytes: int) -> Iterator["RecordColumns"]:
-        """Consecutive pieces, each ended by the record that reaches a limit."""
-        start = 0
-        while start < len(self):
-            sizes = np.cumsum(self.sizes[start : start + most_records])
-            count = min(int(np.searchsorted(sizes, most_bytes)) + 1, len(sizes))
-            yield self[start : start + count]
-            start += count
 
 
 def last_of_each(indices: np.ndarray) -> dict[int, int]:

@@ -5,25 +5,26 @@ import itertools
 import logging
 import operator
 import time
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from streamlin.connectors.kafka.client import Token, Unavailable
 from streamlin.connectors.kafka.reader import Delivery, TopicReader
 from streamlin.connectors.kafka.records import PartitionId, RecordColumns
 from streamlin.decode import registered
+from streamlin.decode.arrow_stream import serialized
 from streamlin.decode.arrow_types import plain_table
 from streamlin.decode.batches import TOO_LARGE
-from streamlin.decode.codecs import Codecs, Sorted, guarded
+from streamlin.decode.codecs import ByFormat, Codecs, guarded
 from streamlin.decode.decoder import Decoder, Ids, placed
 from streamlin.decode.keys import ids_of
-from streamlin.decode.slices import SLICE_SIZE, cut, decoded
+from streamlin.decode.slices import SLICE_SIZE, cut, decoded, slice_rows
 from streamlin.events.batch import BadRecord, Batch
 from streamlin.native.arrow import number_array
 from streamlin.service.kafka import packing
-from streamlin.service.kafka.arrow_records import row_alone
 from streamlin.service.kafka.arrow_rows import ArrowRows, grouped
 from streamlin.service.kafka.offsets import Mark, Marks
 from streamlin.service.kafka.parts import WHOLE_RECORD, Original, Origins, Part
@@ -31,8 +32,6 @@ from streamlin.settings.registry import RegistryOptions
 
 log = logging.getLogger(__name__)
 
-SLICE_ROWS, MULTICLASS_SLICE_ROWS = 16_384, 2048
-"""A multiclass task keeps a margin for every event and class."""
 RETRY_SECONDS = 0.5
 
 
@@ -48,7 +47,9 @@ class Taken:
     """For the schema registry."""
 
 
-def open_codecs(options: RegistryOptions) -> Codecs:
+def open_codecs(
+    options: RegistryOptions, topic: str = "", token: Callable[[], Token] | None = None
+) -> Codecs:
     """Nothing is asked of the registry until a record names a schema."""
     if not options.schema_registry:
         return Codecs(None, options.id_from_key)
@@ -56,7 +57,7 @@ def open_codecs(options: RegistryOptions) -> Codecs:
 
     from streamlin.connectors.registry import Registry
 
-    return Codecs(Registry(options).schema, options.id_from_key)
+    return Codecs(Registry(options, token).schema, options.id_from_key, topic and f"{topic}-value")
 
 
 class Intake:
@@ -68,12 +69,13 @@ class Intake:
         self._decoder, self._sources = decoder, reader.sources
         self._labels_topic, self._codecs = reader.subscription.labels_topic, codecs
         self._marks = None if marks is None else Marks(marks)
-        self._most_rows = MULTICLASS_SLICE_ROWS if decoder.options.multiclass else SLICE_ROWS
+        self._most_rows = slice_rows(decoder.options)
+        reader.times_of = self._stated_times if decoder.options.time else None
 
     def take(self, delivery: Delivery) -> Iterator[Taken]:
         """One slice at least. The learner may stop after any of them."""
         records, taken = delivery.records, Taken()
-        found, ids = yield from self._sorted(records)
+        found, ids = yield from self._classified_patiently(records)
         for part, repeats in self._parts(records, found, ids):
             if taken.parts:
                 yield taken
@@ -89,13 +91,28 @@ class Intake:
         taken.skipped = delivery.skipped
         yield taken
 
-    def _sorted(self, records: RecordColumns) -> Generator[Taken, None, tuple[Sorted, Ids]]:
+    def _stated_times(self, records: RecordColumns) -> np.ndarray:
+        """The earliest time in each record of one partition."""
+        times = np.full(len(records), np.nan)
+        unstamped = replace(records, timestamps_ms=np.full(len(records), -1))
+        try:
+            found, ids = self._classified(records)
+        except registered.RegistryDown as error:
+            raise Unavailable(str(error)) from None
+        for part, _ in self._parts(unstamped, found, ids):
+            if not part.is_packed:
+                offsets = part.origins.offsets[part.batch.positions]
+                np.fmin.at(times, np.searchsorted(records.offsets, offsets), part.batch.times)
+        return times * 1000
+
+    def _classified_patiently(
+        self, records: RecordColumns
+    ) -> Generator[Taken, None, tuple[ByFormat, Ids]]:
         """Waits for the registry, so that no record is rejected for want of an answer."""
-        values = registered.framed(records.values, records.headers, registered.VALUE_HEADER)
         has_waited = False
         while True:
             try:
-                found, ids = self._codecs.sort(values), self._ids(records)
+                found, ids = self._classified(records)
             except registered.RegistryDown as error:
                 if not has_waited:
                     log.warning("%s; retrying", error)
@@ -107,13 +124,19 @@ class Intake:
                 log.info("the schema registry answers again")
             return found, ids
 
-    def _ids(self, records: RecordColumns) -> Ids:
-        if not self._codecs.id_from_key:
-            return None
-        keys = registered.framed(records.keys, records.headers, registered.KEY_HEADER)
-        return ids_of(keys, self._codecs)
+    def _classified(self, records: RecordColumns) -> tuple[ByFormat, Ids]:
+        def subjects(suffix: str) -> np.ndarray | None:
+            names = np.array([f"{source.topic}-{suffix}" for source in self._sources], object)
+            return names[records.sources] if self._codecs.lookup else None
 
-    def _parts(self, every: RecordColumns, found: Sorted, ids: Ids) -> Iterator[tuple[Part, int]]:
+        values = registered.framed(records.values, records.headers, registered.VALUE_HEADER)
+        found = self._codecs.classify(values, subjects("value"))
+        if not self._codecs.id_from_key:
+            return found, None
+        keys = registered.framed(records.keys, records.headers, registered.KEY_HEADER)
+        return found, ids_of(keys, self._codecs, subjects("key"))
+
+    def _parts(self, every: RecordColumns, found: ByFormat, ids: Ids) -> Iterator[tuple[Part, int]]:
         """Each with the number of repeats that were dropped from it."""
         runs = found.runs(every.sizes, self._most_rows)
         for is_table, alike in itertools.groupby(runs, operator.itemgetter(1)):
@@ -198,7 +221,7 @@ class Intake:
         def original(row: int) -> Original | None:
             if (note := notes.get(row)) and (note.is_sent or note.original):
                 return note.original
-            return None, row_alone(table, row)
+            return None, _row_alone(table, row)
 
         return Part(batch, origins, original, is_arrow=True, is_packed=is_packed)
 
@@ -208,6 +231,13 @@ class Intake:
             is_labels = np.array([s.topic == self._labels_topic for s in part.origins.sources])
             if (rows := is_labels[part.origins.indices[part.batch.positions]]).any():
                 part.batch = part.batch.as_labels(rows)
+
+
+def _row_alone(table: pa.Table, row: int) -> bytes:
+    """One row of a table of plain types, without the dictionaries that all rows share."""
+    alone = table.take(number_array(np.array([row])))
+    columns = [c.cast(pa.string()) if pa.types.is_dictionary(c.type) else c for c in alone.columns]
+    return serialized(pa.Table.from_arrays(columns, alone.column_names))
 
 
 def _fill_times(batch: Batch, stamps_ms: np.ndarray) -> None:

@@ -13,11 +13,13 @@ import pyarrow as pa
 from streamlin.connectors.kafka.client import Headers
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.sender import Sender
+from streamlin.decode.arrow_stream import serialized
+from streamlin.decode.registered import KEY_HEADER, VALUE_HEADER
+from streamlin.decode.slices import halved
 from streamlin.errors import UserError
-from streamlin.events.batch import Rejection
+from streamlin.events.batch import BadRecord, Rejection
 from streamlin.monitor.status import Status
-from streamlin.native.arrow import is_valid, number_array, single_array, text_of
-from streamlin.service.kafka.arrow_records import fitted, named, serialized
+from streamlin.native.arrow import is_valid, number_array, single_array, strings_of, text_of
 from streamlin.service.kafka.health import report_wait
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS
 from streamlin.service.kafka.parts import WHOLE_RECORD, Origins, Part
@@ -35,7 +37,7 @@ TEXT_SHARE = 32
 """A prediction holds an id, twice, and two class names. JSON may spell a byte with six."""
 EXTRAS = ("probabilities", "explanation")
 """A prediction that these would make too large for its topic goes without them."""
-SCHEMA_HEADERS = ("__key_schema_id", "__value_schema_id")
+SCHEMA_HEADERS = (KEY_HEADER, VALUE_HEADER)
 """Without these, a record that names its schema there could not be read again."""
 
 
@@ -186,9 +188,9 @@ def _send_arrow(
     partitions = np.array([source.partition for source in origins.sources], np.int32)
     extras = {name: audit[name] for name in EXTRAS if name in audit}
     columns = {
-        "model": named([model], np.zeros(len(origins))),
+        "model": _named([model], np.zeros(len(origins))),
         "model_version": audit["model_version"],
-        "topic": named([source.topic for source in origins.sources], origins.indices),
+        "topic": _named([source.topic for source in origins.sources], origins.indices),
         "partition": number_array(partitions[origins.indices]),
         "offset": number_array(origins.offsets),
         "row": number_array(origins.rows, origins.rows != WHOLE_RECORD),
@@ -196,17 +198,20 @@ def _send_arrow(
     for name, column in (columns | extras).items():
         table = table.append_column(name, column)
 
-    def encode(start: int, stop: int) -> bytes:
-        return serialized(table.slice(start, stop - start))
+    def encode(rows: slice) -> bytes:
+        value = serialized(table[rows])
+        if len(value) > sender.room_bytes and rows.stop - rows.start == 1:
+            value = serialized(table[rows].drop_columns(list(extras)))
+        if len(value) > sender.room_bytes:
+            advice = f"no prediction fits in {sender.topic}: raise its max.message.bytes"
+            raise BadRecord("too_large", advice)
+        return value
 
-    def fits(value: bytes) -> bool:
-        return len(value) <= sender.room_bytes
-
-    for value in fitted(encode, 0, len(origins), fits):
-        if isinstance(value, int):
-            value = serialized(table.slice(value, 1).drop_columns(list(extras)))
-            if not fits(value):
-                raise UserError(
-                    f"no prediction fits in {sender.topic}: raise its max.message.bytes"
-                )
+    for _, value in halved(encode, slice(0, len(origins))):
+        if isinstance(value, BadRecord):
+            raise UserError(str(value))
         sender.send([value])
+
+
+def _named(names: list[str], indices: np.ndarray) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(number_array(indices.astype(np.int32)), strings_of(names))

@@ -14,11 +14,11 @@ import pyarrow as pa
 from streamlin.connectors.kafka.client import UNKNOWN_EPOCH
 from streamlin.connectors.kafka.records import PartitionId
 from streamlin.decode import packed
-from streamlin.decode.arrow_stream import read_stream
+from streamlin.decode.arrow_stream import read_stream, serialized
+from streamlin.decode.slices import halved
 from streamlin.errors import UserError
 from streamlin.events.batch import REASONS, BadRecord, Batch
 from streamlin.native.arrow import is_valid, number_array, single_array, values_of
-from streamlin.service.kafka.arrow_records import fitted, serialized
 from streamlin.service.kafka.parts import Original, Origins, Part
 from streamlin.settings.base import flag_name
 from streamlin.settings.events import EventOptions
@@ -53,14 +53,15 @@ def values(
     """A part as record values, and the position of any row that is too large even alone."""
     fields = {name: getattr(options, name) for name in FIELD_OPTIONS}
 
-    def encode(start: int, stop: int) -> bytes:
+    def encode(rows: slice) -> bytes:
+        start, stop = rows.start, rows.stop
         is_whole = stop - start == len(part.origins)
         batch = part.batch if is_whole else between(part.batch, start, stop)
         table, origins = packed.pack(batch), part.origins[start:stop]
         if len(batch) < len(origins):
-            rows = np.full(len(origins), -1)
-            rows[batch.positions - start] = np.arange(len(batch))
-            table = table.take(number_array(rows, rows >= 0))
+            events = np.full(len(origins), -1)
+            events[batch.positions - start] = np.arange(len(batch))
+            table = table.take(number_array(events, events >= 0))
         used, indices = np.unique(origins.indices, return_inverse=True)
         columns = (indices, origins.offsets, origins.rows)
         for (name, kind), column in zip(ORIGIN.items(), columns, strict=True):
@@ -70,15 +71,14 @@ def values(
             texts = [notes.get(p) and msgspec.msgpack.encode(notes[p]) for p in range(start, stop)]
             table = table.append_column(NOTE, pa.array(texts, pa.binary()))
         header = Header([origins.sources[index] for index in used], fields)
-        return serialized(table.replace_schema_metadata({HEADER: msgspec.json.encode(header)}))
+        value = serialized(table.replace_schema_metadata({HEADER: msgspec.json.encode(header)}))
+        if len(value) > room_bytes:
+            raise BadRecord("too_large", "the topic would refuse the record")
+        read_stream(value)  # Raises if the learner would.
+        return value
 
-    def fits(value: bytes) -> bool:
-        try:
-            return len(value) <= room_bytes and read_stream(value) is not None
-        except BadRecord:
-            return False
-
-    return fitted(encode, 0, len(part.origins), fits)
+    found = halved(encode, slice(0, len(part.origins)))
+    return (value if isinstance(value, bytes) else rows.start for rows, value in found)
 
 
 def between(batch: Batch, start: int, stop: int) -> Batch:

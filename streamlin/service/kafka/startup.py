@@ -61,7 +61,8 @@ def started(role: str, given: Given) -> Iterator[Service]:
         from streamlin.service.kafka.outputs import Outlets
 
         outlets = stack.enter_context(Outlets(cluster, status, stop))
-        subscription, codecs = _subscription(given, stream, registry), open_codecs(registry)
+        subscription = _subscription(given, stream, registry)
+        codecs = open_codecs(registry, topics[0] if topics else "", cluster.access.token)
         status.codecs, status.audit = codecs, audit
         yield Service(given, stream, subscription, stack, status, stop, cluster, outlets, codecs)
 

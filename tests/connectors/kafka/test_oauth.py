@@ -36,6 +36,12 @@ def test_one_token_serves_every_connection(kafka, issuer, oauth):
     assert [form["scope"] for form in issuer.granted] == [["read write"]]
 
 
+def test_the_config_file_passes_parameters_to_the_issuer(any_kafka, issuer, oauth, tmp_path):
+    (config := tmp_path / "auth0.toml").write_text('[oauth_parameters]\naudience = "https://kafka"')
+    any_kafka.finish(topic=any_kafka.topic(events(20)), config=config, **oauth)
+    assert [form["audience"] for form in issuer.granted] == [["https://kafka"]]
+
+
 def test_a_refusal_names_who_refused_and_shows_no_secret(kafka, issuer, oauth, monkeypatch):
     issuer.audience = "another service"
     assert "invalid_token" in kafka.refusal(topic="t", **oauth)

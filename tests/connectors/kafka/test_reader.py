@@ -4,8 +4,10 @@ import itertools
 import random
 import threading
 
+import numpy as np
 import pytest
 
+from streamlin.connectors.kafka import backlog
 from streamlin.connectors.kafka import reader as reading
 from streamlin.connectors.kafka.client import Partition
 from streamlin.connectors.kafka.reader import TopicReader
@@ -140,3 +142,27 @@ def test_records_lost_under_a_consumer_that_notices_nothing_are_a_gap():
         elect(memory, PARTITIONS[0], 10, [2] * 30)
         with pytest.raises(UserError, match="offsets 10 to 19 were read"):
             any(len(delivery.records) for delivery in deliveries)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("lag_ms", [0, 10**7])
+def test_records_are_merged_by_their_own_times_only_if_they_were_sent_late(seed, lag_ms):
+    """Each topic was loaded after the other, or else each record was sent as it happened."""
+    own, asked, found = logs(seed), [], []
+    stamps = {
+        p: [None if time is None else time + lag_ms * (index + 1) for time in log]
+        for index, (p, log) in enumerate(own.items())
+    }
+    with TopicReader(Memory(stamps, seed, fault_rate=0.02).cluster, SUBSCRIPTION, {}) as reader:
+
+        def times_of(records):
+            places = [reader.sources[index].place for index in records.sources]
+            return np.array(
+                [own[p][o] for p, o in zip(places, records.offsets, strict=True)], float
+            )
+
+        reader.times_of = lambda records: asked.append(len(records)) or times_of(records)
+        for delivery in reader.deliveries(threading.Event()):
+            found += times_of(delivery.records).tolist()
+    assert found == sorted(time for *_, time in everything(own))
+    assert lag_ms or max(asked, default=0) <= backlog.SAMPLE_RECORDS

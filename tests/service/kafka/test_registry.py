@@ -7,11 +7,15 @@ import tomllib
 import urllib.request
 
 import confluent_kafka as confluent
+import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
 from tests import commands
+from tests.decode.intake import parts
+from tests.decode.results import as_json, codecs_of, outcome
+from tests.decode.test_protobuf import AS_REGISTERED
 from tests.registry.server import StandIn
 from tests.registry.writing import KINDS, record, schema_of, writer, written
 from tests.services import counts, events, labels, learned, unlabelled, weights
@@ -36,6 +40,14 @@ def test_every_format_gives_the_same_weights_directly_and_through_packers(kafka,
             result = kafka.finish(topic=source, schema_registry=apicurio.url)
             assert counts(result) == counts(expected), kind
             assert weights(kafka.pipeline()) == weights(expected), kind
+
+
+@pytest.mark.parametrize("name", AS_REGISTERED)
+def test_protobuf_as_confluent_s_tools_register_it(name, apicurio):
+    text, payload, event = AS_REGISTERED[name]
+    prefix = apicurio.register("PROTOBUF", f'syntax = "proto3"; {text}').to_bytes(5)
+    [part] = parts([prefix + payload], codecs=codecs_of(apicurio))
+    assert outcome(lambda _: part.batch) == as_json([event])
 
 
 def test_a_bad_record_alone_becomes_a_dead_letter(any_kafka, apicurio):
