@@ -25,6 +25,7 @@ USED = {
     "model",
     "threshold",
     "segment",
+    "void_label",
 }
 UNUSED = {name for group in GROUPS for name in group.__struct_fields__} - USED
 """Still accepted, as a script may give `replay` and `predict` the same options."""

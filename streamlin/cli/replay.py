@@ -16,6 +16,7 @@ from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.files import FileOptions, PaceOptions, PredictionOptions, ReplayOptions
 from streamlin.settings.http import HttpOptions
+from streamlin.settings.join import DelayOptions
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import GROUPS
 from streamlin.settings.state import StateOptions
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@takes(*GROUPS, *OWN, StateOptions, HttpOptions, OutputOptions)
+@takes(*GROUPS, DelayOptions, *OWN, StateOptions, HttpOptions, OutputOptions)
 def command(files: tuple[str, ...], given: Given) -> None:
     """Test-then-train over files.
 

@@ -69,7 +69,7 @@ class Replay:
     def run(self) -> list[Epoch]:
         epochs = [self._first_pass()]
         # What has come of age under new options is learned even if no row is new.
-        self.pipeline.advance(self.pipeline.now())
+        self.pipeline.advance(self.pipeline.now(), is_over=not self.stop.is_set())
         is_sound = self.check.allows_commit(has_read_all=not self.stop.is_set())
         self._log.note(self._held, self.feed.place)
         if not (epochs[0].records or any(self.feed.skipped) or self.stop.is_set()):

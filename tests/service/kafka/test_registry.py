@@ -52,7 +52,7 @@ def test_protobuf_as_confluent_s_tools_register_it(name, apicurio):
 
 def test_a_bad_record_alone_becomes_a_dead_letter(any_kafka, apicurio):
     kafka, dead = any_kafka, any_kafka.broker.name()
-    avro, protobuf = (list(written(apicurio, kind, events(20))) for kind in KINDS[:2])
+    avro, protobuf = (list(written(apicurio, KINDS[n], events(20, 20 * n))) for n in (0, 1))
     bad = {
         avro[0][:-4]: "invalid_avro",
         protobuf[0] + b"\x0a" + b"\xff" * 9 + b"\x01": "invalid_protobuf",
@@ -168,6 +168,16 @@ def test_the_manuals_examples_run(any_kafka, apicurio, tmp_path):
     result = any_kafka.finish(config=tmp_path / "debezium.toml", **flags)
     assert (result["events"], result["joins"]["joined"]) == (20, 20)
     assert result["rejected_by_reason"] == {"tombstone": 2}
+
+    # Labelled rows from a snapshot, and five updates of each.
+    changes, any_kafka.state = broker.topic(), tmp_path / "snapshot"
+    rows = [{"order_id": n, "total": 1.0, "is_fraud": n % 3 == 0} for n in range(20)]
+    sent = [{"before": None, "after": row, "op": "r"} for row in rows]
+    for total in range(2, 7):
+        sent += [{"before": row, "after": row | {"total": total}, "op": "u"} for row in rows]
+    broker.send(changes, map(value, sent), keys=keys[:20] * 6)
+    result = any_kafka.finish(config=tmp_path / "debezium.toml", **flags | {"topic": changes})
+    assert (result["events"], result["labelled"]) == (20, 20)
 
     broker.send(orders, written(apicurio, "PROTOBUF", events(20)))
     [line] = blocks("docs/registry.md", "sh")
