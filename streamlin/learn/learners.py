@@ -39,6 +39,8 @@ class Prepared(NamedTuple):
     reading: Reading
     identity: Identity | None = None
     """What the join knows each row by. Only the pipeline adds it."""
+    dates: dict[str, Any] | None = None
+    """For a batch of the input: how dates are spelled, as the input has shown up to here."""
 
     @property
     def stated(self) -> np.ndarray:
@@ -51,7 +53,10 @@ class Learners:
         self.multiclass = settings.events.multiclass
         self.labels = Labels(settings.events, settings.features.categorical)
         named = settings.features
-        self.dates = Dates(settings.events, (*named.ignore, *named.categorical, *named.text))
+        verbatim = (*named.ignore, *named.categorical, *named.text)
+        self.dates = Dates(settings.events, verbatim, remembers=False)
+        self.input_dates = Dates(settings.events, verbatim)
+        """Reads the input, perhaps ahead of learning, and so is no part of the state."""
         self.encoder = Encoder(settings.features, settings.events)
         self.columns = self._model_columns = COLUMNS_AT_ONCE if self.multiclass else 1
         """The margins of an event. The models make room for a class only when they meet it."""
@@ -77,12 +82,17 @@ class Learners:
             return StackedNetwork(options, self.encoder, self._model_columns)
         return Linear(options, self.encoder, self._model_columns)
 
-    def prepare(self, batch: Batch) -> Prepared:
-        """This needs no model, so a thread that reads ahead may call it."""
-        reading = self.encoder.reader.read(self.dates.features(batch.cells), batch.block)
+    def prepare(self, batch: Batch, is_input: bool = False) -> Prepared:
+        """This changes no state, so any thread may call it."""
+        dates = self.input_dates if is_input else self.dates
+        reading = self.encoder.reader.read(dates.features(batch.cells), batch.block)
         if len(rows := self.encoder.overcrossed(reading)):
-            return self.prepare(batch.without(dict.fromkeys(rows.tolist(), OVERCROSSED)))
-        return Prepared(batch, reading)
+            return self.prepare(batch.without(dict.fromkeys(rows.tolist(), OVERCROSSED)), is_input)
+        return Prepared(batch, reading, dates=dates.freeze() if is_input else None)
+
+    def learn_dates(self, prepared: Prepared) -> None:
+        if prepared.dates:
+            self.dates.restore(prepared.dates)
 
     def examples(
         self, prepared: Prepared, labels: np.ndarray, adds: np.ndarray, first_row: int = 0
@@ -166,7 +176,7 @@ class Learners:
         """A model's parts end in its name. One that the state does not hold stays as new."""
         parts = {
             **self.labels.parts(),
-            "dates": Part.of(Fate.PUBLISHED, self.dates),
+            "dates": Part(Fate.PUBLISHED, self.dates.freeze, self._restore_dates),
             "version": Part.attribute(Fate.PUBLISHED, self, "version"),
             "columns": Part(
                 Fate.PUBLISHED | Fate.ROLLED_BACK,
@@ -180,6 +190,10 @@ class Learners:
                 fate = part.fate if name == self.served else part.fate & ~Fate.PUBLISHED
                 parts[f"{kind}:{name}"] = part._replace(fate=fate)
         return parts
+
+    def _restore_dates(self, saved: dict[str, Any]) -> None:
+        self.dates.restore(saved)
+        self.input_dates.restore(saved)
 
     def _restore_columns(self, columns: int) -> None:
         self.make_room(columns - 1)
