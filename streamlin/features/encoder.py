@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from streamlin.errors import UserError
+from streamlin.events.cells import Block, Cells
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.features.directory import Directory, look_up
@@ -17,6 +18,7 @@ from streamlin.features.mixing import NORMAL_OFFSETS, Event, Mixer
 from streamlin.features.reading import FeatureReader, Reading
 from streamlin.features.scaler import Scaler
 from streamlin.features.tokenise import Tokenised, write_sides
+from streamlin.native.arrow import strings_of
 from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.events import EventOptions
 from streamlin.settings.features import FeatureOptions
@@ -27,9 +29,21 @@ WEIGHTS_OF_ALL_CLASSES = 1 << 22
 INPUT_ROWS, INPUT_ROOM, EVENT_ROOM = 8192, 1 << 17, 1 << 14
 
 
+class EntityFeatures(Protocol):
+    """Makes features of its own, under entries that it has reserved."""
+
+    def name(self, entry: int) -> str | None: ...
+
+    def unused(self) -> np.ndarray: ...
+
+
 class Encoder:
-    def __init__(self, options: FeatureOptions, events: EventOptions) -> None:
-        self.options = options
+    def __init__(
+        self, options: FeatureOptions, events: EventOptions, entities: tuple[str, ...] = ()
+    ) -> None:
+        """The fields of `entities` are no features."""
+        self.options, self.ignored = options, (*options.ignore, *entities)
+        self.entities: EntityFeatures | None = None
         weights = options.max_weights or (
             MULTICLASS_WEIGHTS if events.multiclass else BINARY_WEIGHTS
         )
@@ -39,7 +53,7 @@ class Encoder:
         self.categories = Directory.empty(weights, counts[1:2])
         self.products = Directory.empty(weights if self.crosses else 0, counts[2:3])
         self.mixer = self._mixer(layout)
-        self.reader = FeatureReader(Rules.of(options), self.mixer is None)
+        self.reader = FeatureReader(Rules.of(options, entities), self.mixer is None)
         regions, scaler = np.zeros((3, 2), np.int64), Scaler.empty(layout.numbers)
         self.space = Space(layout, options.scale, scaler, counts, regions, *_work(EVENT_ROOM))
         self._buffers: deque[Inputs] = deque()
@@ -114,6 +128,16 @@ class Encoder:
                 return self.examples(reading.sparse(), labels, weights, adds)
         examples = self._numbered(reading.source, labels, weights, adds)
         return examples._replace(block=reading.block, block_entries=entries)
+
+    def reserve(self, owner: str, numbers: int, categories: int, adds: bool) -> np.ndarray:
+        """The entries of so many numbers, and then categories, for an entity field."""
+        count = numbers + categories
+        names = [f"(entity {owner.replace('.', ' ')} {index})" for index in range(count)]
+        cells = Cells.of_numbers(np.arange(count + 1), np.arange(count), np.zeros(count), names)
+        cells = cells.with_strings(np.arange(numbers, count), strings_of(["a"] * categories))
+        source = self.reader.read_sparse(cells, Block.none(count)).source
+        nothing = np.zeros(count, np.int32), np.zeros(count)
+        return self._numbered(source, *nothing, np.full(count, adds)).entries
 
     def _numbered(
         self, source: Tokenised, labels: np.ndarray, weights: np.ndarray, adds: np.ndarray

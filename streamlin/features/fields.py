@@ -11,7 +11,7 @@ from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import FNV_OFFSET, hash_bytes, hash_name
 from streamlin.settings.features import FeatureOptions
 
-IGNORED, CATEGORICAL, TEXT, TIME, KEEP_CASE = (1 << bit for bit in range(5))
+IGNORED, CATEGORICAL, TEXT, TIME, KEEP_CASE, ENTITY = (1 << bit for bit in range(6))
 """A field's flags."""
 POLYNOMIAL = 3 << 4
 """From bit 4 up, each pair of a field's sides is the two sides of a cross. The first is poly2's."""
@@ -31,9 +31,10 @@ class Rules(NamedTuple):
     """The flags of every field."""
 
     @classmethod
-    def of(cls, options: FeatureOptions) -> "Rules":
+    def of(cls, options: FeatureOptions, entities: tuple[str, ...] = ()) -> "Rules":
         categorical = (*options.categorical, *options.declared_categories)
         named = {IGNORED: options.ignore, CATEGORICAL: categorical, TEXT: options.text}
+        named[IGNORED | ENTITY] = entities
         crossed = [side for cross in options.cross for side in cross.split(":")]
         rules = [(name, flag, 0) for flag, names in named.items() for name in names]
         rules += [(name, 0, 1 << (6 + place)) for place, name in enumerate(crossed)]

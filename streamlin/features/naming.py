@@ -35,6 +35,8 @@ def entry_name(encoder: Encoder, entry: int, with_votes: bool = True) -> str:
     A shared entry is named after the feature that most of its uses had, if there is one. A name
     that was cut ends in the entry's number, which tells it from others that start the same.
     """
+    if encoder.entities and (given := encoder.entities.name(entry)):
+        return given
     is_number, (table, entry) = entry < encoder.layout.numbers, _place(encoder, entry)
     is_shared, name = entry >= len(table.keys), table.name(entry)
     if is_shared and not (name and with_votes):
@@ -91,9 +93,9 @@ def slot_name(encoder: Encoder, slot: int) -> str:
 
 
 def is_ignored(encoder: Encoder, slot: int) -> bool:
-    if not encoder.options.ignore or encoder.options.projection:
+    if not encoder.ignored or encoder.options.projection:
         return False
-    ignored = set(map(FieldName, encoder.options.ignore))
+    ignored = set(map(FieldName, encoder.ignored))
     names = (
         table.name(own) for table, own in (_place(encoder, e) for e in _entries(encoder, slot))
     )
@@ -117,15 +119,18 @@ def named_slots(encoder: Encoder) -> np.ndarray:
     """The first slot of every feature that has a name."""
     layout, projection = encoder.layout, encoder.options.projection
 
-    def named(table: Directory) -> np.ndarray:
+    def named(table: Directory, first: int = 0) -> np.ndarray:
         entries = table.named()
+        if encoder.entities and table is not encoder.products:
+            entries = np.setdiff1d(entries, encoder.entities.unused() - first)
         return entries[~_is_folded(encoder, table, entries)]
 
     numbers = np.arange(projection) if projection else named(encoder.numbers)
     return np.concatenate(
         [
             layout.first_number + layout.slots_per_number * numbers,
-            layout.first_category + named(encoder.categories)[: 0 if projection else None],
+            layout.first_category
+            + named(encoder.categories, layout.numbers)[: 0 if projection else None],
             layout.first_product + named(encoder.products),
         ]
     )

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from streamlin.events.cells import Block, Cells
 from streamlin.features.fields import (
     CATEGORICAL,
+    ENTITY,
     FLAGS,
     FOLDED,
     IGNORED,
@@ -35,7 +36,7 @@ class BlockPlan(NamedTuple):
     header: Tokenised
     """One event with all of those numbers."""
     codes: list[int]
-    """The columns that --categorical names."""
+    """The columns that --categorical or --entity names."""
     keys: frozenset[int]
     """The hash of each name in any letter case."""
 
@@ -108,7 +109,7 @@ class FeatureReader:
         cells = Cells.of_block(Block(names, np.where(flags, math.nan, 0.0)[None]))
         header = self._tokenise(cells, np.ones(1, bool))
         order = header.tokens.origins[: header.tokens.counts[0]] >> KIND_BITS
-        codes = np.flatnonzero(flags == CATEGORICAL).tolist()
+        codes = np.flatnonzero((flags == CATEGORICAL) | (facts[:, FLAGS] & ENTITY != 0)).tolist()
         return BlockPlan(order, header, codes, frozenset(facts[:, FOLDED].tolist()))
 
 

@@ -16,6 +16,7 @@ from streamlin.events.values import (
 )
 from streamlin.features.fields import (
     CATEGORICAL,
+    ENTITY,
     EXACT,
     FLAGS,
     FOLDED,
@@ -183,6 +184,7 @@ def fill_tokens(source: Tokenised, rows: int) -> int:
             facts = fields.facts[np.uint64(index)]
             key, flags = facts[FOLDED], facts[FLAGS]
             if flags & IGNORED:
+                stated |= flags & ENTITY != 0 and _is_stated(cells, as_int(value))
                 continue
             if key != run_key:
                 run_key, run_exact = key, facts[EXACT]
