@@ -6,6 +6,7 @@ all, and the summary, the page and the report show that list as it is.
 
 import logging
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -42,18 +43,32 @@ class Findings:
         self._lock = threading.Lock()
         self._held: dict[tuple[str, str], Finding] = {}
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: Finding, logs: bool = True) -> None:
         """A new one is logged. One that is already held only gets its new words."""
         with self._lock:
             is_new = (finding.kind, finding.subject) not in self._held
             self._held[finding.kind, finding.subject] = finding
-        if is_new:
+        if is_new and logs:
             log.log(LOG_LEVELS[finding.severity], "%s", printable(finding.text))
 
     def remove(self, kind: str, subject: str = "") -> None:
         """Take back a finding that no longer holds, if it is there."""
         with self._lock:
             self._held.pop((kind, subject), None)
+
+    def replace(
+        self, findings: Sequence[Finding], among: Iterable[Finding] | None = None, logs: bool = True
+    ) -> list[Finding]:
+        """Put these in the place of some others, or of all. Return those that are gone."""
+        kept = {(finding.kind, finding.subject) for finding in findings}
+        gone = [
+            one for one in (self if among is None else among) if (one.kind, one.subject) not in kept
+        ]
+        for finding in gone:
+            self.remove(finding.kind, finding.subject)
+        for finding in findings:
+            self.add(finding, logs)
+        return gone
 
     def __iter__(self) -> Iterator[Finding]:
         with self._lock:
@@ -65,8 +80,16 @@ def most_urgent_first(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    shown = ", ".join(repr(shortened(name, 40)) for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def shortened(name: str, most: int) -> str:
+    """Both ends of a long name, and a checksum that tells it from others with the same ends."""
+    if len(name) <= most:
+        return name
+    end, checksum = (most - 8) // 2, zlib.crc32(name.lower().encode(errors="replace")) >> 8
+    return f"{name[:end]}~{checksum:06x}~{name[-end:]}"
 
 
 def printable(text: str) -> str:

@@ -2,15 +2,22 @@
 
 import bisect
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
 
+from streamlin.findings import printable
 from streamlin.join.status import DELAY_BOUNDS, JoinStatus
-from streamlin.scoring.notices import FEW_POSITIVES, duration_words, notices, threshold_words
-from streamlin.scoring.snapshot import ModelSnapshot, Outlook, Scores, Snapshot, worst_first
-from streamlin.service.rejections import printable
+from streamlin.scoring.notices import FEW_POSITIVES, duration_words, threshold_words, time_words
+from streamlin.scoring.snapshot import (
+    FieldProblem,
+    ModelSnapshot,
+    Outlook,
+    Scores,
+    Snapshot,
+    worst_first,
+)
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -21,6 +28,7 @@ BINARY |= {count: count.upper() for count in ("tp", "fp", "tn", "fn")}
 SEGMENT_SCORES = ("labelled", "positives", "accuracy", "precision", "recall", "f1")
 
 Rows = list[list[Any]]
+Scored = TypeVar("Scored", bound=ModelSnapshot)
 
 
 def print_summary(
@@ -57,19 +65,28 @@ def print_predicted(snapshot: Snapshot, seconds: float, as_json: bool) -> None:
     snapshot = _without_windows(snapshot)
     if as_json:
         found = summary(snapshot)
-        for scores in found["models"].values():
+        for scores in (found["models"] | found["compared"]).values():
             del scores["window"]
-        keys = ("events", "labelled", "rejected", "models", "segments", "fields")
+        keys = (
+            "events",
+            "labelled",
+            "rejected",
+            "models",
+            "compared",
+            "segments",
+            "fields",
+            "notices",
+        )
         print_json({key: found[key] for key in keys} | {"seconds": seconds})
         return
     click.echo(f"{counts_line(snapshot)} ({seconds:,.1f} s)")
     if snapshot.labelled:
-        print_table(_table_of(snapshot.models, "lifetime"))
+        print_table(_table_of(_columns(snapshot), "lifetime"))
     _print_details(snapshot, has_window=False)
 
 
 def _without_windows(snapshot: Snapshot) -> Snapshot:
-    def whole(models: dict[str, ModelSnapshot]) -> dict[str, ModelSnapshot]:
+    def whole(models: dict[str, Scored]) -> dict[str, Scored]:
         return {
             name: msgspec.structs.replace(one, window=one.lifetime, outlook=one.lifetime_outlook)
             for name, one in models.items()
@@ -77,7 +94,10 @@ def _without_windows(snapshot: Snapshot) -> Snapshot:
 
     segments = {field: worst_first(whole(values)) for field, values in snapshot.segments.items()}
     return msgspec.structs.replace(
-        snapshot, models=whole(snapshot.models), segments=segments, events_since_label=0
+        snapshot,
+        models=whole(snapshot.models),
+        compared=whole(snapshot.compared),
+        segments=segments,
     )
 
 
@@ -87,28 +107,47 @@ def print_json(value: dict[str, Any]) -> None:
 
 def summary(snapshot: Snapshot) -> dict[str, Any]:
     counted = _counted(snapshot)
-    for group, models in (("models", snapshot.models), ("baselines", snapshot.baselines)):
+    for group, models in _groups(snapshot).items():
         for name, model in models.items():
             counted[group][name] |= _present(model)
     segments = {
-        field: {value: _scores_json(one.lifetime) | _present(one) for value, one in values.items()}
+        field: {
+            value: _scores_json(one.lifetime) | _present(one) | {"history": one.history}
+            for value, one in values.items()
+        }
         for field, values in snapshot.segments.items()
     }
     return (
         counted
         | {
+            "served": snapshot.served,
+            "drift_marks": snapshot.drift_marks,
             "pending": snapshot.pending,
+            "early_labels": snapshot.early_labels,
             "held": snapshot.join.held,
             "one_sided": snapshot.join.one_sided,
             "label_delays": _delays(snapshot.join),
             "events_since_label": snapshot.events_since_label,
             "label_age_seconds": snapshot.label_age_seconds,
             "segments": segments,
-            "fields": [{"field": one.field, "problem": one.problem} for one in snapshot.fields],
-            "notices": [notice.text for notice in notices(snapshot)],
+            "fields": [_field_json(problem) for problem in snapshot.fields],
+            "notices": [finding.text for finding in snapshot.findings],
         }
         | ({"classes": snapshot.classes} if snapshot.multiclass else {})
     )
+
+
+def _field_json(problem: FieldProblem) -> dict[str, Any]:
+    time = {"time": problem.at_time} if problem.at_time else {}
+    return {"field": problem.field, "problem": problem.problem} | time
+
+
+def _groups(snapshot: Snapshot) -> dict[str, dict[str, ModelSnapshot]]:
+    return {
+        "models": snapshot.models,
+        "compared": snapshot.compared,
+        "baselines": snapshot.baselines,
+    }
 
 
 def _counted(snapshot: Snapshot) -> dict[str, Any]:
@@ -117,8 +156,10 @@ def _counted(snapshot: Snapshot) -> dict[str, Any]:
         "events": snapshot.events,
         "labelled": snapshot.labelled,
         "rejected": sum(snapshot.rejected.values()),
-        "models": {name: _scores_json(one.lifetime) for name, one in snapshot.models.items()},
-        "baselines": {name: _scores_json(one.lifetime) for name, one in snapshot.baselines.items()},
+        **{
+            group: {name: _scores_json(one.lifetime) for name, one in models.items()}
+            for group, models in _groups(snapshot).items()
+        },
         "rejected_by_reason": _non_zero(snapshot.rejected),
         "joins": snapshot.joins,
         "drifts": snapshot.drifts,
@@ -153,6 +194,7 @@ def counts_line(snapshot: Snapshot) -> str:
     if reasons := _non_zero(snapshot.rejected):
         line += f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.items())})"
     others = {"pending": snapshot.pending, "labels held": snapshot.join.held}
+    others["labels waiting"] = snapshot.early_labels
     others |= snapshot.joins | {"drifts": snapshot.drifts}
     return line + "".join(f", {name} {count:,}" for name, count in _non_zero(others).items())
 
@@ -171,7 +213,13 @@ def scores_table(snapshot: Snapshot, window: bool = False) -> "Table":
 
 
 def _columns(snapshot: Snapshot) -> dict[str, ModelSnapshot]:
-    return snapshot.models | {f"{name} (baseline)": one for name, one in snapshot.baselines.items()}
+    """The served model comes first."""
+    return (
+        {snapshot.served: snapshot.models[snapshot.served]}
+        | snapshot.models
+        | {f"{field} (compared)": one for field, one in snapshot.compared.items()}
+        | {f"{name} (baseline)": one for name, one in snapshot.baselines.items()}
+    )
 
 
 def _table_of(models: dict[str, ModelSnapshot], scope: str, further: Rows | None = None) -> "Table":
@@ -184,7 +232,12 @@ def _table_of(models: dict[str, ModelSnapshot], scope: str, further: Rows | None
         rows += [[name.replace("_", " "), *(getattr(one, name) for one in scores)]]
         rows += _intervals(scores, name)
     if classes := scores[0].classes:
-        rows += [[f"f1 of {name}", *(one.classes[name].f1 for one in scores)] for name in classes]
+        weakest_first = sorted(
+            classes, key=lambda name: (classes[name].f1 is None, classes[name].f1)
+        )
+        rows += [
+            [f"f1 of {name}", *(one.classes[name].f1 for one in scores)] for name in weakest_first
+        ]
     else:
         rows += [[title, *(getattr(one, name) for one in scores)] for name, title in BINARY.items()]
     thresholds = [model.threshold for model in models.values()]
@@ -215,8 +268,10 @@ def _print_details(snapshot: Snapshot, has_window: bool = True) -> None:
         print_table(table(headers, rows))
     if any(snapshot.join.delay_counts[1:]):
         click.echo(_delays_line(snapshot.join))
-    for notice in notices(snapshot):
-        click.echo(printable(notice.text))
+    if snapshot.drift_marks and (time := snapshot.drift_marks[-1].time):
+        click.echo(f"The latest drift was found at {time_words(time)}.")
+    for finding in snapshot.findings:
+        click.echo(printable(finding.text))
 
 
 def _delays_line(join: JoinStatus) -> str:

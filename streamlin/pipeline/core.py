@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from streamlin import parts
 from streamlin.events.batch import Batch, Rejection
-from streamlin.events.clock import Readings
 from streamlin.events.examples import NO_EXAMPLES, REJECTED, Examples
 from streamlin.features import kept_features
 from streamlin.join.joiner import Join, Rows, limits_of
@@ -25,7 +24,7 @@ from streamlin.pipeline.audit import Auditor
 from streamlin.pipeline.held_out import HeldOut
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Answered, Result
-from streamlin.scoring.ratios import curves_of
+from streamlin.scoring.fields.known import KnownFields
 from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Curves, Snapshot
@@ -40,7 +39,11 @@ class Pipeline(Predictor):
         """Events that wait for labels may be kept in `folder`."""
         super().__init__(settings)
         self._baselines = Baselines(self._learners.multiclass)
-        self._scores = Scoreboard(settings)
+        self._scores = Scoreboard(settings, labels=self._learners.labels)
+        self.findings, self._known_fields = (
+            self._scores.findings,
+            KnownFields(self._learners.encoder),
+        )
         verdicts = 0, len(self._scores.verdict_names)
         limits = limits_of(settings.join, settings.delay, verdicts)
         self._join = Join(limits, settings.join.unique_ids, not settings.events.multiclass, folder)
@@ -97,6 +100,8 @@ class Pipeline(Predictor):
 
     def _take(self, steps: Steps, examples: Examples, auditor: Auditor) -> Iterator[Answered]:
         """The order of the stages, for steps that the join has put in order."""
+        if (was_broken := self._scores.watch(steps)).any():
+            examples = examples._replace(weights=np.where(was_broken, 0.0, examples.weights))
         for start, end in self._scores.stretches(steps.labels):
             stretch = examples.part(start, end)
             # 1. Each model predicts an event, and then learns from it if it has a label.
@@ -110,8 +115,7 @@ class Pipeline(Predictor):
                 # 3. An event that waits keeps these verdicts. One that waited gets its own back.
                 self._join.settle(part, verdicts, {})
                 # 4. The verdicts are held against the labels.
-                clock = Readings(part.times, part.doubted)
-                answers = self._scores.count(verdicts, part.rows, part.labels, clock)
+                answers = self._scores.count(verdicts, part)
                 yield Answered.of(part.rows, part.labels, answers, trail)
                 self._turns.let_others_in()
 
@@ -200,12 +204,13 @@ class Pipeline(Predictor):
 
     def curves(self, idle_seconds: float = 0.0, scope: str = "recent") -> Curves | None:
         """For the served model of a binary task, over `recent` labels, `window` or `lifetime`."""
-        if self._learners.multiclass:
-            return None
         with self._turns:
-            served = self._scores.models[self.served]
-            histograms = served.histograms(scope, self._join.now(idle_seconds))
-        return curves_of(histograms)
+            return self._scores.curves(scope, self._join.now(idle_seconds))
+
+    def unknown_events(self, batch: Batch) -> list[Rejection]:
+        """The events that have no field which the models know."""
+        with self._turns:
+            return self._known_fields.unknown_events(batch)
 
     @property
     def labels_seen(self) -> list[str]:

@@ -4,6 +4,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
+from streamlin.findings import Findings
+from streamlin.scoring.fields.watch import FieldWatch
 from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Snapshot
@@ -17,6 +19,7 @@ class HeldOut:
         self._lock = threading.Lock()
         self._settings: Settings | None = None
         self._classes: list[str] | None = None
+        self.findings = Findings()
 
     @contextlib.contextmanager
     def counting(
@@ -30,11 +33,16 @@ class HeldOut:
             # Classes keep their codes as more are added, but an older model may lack some.
             known = self._classes or []
             if settings != self._settings or (classes or [])[: len(known)] != known:
-                self._scoreboard = Scoreboard(settings, learns=False)
-                self._scoreboard.fields.restore(own.fields.freeze())
+                self._scoreboard = Scoreboard(settings, learns=False, findings=self.findings)
+                self._watched = 0
+            # A learner that was young at first has since seen more of what is normal.
+            fields = self._scoreboard.fields
+            if own.fields.events > 2 * self._watched and not fields.problems(0):
+                self._scoreboard.fields = fields = FieldWatch(learns=False)
+                fields.restore(own.fields.freeze())
+                self._watched = own.fields.events
             self._settings, self._classes = settings, classes
-            for name, scorer in self._scoreboard.models.items():
-                scorer.threshold = own.models[name].threshold
+            self._scoreboard.answer_as(own)
             yield self._scoreboard
 
     def snapshot(self) -> Snapshot | None:

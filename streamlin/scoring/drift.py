@@ -61,7 +61,8 @@ def _watch(
     outcomes: np.ndarray,
     buckets: np.ndarray,
     marks: np.ndarray,
-) -> None:
+) -> int:
+    """Stop after a step at which the errors have risen, and return it. Otherwise return -1."""
     events, errors = marks[EVENTS], marks[ERRORS]
     for step in range(len(labels)):
         if outcomes[step].cell < 0:
@@ -77,9 +78,12 @@ def _watch(
         is_due = marks[WIDTH] > CHECK_EVERY and marks[WIDTH] % CHECK_EVERY == 0
         rise = _change(buckets, marks) if is_due else 0.0
         if rise:
-            marks[RISES] += rise > 0
-            marks[BUCKETS] = marks[WIDTH] = marks[TOTAL] = marks[SQUARES] = 0
+            marks[:RISES] = 0
+        if rise > 0:
+            marks[RISES] += 1
+            return step
     marks[EVENTS], marks[ERRORS] = events, errors
+    return -1
 
 
 class Drift:
@@ -92,11 +96,13 @@ class Drift:
         """The rises in the error rate that were found. A fall is just learning."""
         return int(self._marks[RISES])
 
-    def watch(self, classes: np.ndarray, labels: np.ndarray, outcomes: np.ndarray) -> bool:
-        """Hold predictions against labels. Return whether a rise was found."""
-        before = self._marks[RISES]
-        _watch(classes, labels, outcomes, self._buckets, self._marks)
-        return bool(self._marks[RISES] > before)
+    def watch(self, classes: np.ndarray, labels: np.ndarray, outcomes: np.ndarray) -> list[int]:
+        """Compare predictions with labels. Return the steps at which a rise was found."""
+        steps, start, state = [], 0, (self._buckets, self._marks)
+        while (step := _watch(classes[start:], labels[start:], outcomes[start:], *state)) >= 0:
+            steps.append(start + step)
+            start += step + 1
+        return steps
 
     def forget(self) -> None:
         """Start on the errors of another model."""

@@ -1,42 +1,72 @@
-"""What a snapshot should not leave unsaid, in the words that the summary and the page share."""
+"""The findings that follow from a snapshot. Each says what it is about, and what to do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
+from streamlin.findings import Finding, listed
 from streamlin.join.status import ONE_SIDED
-from streamlin.scoring.snapshot import FieldProblem, Scores, Snapshot
+from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL, FieldProblem, Snapshot
 from streamlin.settings.base import SECONDS_PER_UNIT
+from streamlin.settings.pipeline import Settings
 
 FEW_POSITIVES = 200
 """Below this, a ratio is shown with its interval."""
 SHORTEST_SILENCE, USUAL_GAPS = 1000, 20
 """Labels have stopped after so many events without one, and so many times the usual number."""
-MOST_NAMED_FIELDS = 10
+TELLING_LABELS, TELLING_CASES = 1000, 20
+"""What has not happened in so many labels, or in so many cases that called for it, is amiss."""
+ABOUT_AS_WELL = 1.25
+"""A baseline does about as well as a model with up to this many times its errors."""
+FEWEST_STRAYS, STRAY_SHARE = 5, 0.01
+"""Fewer labels without an event, or ids that repeat, are only counted."""
+MOST_NAMED = 10
 UNITS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
+LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Notice(NamedTuple):
     kind: str
     text: str
-    """It may hold the names of users' fields."""
 
 
 def notices(snapshot: Snapshot) -> list[Notice]:
-    """The most urgent first."""
-    kinds = {
-        "one_sided": _one_sided,
-        "field": _fields,
-        "labels_stopped": _labels_stopped,
-        "threshold": _threshold,
-        "partial": _partial,
-    }
-    return [Notice(kind, text) for kind, texts in kinds.items() for text in texts(snapshot)]
+    return [Notice(finding.kind, finding.text) for finding in snapshot.findings]
 
 
-def field_words(problem: FieldProblem) -> str:
-    words = f"field {problem.field!r} {problem.detail} (from about event {problem.at_event:,})"
-    return words + "; that now counts as normal" * problem.is_learned
+def findings_of(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
+    """Only where models learn does a snapshot have baselines, and a join."""
+    if snapshot.baselines:
+        yield from _learning(snapshot, settings)
+        yield from _late_labels(snapshot, settings)
+        yield from _joins(snapshot, settings)
+        yield from _labels_in_runs(snapshot, settings)
+    yield from _voids(snapshot)
+    yield from changed_fields(snapshot.fields)
+    yield from _lacking_labels(snapshot, settings)
+    yield from _skill(snapshot)
+    yield from _fallen_segments(snapshot)
+    yield from _threshold(snapshot)
+    yield from _partial(snapshot)
+
+
+def changed_fields(problems: Sequence[FieldProblem]) -> Iterator[Finding]:
+    for one in problems[:MOST_NAMED]:
+        advice = "That now counts as normal" if one.is_learned else "Check what produces it"
+        yield Finding(
+            "field",
+            f"The field {one.field!r} {one.detail} (from about event {one.at_event:,}"
+            f"{f', {time_words(one.at_time)}' if one.at_time else ''}). {advice}.",
+            "hint" if one.is_learned else "warning",
+            *(f"{one.problem} {one.field}", one.at_event, one.at_time),
+        )
+    if (others := len(problems) - MOST_NAMED) > 0:
+        yield Finding("field", f"{others:,} more fields have changed.")
+
+
+def time_words(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(min(max(seconds, 0), LAST_DATE), UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def threshold_words(threshold: float) -> str:
@@ -50,49 +80,247 @@ def duration_words(seconds: float) -> str:
     return f"{seconds / SECONDS_PER_UNIT[unit]:,.0f} {UNITS[unit]}"
 
 
-def _one_sided(snapshot: Snapshot) -> Iterator[str]:
-    if snapshot.join.one_sided:
-        yield f"The {ONE_SIDED}."
+def _learning(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
+    if not settings.run.learn:
+        yield Finding(
+            "no_learn",
+            "--no-learn: events are predicted and counted, and the models stay as they are. "
+            "Restart without it to learn again.",
+        )
 
 
-def _fields(snapshot: Snapshot) -> Iterator[str]:
-    for problem in snapshot.fields[:MOST_NAMED_FIELDS]:
-        yield f"The {field_words(problem)}."
-    if (others := len(snapshot.fields) - MOST_NAMED_FIELDS) > 0:
-        yield f"{others:,} more fields have changed."
-
-
-def _labels_stopped(snapshot: Snapshot) -> Iterator[str]:
-    waited, served = snapshot.events_since_label, next(iter(snapshot.models.values()))
+def _late_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
+    join = snapshot.join
+    if join.one_sided:
+        yield Finding("one_sided", f"The {ONE_SIDED}.", "error")
+    if join.silent:
+        yield Finding(
+            "labels_silent",
+            f"Labels in {settings.events.label!r} have stopped, for far longer than their rate "
+            f"explains. So expiry is paused, and the {join.events:,} events that wait are not "
+            "learned as negatives. Check what produces the labels.",
+            "error",
+        )
+        return
+    if settings.join.expire_negative and not snapshot.labelled and join.first_expiry_seconds:
+        yield Finding(
+            "first_scores",
+            f"No scores yet: under --expire-negative an event is scored at --pending-age "
+            f"{settings.join.pending_age}, so the first are due in about "
+            f"{duration_words(join.first_expiry_seconds)} of the stream's time."
+            + ("" if settings.events.time else " If events have a time, name it with --time."),
+            "hint",
+        )
+    waited, served = snapshot.events_since_label, snapshot.models[snapshot.served]
     usual_gap = max(snapshot.events - waited, 0) / max(snapshot.labelled, 1)
     if served.window.labelled and waited >= max(SHORTEST_SILENCE, USUAL_GAPS * usual_gap):
         age = snapshot.label_age_seconds
-        time = f" ({duration_words(age)})" if age else ""
-        yield (
-            f"No label has been scored in the last {waited:,} events{time}: "
-            f"the measured scores are of the events before."
+        yield Finding(
+            "labels_stopped",
+            f"No label has been scored in the last {waited:,} events"
+            f"{f' ({duration_words(age)})' if age else ''}: the measured scores are of the events "
+            "before. Check what produces the labels.",
+        )
+    recent, expected = served.recent, served.expected_tp or 0
+    if (
+        settings.join.expire_negative
+        and recent
+        and recent.fn
+        and recent.tp < expected // TELLING_CASES
+    ):
+        yield Finding(
+            "flagged_unlabelled",
+            f"Of the latest {recent.tp + recent.fp:,} events that were predicted positive, "
+            f"{recent.fp:,} got no label and were learned as negatives, though {recent.fn:,} other "
+            "events did get one. If they were blocked, and so can have no outcome, send each a "
+            "label of its own and name that with --void-label.",
         )
 
 
-def _threshold(snapshot: Snapshot) -> Iterator[str]:
-    """The window tells the present, but the longer record names a steadier threshold."""
-    name, served = next(iter(snapshot.models.items()))
-    scores: Scores = served.lifetime if served.lifetime.better_threshold else served.window
-    better = scores.better_threshold
-    if better and threshold_words(better.threshold) != threshold_words(served.threshold or 0.5):
-        events = "events in the window" if scores is served.window else "labelled events"
-        yield (
-            f"--threshold {threshold_words(better.threshold)} would have given {name} an F1 of "
-            f"{better.f1:.3f} in place of {scores.f1:.3f} (precision {better.precision:.3f}, "
-            f"recall {better.recall:.3f}) on the {scores.labelled:,} {events}. "
-            f"--threshold best-f1 follows the stream."
+def _joins(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
+    join, field = snapshot.join, settings.events.id
+    unmatched = join.outcomes.get("orphan_label", 0) + join.labels
+    if unmatched >= max(FEWEST_STRAYS, STRAY_SHARE * snapshot.kinds["late_label"]):
+        waiting = f" ({join.labels:,} still wait for one)" if join.labels else ""
+        yield Finding(
+            "orphan_labels",
+            f"{unmatched:,} labels have found no event with their id{waiting}. Check that "
+            f"{field!r} is spelled alike in both, and that the events are sent too.",
+        )
+    if join.reused_ids >= max(FEWEST_STRAYS, STRAY_SHARE * snapshot.events):
+        outcome = (
+            "Each id is one event, so these are not learned. That is right for updates of a row; "
+            "if the field names a customer, say, give it as --entity in place of --id."
+            if settings.join.unique_ids
+            else "A late label may then join the wrong one: give each event an id of its own."
+        )
+        yield Finding(
+            "reused_ids",
+            f"The ids in {field!r} repeat with other values, in {join.reused_ids:,} events. "
+            + outcome,
+        )
+    if join.damaged_files:
+        yield Finding(
+            "damaged",
+            f"{join.outcomes['damaged']:,} waiting events are lost, as these files are damaged: "
+            f"{', '.join(join.damaged_files[:MOST_NAMED])}. Check the disk.",
+        )
+    if lost := join.outcomes.get("lost_in_silence"):
+        yield Finding(
+            "lost_in_silence",
+            f"{lost:,} events were not learned, since their labels may have been lost while none "
+            "came. After an outage, send the missed labels first.",
+            "hint",
         )
 
 
-def _partial(snapshot: Snapshot) -> Iterator[str]:
-    for name, model in snapshot.models.items():
+def _voids(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.voids_bias:
+        count = f"{voided:,} events" if (voided := snapshot.joins.get("voided")) else "Events"
+        yield Finding(
+            "voids_bias",
+            f"{count} were voided, and not at random: it depends on what was predicted. So recall, "
+            "F1 and the areas are unknown, the other scores cover only the events that had an "
+            "outcome, and no rule moves the threshold. To measure precision, let a small random "
+            "share of the flagged events through.",
+            "hint",
+        )
+
+
+def _labels_in_runs(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
+    """Where the last label tells the next, a model may only be repeating it."""
+    last, majority = (snapshot.baselines[name].lifetime for name in ("last-label", "majority"))
+    served = snapshot.models[snapshot.served].lifetime
+    is_instant = snapshot.kinds["labelled"] > snapshot.kinds["late_label"]
+    if not (is_instant and settings.run.learn) or settings.delay.seconds or settings.delay.events:
+        return
+    errors, fewest = last.error_rate or 0, ABOUT_AS_WELL * (served.error_rate or 0)
+    has_runs = (
+        errors * last.labelled + TELLING_CASES < (majority.error_rate or 0) * last.labelled / 2
+    )
+    if has_runs and errors <= fewest:
+        yield Finding(
+            "labels_in_runs",
+            f"Labels come in runs: repeating the last label has an accuracy of {1 - errors:.3f}, "
+            f"and {snapshot.served} {served.accuracy:.3f}. These scores rest on each label being "
+            "known at once. If labels will come later, test with --label-delay.",
+        )
+
+
+def _lacking_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
+    """Why figures are undefined, or flatter."""
+    served = snapshot.models[snapshot.served]
+    scores, field = served.lifetime, settings.events.label
+    labelled, positives = scores.labelled, scores.positives or 0
+    counts = {name: one.tp + one.fn for name, one in scores.classes.items()}
+    counts = counts or {"positive": positives, "negative": labelled - positives}
+    commonest = max(counts, key=lambda name: counts[name])
+    if labelled > 1 and counts[commonest] == labelled:
+        advice = "If that is not right, check --label and --positive."
+        if commonest == "negative" and not settings.join.expire_negative:
+            advice += (
+                " If Kafka Connect writes Protobuf, a NULL label arrives as false: set "
+                "optional.for.nullables=true on its converter."
+            )
+        enough = TELLING_LABELS if commonest == "negative" else TELLING_CASES
+        yield Finding(
+            "one_label",
+            f"All {labelled:,} labels in {field!r} are "
+            f"{repr(commonest) if snapshot.multiclass else commonest}, so the scores say nothing. "
+            f"{advice}",
+            "warning" if labelled >= enough else "hint",
+            subject=str(labelled >= enough),
+        )
+    elif labelled and labelled - counts[commonest] < FEWEST_OF_EACH_LABEL:
+        others = "" if snapshot.multiclass else f", {positives:,} of them positive"
+        yield Finding(
+            "few_labels",
+            f"Too few labels to judge a model or choose a threshold: {labelled:,} so far{others}. "
+            f"Wait for at least {FEWEST_OF_EACH_LABEL} of each class.",
+            "hint",
+        )
+
+
+def _skill(snapshot: Snapshot) -> Iterator[Finding]:
+    served = snapshot.models[snapshot.served]
+    if served.is_guessing:
+        skilled = [name for name, one in snapshot.models.items() if not one.is_guessing]
+        yield Finding(
+            "no_skill",
+            f"{snapshot.served} does no better than a guess on the latest "
+            f"{(served.recent or served.window).labelled:,} labelled events. "
+            + (
+                f"{skilled[0]} does: to serve it, give --model {skilled[0]} first."
+                if skilled
+                else "Check that the labels belong to these events, add fields that bear on them, "
+                "or try --model network."
+            ),
+        )
+    elif failing := [
+        name
+        for name, one in served.window.classes.items()
+        if any(
+            not own.tp and own.fn >= TELLING_CASES for own in (one, served.lifetime.classes[name])
+        )
+    ]:
+        yield Finding(
+            "failing_classes",
+            f"Never predicted right: {listed(failing, MOST_NAMED)}. "
+            "Add fields that tell such a class from the others, or merge it with one.",
+        )
+
+
+def _fallen_segments(snapshot: Snapshot) -> Iterator[Finding]:
+    falls = [
+        (field, value, one.history, one.fall)
+        for field, values in snapshot.segments.items()
+        for value, one in values.items()
+        if one.fall
+    ]
+    for field, value, history, fall in falls[:MOST_NAMED]:
+        start, *end = (
+            time_words(period.time) if period.time else f"label {period.labelled_before:,}"
+            for period in (history[fall.first], *history[fall.last + 1 :][:1])
+        )
+        yield Finding(
+            "segment",
+            f"Where {field!r} is {value!r}, F1 fell from {fall.f1_before:.2f} to {fall.f1:.2f} "
+            f"{f'between {start} and {end[0]}' if end else f'from {start} on'}. "
+            "Check what changed in those events or their labels.",
+            subject=f"{field} {value}",
+            at_time=history[fall.first].time,
+        )
+
+
+def _threshold(snapshot: Snapshot) -> Iterator[Finding]:
+    """On the same labels as the table of thresholds."""
+    served = snapshot.models[snapshot.served]
+    if not (served.recent and (better := served.recent.better_threshold)):
+        return
+    scores, threshold = served.recent, threshold_words(better.threshold)
+    interval = ""
+    if (scores.positives or 0) < FEW_POSITIVES:
+        interval = "; 95% interval of F1 {:.2f}-{:.2f}".format(*better.intervals["f1"])
+    if threshold != threshold_words(served.threshold or 0.5):
+        yield Finding(
+            "threshold",
+            f"--threshold {threshold} would have given {snapshot.served} an F1 of {better.f1:.3f} "
+            f"in place of {scores.f1:.3f} (precision {better.precision:.3f}, recall "
+            f"{better.recall:.3f}{interval}) on the latest {scores.labelled:,} labelled events, "
+            f"{scores.positives:,} of them positive. --threshold best-f1 follows the stream.",
+            "hint",
+        )
+
+
+def _partial(snapshot: Snapshot) -> Iterator[Finding]:
+    causes = dict.fromkeys(snapshot.models, "joined later, or sat out")
+    causes |= dict.fromkeys(snapshot.compared, "had no probability or decision in some events")
+    for name, model in (snapshot.models | snapshot.compared).items():
         if (scored := model.lifetime.labelled) < snapshot.labelled:
-            yield (
-                f"{name} joined later, or sat out: its scores cover only {scored:,} of the "
-                f"{snapshot.labelled:,} labelled events."
+            yield Finding(
+                "partial",
+                f"{name} {causes[name]}: its scores cover only {scored:,} of the "
+                f"{snapshot.labelled:,} labelled events, so compare them with care.",
+                "hint",
+                subject=name,
             )

@@ -1,4 +1,4 @@
-"""Holds a verdict against its label. The result is an outcome: a cell of a tally, and a loss.
+"""Compares a verdict with its label. The result is an outcome: a cell of a tally, and a loss.
 
 A tally has a cell for each label, each prediction (after one for none at all) and each bin. Only
 the models of a binary task have several bins, which make a histogram of their margins.
@@ -25,9 +25,9 @@ LOSS_GRAIN = float(1 << 24)
 LARGEST_LOSS = -math.log(SMALLEST_PROBABILITY)
 
 
-def bin_margins(places: np.ndarray) -> np.ndarray:
-    """The margins at these places of the histogram, where bin i covers (i, i + 1]."""
-    squashed = places / (BINS / 2) - 1
+def bin_margins(positions: np.ndarray) -> np.ndarray:
+    """The margins at these positions in the histogram, where bin i covers (i, i + 1]."""
+    squashed = positions / (BINS / 2) - 1
     return BIN_SPREAD * squashed / (1 - np.abs(squashed))
 
 
@@ -56,33 +56,32 @@ def judge_margins(
     labels: np.ndarray,
     arrives: np.ndarray,
     outcomes: np.ndarray,
-    places: np.ndarray,
+    arrivals: np.ndarray,
 ) -> None:
     """For a binary model. `cut` decides an event that waited without its decision.
 
-    Also give each step's place in two pairs of histograms, or UNSCORED: places[0] by label, and
-    places[1] by decision, for the events that arrive now.
+    `arrivals` gets the cell of each event that arrives now, in a histogram of margins for each
+    decision; other steps get UNSCORED.
     """
     for step in range(len(labels)):
         margin, label, decision = margins[step], labels[step], decisions[step]
         if math.isnan(margin):
-            outcomes[step].cell = places[0, step] = places[1, step] = UNSCORED
+            outcomes[step].cell = arrivals[step] = UNSCORED
             continue
         if math.isnan(decision):
             decisions[step] = decision = 1.0 if margin > cut else 0.0
         margin = min(max(margin, -1e6), 1e6)
         from_top = (1 - margin / (abs(margin) + BIN_SPREAD)) * (BINS / 2)
-        place, side = BINS - 1 - np.int32(from_top), np.int32(decision)
-        places[1, step] = side * BINS + place if arrives[step] else UNSCORED
+        index, side = BINS - 1 - np.int32(from_top), np.int32(decision)
+        arrivals[step] = side * BINS + index if arrives[step] else UNSCORED
         if label < 0:
-            outcomes[step].cell = places[0, step] = UNSCORED
+            outcomes[step].cell = UNSCORED
             continue
-        series = LOSS_SERIES[np.uint32(place)]
+        series = LOSS_SERIES[np.uint32(index)]
         offset = margin - series[0]
         loss = series[1] + offset * (series[2] + offset * (series[3] + offset * series[4]))
         outcomes[step].loss = np.int32(min(loss - label * margin, LARGEST_LOSS) * LOSS_GRAIN + 0.5)
-        outcomes[step].cell = (3 * label + 1 + side) * BINS + place
-        places[0, step] = label * BINS + place
+        outcomes[step].cell = (3 * label + 1 + side) * BINS + index
 
 
 @kernel

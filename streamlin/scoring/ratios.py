@@ -16,7 +16,7 @@ from streamlin.scoring.snapshot import (
     ThresholdScores,
 )
 from streamlin.scoring.tallies import Counts
-from streamlin.scoring.thresholds import THRESHOLDS, choose, flagged
+from streamlin.scoring.thresholds import ENOUGH_TO_JUDGE, THRESHOLDS, choose, flagged, roc_auc
 from streamlin.settings.scoring import ThresholdRule
 
 CLEAR_GAIN = 0.03
@@ -36,8 +36,13 @@ def scores_of(
     has_loss: bool = True,
     hints: bool = False,
     has_confusion: bool = True,
+    is_biased: bool = False,
 ) -> Scores:
-    """`classes` is None in a binary task. With `hints`, look for a better threshold."""
+    """`classes` is None in a binary task. With `hints`, look for a better threshold.
+
+    If the events that were predicted positive are scored less often than the others, or more, the
+    scores are biased: the ratios that set one side against the other are then unknown.
+    """
     table = counts.cells.sum(axis=2)
     confusion, labelled = table[:, 1:], int(table.sum())
     hits, actual, predicted = confusion.diagonal(), table.sum(axis=1), confusion.sum(axis=0)
@@ -48,6 +53,9 @@ def scores_of(
     accuracy = _ratio(int(hits.sum()), labelled)
     histograms = counts.cells.sum(axis=1) if counts.cells.shape[2] == BINS else None
     intervals = _intervals(each[1]) if classes is None else {}
+    if is_biased:
+        recall = f1 = histograms = None
+        intervals = {name: span for name, span in intervals.items() if name == "precision"}
     return Scores(
         tp=sum(one.tp for one in scored),
         fp=sum(one.fp for one in scored),
@@ -60,9 +68,11 @@ def scores_of(
         positives=int(actual[1]) if classes is None else None,
         accuracy=accuracy,
         error_rate=None if accuracy is None else 1 - accuracy,
-        false_positive_rate=_mean(_ratio(one.fp, one.fp + one.tn) for one in scored),
+        false_positive_rate=_mean(
+            _ratio(one.fp, one.fp + one.tn) for one in scored if not is_biased
+        ),
         log_loss=_ratio(float(counts.loss), labelled) if has_loss else None,
-        roc_auc=None if histograms is None else _roc_auc(*histograms.astype(float)),
+        roc_auc=None if histograms is None else roc_auc(histograms),
         average_precision=None if histograms is None else _average_precision(*histograms),
         intervals=intervals,
         better_threshold=_better(histograms, f1, intervals) if hints else None,
@@ -100,9 +110,23 @@ def outlook_of(sums: np.ndarray, classes: list[str] | None, is_calibrated: bool)
     )
 
 
+def guesses_classes(counts: Counts) -> bool:
+    """Whether a multiclass model is right no more often than chance, and its probabilities are
+    no better than the shares of the classes."""
+    confusion = counts.cells[:, 1:, 0]
+    events, actual = confusion.sum(), confusion.sum(axis=1)
+    if events - actual.max(initial=0) < ENOUGH_TO_JUDGE:
+        return False
+    by_chance, shares = actual @ confusion.sum(axis=0) / events, actual[actual > 0] / events
+    is_unsure = counts.loss / events > -(1 - CLEAR_GAIN) * shares @ np.log(shares)
+    return bool(is_unsure and confusion.trace() < by_chance + 3 * by_chance**0.5)
+
+
 def curves_of(histograms: np.ndarray) -> Curves:
     both, positives = histograms.sum(axis=0), histograms[1]
-    points = _at_cuts(histograms, np.flatnonzero(USEFUL).tolist())
+    false, true = flagged(histograms)[:, USEFUL].tolist()
+    total = int(positives.sum())
+    points = [_class_scores(tp, fp, 0, total - tp) for fp, tp in zip(false, true, strict=True)]
     tenths = BIN_STEPS * 10 // recent.HISTOGRAM_STEPS
     weights = both, both * BIN_PROBABILITIES, positives
     counts, expected, found = (np.bincount(tenths, by) for by in weights)
@@ -110,8 +134,8 @@ def curves_of(histograms: np.ndarray) -> Curves:
     choices = {rule: _chosen(histograms, rule) for rule in RULES}
     return Curves(
         labelled=int(both.sum()),
-        positives=int(positives.sum()),
-        thresholds=[point.threshold for point in points],
+        positives=total,
+        thresholds=THRESHOLDS[USEFUL].tolist(),
         precision=[point.precision for point in points],
         recall=[point.recall for point in points],
         f1=[point.f1 for point in points],
@@ -126,19 +150,13 @@ def curves_of(histograms: np.ndarray) -> Curves:
     )
 
 
-def _at_cuts(histograms: np.ndarray, indexes: list[int]) -> list[ThresholdScores]:
-    events, positives = max(int(histograms.sum()), 1), int(histograms[1].sum())
-    points = []
-    for index, (fp, tp) in zip(indexes, flagged(histograms).T[indexes].tolist(), strict=True):
-        one = _class_scores(tp, fp, 0, positives - tp)
-        ratios = one.precision, one.recall, one.f1, (tp + fp) / events
-        points.append(ThresholdScores(float(THRESHOLDS[index]), *ratios))
-    return points
-
-
 def _chosen(histograms: np.ndarray, rule: ThresholdRule) -> ThresholdScores | None:
-    index = choose(histograms, rule)
-    return _at_cuts(histograms, [index])[0] if index is not None and USEFUL[index] else None
+    if (index := choose(histograms, rule)) is None or not USEFUL[index]:
+        return None
+    fp, tp = flagged(histograms)[:, index].tolist()
+    one = _class_scores(tp, fp, 0, int(histograms[1].sum()) - tp)
+    ratios = one.precision, one.recall, one.f1, (tp + fp) / int(histograms.sum())
+    return ThresholdScores(float(THRESHOLDS[index]), *ratios, _intervals(one))
 
 
 def _better(
@@ -186,12 +204,6 @@ def _wilson(hits: int, trials: int) -> tuple[float, float]:
     centre = (hits + Z * Z / 2) / (trials + Z * Z)
     reach = Z * (hits * (trials - hits) / trials + Z * Z / 4) ** 0.5 / (trials + Z * Z)
     return centre - reach, centre + reach
-
-
-def _roc_auc(negatives: np.ndarray, positives: np.ndarray) -> float | None:
-    """The chance that a positive outranks a negative. Within a bin it is a half."""
-    outranked = float(positives @ (negatives.cumsum() - negatives / 2))
-    return _ratio(outranked, float(negatives.sum() * positives.sum()))
 
 
 def _average_precision(negatives: np.ndarray, positives: np.ndarray) -> float | None:

@@ -1,6 +1,7 @@
-"""Sums over the latest events, kept in ten slices of which the oldest gives way to a new one.
+"""Sums of what a model has predicted lately, which need no labels.
 
-Unlike a window they keep nothing for each event, and so cannot end on an exact count of events.
+They are kept in ten slices, of which the oldest gives way to a new one. A tally's window would not
+do: it keeps one cell for each event, and the estimates need the probability of every class.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.native.compile import inline, kernel
-from streamlin.scoring.outcomes import BINS
+from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS
 
 SLICES, WIDTH = 10, 2 * BINS
 RETIRED = SLICES
@@ -17,6 +18,7 @@ RETIRED = SLICES
 MOST_EVENTS = 100_000
 """A slice ends with so many, even if it lacks positives."""
 HEAD, EVENTS, POSITIVES = range(3)
+"""The newest slice, its events, and how many of them are expected to be positive."""
 
 HISTOGRAM_STEPS = 20
 PREDICTED, EXPECTED_HITS, EXPECTED, HISTOGRAM = (MAX_CLASSES * part for part in range(4))
@@ -25,33 +27,29 @@ PROBABILITY = HISTOGRAM + HISTOGRAM_STEPS
 
 
 @inline
-def _turn(sums: np.ndarray, head: int) -> int:
+def _next_slice(sums: np.ndarray, head: int) -> int:
     head = (head + 1) % SLICES
     oldest, retired = sums[head], sums[RETIRED]
-    for place in range(WIDTH):
-        retired[place] += oldest[place]
-        oldest[place] = 0
+    for cell in range(WIDTH):
+        retired[cell] += oldest[cell]
+        oldest[cell] = 0
     return head
 
 
 @kernel
-def _add_places(
-    places: np.ndarray,
-    chances: np.ndarray,
-    least: tuple[int, int],
-    sums: np.ndarray,
-    marks: np.ndarray,
+def _add_cells(
+    cells: np.ndarray, least: tuple[int, int], sums: np.ndarray, marks: np.ndarray
 ) -> None:
     head, events, positives = int(marks[HEAD]), int(marks[EVENTS]), marks[POSITIVES]
-    for place in places:
-        if place < 0:
+    for cell in cells:
+        if cell < 0:
             continue
         if events >= least[0] and (
             min(positives, events - positives) >= least[1] or events >= MOST_EVENTS
         ):
-            head, events, positives = _turn(sums, head), 0, 0.0
-        sums[np.uint32(head), np.uint32(place)] += 1
-        events, positives = events + 1, positives + chances[np.uint32(place)]
+            head, events, positives = _next_slice(sums, head), 0, 0.0
+        sums[np.uint32(head), np.uint32(cell)] += 1
+        events, positives = events + 1, positives + BIN_PROBABILITIES[np.uint32(cell) % BINS]
     marks[HEAD], marks[EVENTS], marks[POSITIVES] = head, events, positives
 
 
@@ -68,7 +66,7 @@ def _add_classes(
         if not (arrives[step] and classes[step] >= 0 and probabilities[step, 0] >= 0):
             continue
         if marks[EVENTS] >= least:
-            marks[HEAD], marks[EVENTS] = _turn(sums, int(marks[HEAD])), 0
+            marks[HEAD], marks[EVENTS] = _next_slice(sums, int(marks[HEAD])), 0
         marks[EVENTS] += 1
         row, chosen = sums[int(marks[HEAD])], int(classes[step])
         probability = probabilities[step, chosen]
@@ -87,9 +85,9 @@ class Recent:
         self._sums, self._marks = np.zeros((SLICES + 1, WIDTH)), np.zeros(3)
         self._before_run = np.zeros(WIDTH)
 
-    def add_places(self, places: np.ndarray, chances: np.ndarray) -> None:
-        """Count in a pair of histograms. An event at place i is positive with chances[i]."""
-        _add_places(places, chances, self._least, self._sums, self._marks)
+    def add_cells(self, cells: np.ndarray) -> None:
+        """For a binary task: count in a histogram of margins for each decision."""
+        _add_cells(cells, self._least, self._sums, self._marks)
 
     def add_classes(
         self, classes: np.ndarray, probabilities: np.ndarray, arrives: np.ndarray

@@ -1,33 +1,41 @@
 """Counts events, rejections and every model's outcomes. Each model's counts go by its name."""
 
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamlin.events.batch import REASONS, Rejection
 from streamlin.events.clock import Readings
-from streamlin.events.examples import REJECTED, UNLABELLED, Verdicts
+from streamlin.events.examples import REJECTED, UNLABELLED, VOID, Verdicts
+from streamlin.events.labels import Labels
 from streamlin.events.roles import field_text
+from streamlin.findings import Findings, most_urgent_first
 from streamlin.join.status import JoinStatus
+from streamlin.join.steps import Steps
 from streamlin.learn.decisions import Answers
 from streamlin.learn.learners import Prepared
 from streamlin.native.compile import kernel
-from streamlin.parts import Fate, Part, Parts
+from streamlin.parts import Fate, Part, Parts, Saved
+from streamlin.scoring.compared import ComparedClasses, ComparedScores, compared_scorer
 from streamlin.scoring.drift import Drift
 from streamlin.scoring.fields.watch import FieldWatch
-from streamlin.scoring.scorers import BaselineScorer, ModelScorer, Moment, Truth
+from streamlin.scoring.notices import findings_of, time_words
+from streamlin.scoring.ratios import curves_of
+from streamlin.scoring.scorers import ClassScorer, ModelScorer, Moment, Truth
 from streamlin.scoring.segments import Segments
-from streamlin.scoring.snapshot import Snapshot
+from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL, Curves, DriftMark, Snapshot
 from streamlin.scoring.tallies import Span
-from streamlin.scoring.thresholds import FEWEST_OF_EACH_LABEL
+from streamlin.scoring.voids import Voids
 from streamlin.settings.models import BASELINES
 from streamlin.settings.pipeline import Settings
 
 DRIFT_LOG_SPACING = 0.02
 """After a drift is logged, the next is once the stream has grown by this share."""
+KEPT_DRIFTS = 200
 DECISION, SEGMENT = "{} decision", "segment {}"
 """The names of the verdicts that wait with an event, beside the margins and guesses."""
 TOTALS = ("labelled", "unlabelled", "late_label", "scored", "since_label")
@@ -62,15 +70,28 @@ def _count_steps(
 
 
 class Scoreboard:
-    def __init__(self, settings: Settings, learns: bool = True) -> None:
-        """Only models that learn have baselines, and drift."""
+    def __init__(
+        self,
+        settings: Settings,
+        learns: bool = True,
+        labels: Labels | None = None,
+        findings: Findings | None = None,
+    ) -> None:
+        """Only models that learn have baselines, and drift. `labels` names the classes."""
+        self._settings, self.findings = settings, findings or Findings()
         self._multiclass = multiclass = settings.events.multiclass
         span = Span.of(settings.scoring, multiclass)
         self.models = {
-            name: ModelScorer(settings.model(name), span, multiclass) for name in settings.run.model
+            name: ModelScorer.of(settings.model(name), span, multiclass)
+            for name in settings.run.model
         }
         self._served = settings.run.model[0]
-        self._baselines = {name: BaselineScorer(span, multiclass) for name in BASELINES if learns}
+        self._baselines = {name: ClassScorer(span, multiclass) for name in BASELINES if learns}
+        self._labels = labels or Labels(settings.events)
+        self._compared = {
+            field: compared_scorer(field, settings, span, self._labels, self.findings)
+            for field in settings.scoring.compare
+        }
         self._segments = {
             field: Segments(self.models[self._served].shape, span, settings.features.keep_case)
             for field in settings.scoring.segment
@@ -78,8 +99,17 @@ class Scoreboard:
         self._former_segments: dict[str, Any] = {}
         """Waiting events may still carry the codes of a field that is no longer a --segment."""
         self.fields = FieldWatch(learns and settings.run.learn)
-        self._following = [one for one in self.models.values() if one.threshold.follows]
+        self._deciding = self.models | {
+            field: one.scorer
+            for field, one in self._compared.items()
+            if isinstance(one, ComparedScores)
+        }
+        """All that have a threshold."""
+        self._following = [one for one in self._deciding.values() if one.threshold.needs_labels]
+        has_voids = settings.events.void_label is not None and not multiclass
+        self._voids = {name: Voids() for name in self._deciding if has_voids}
         self._learns, self._drift, self._next_drift_log = learns, Drift(), 0.0
+        self._drift_marks: deque[DriftMark] = deque(maxlen=KEPT_DRIFTS)
         self._totals, self._label_time = np.zeros(len(TOTALS), np.int64), 0.0
         self._rejected = dict.fromkeys(REASONS, 0)
         self._stated = np.empty(0, np.int32)
@@ -88,8 +118,26 @@ class Scoreboard:
     @property
     def verdict_names(self) -> list[str]:
         """All that is said of an event when it arrives."""
-        decisions = [] if self._multiclass else map(DECISION.format, self.models)
-        return [*self._baselines, *self.models, *decisions, *map(SEGMENT.format, self._segments)]
+        decisions = [] if self._multiclass else map(DECISION.format, self._deciding)
+        scored = *self._baselines, *self.models, *self._compared
+        return [*scored, *decisions, *map(SEGMENT.format, self._segments)]
+
+    def serve(self, name: str) -> None:
+        """From now on, drift and segments are those of this model."""
+        if name != self._served:
+            self._served = name
+            self._drift.forget()
+            for segments in self._segments.values():
+                segments.forget_scores()
+
+    def answer_as(self, other: "Scoreboard") -> None:
+        """Count the answers of another's models, with its thresholds and its classes."""
+        self.serve(other._served)
+        for name, scorer in self._deciding.items():
+            scorer.take_threshold(other._deciding[name])
+        for compared in self._compared.values():
+            if isinstance(compared, ComparedClasses):
+                compared.labels = other._labels
 
     @property
     def _events(self) -> int:
@@ -105,9 +153,16 @@ class Scoreboard:
             self._rejected[rejection.reason] += 1
         for field, segments in self._segments.items():
             segments.read(field_text(prepared.batch, field))
+        for compared in self._compared.values():
+            compared.read(prepared.batch)
 
     def count_late_labels(self, count: int) -> None:
         self._totals[LATE_LABEL] += count
+
+    def watch(self, steps: Steps) -> np.ndarray:
+        """Before the models run. Flag the steps that must not be learned, as their events came
+        while a field was broken that is now mended."""
+        return self.fields.watch(steps, self._events)
 
     def stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
         """Cut steps into stretches in which no threshold moves. Count each before the next."""
@@ -121,26 +176,41 @@ class Scoreboard:
             yield start, end
             start = end
             for scorer in self._following:
-                scorer.pass_steps(size)
+                scorer.pass_steps(size, moves=not self._is_biased(lately=True))
+        if start < len(labels):
+            yield start, len(labels)
+
+    def _is_biased(self, lately: bool) -> bool:
+        """Whoever blocks the likely positives takes them from the scores of all."""
+        return any(voids.bias(lately) for voids in self._voids.values())
 
     def decide(self, margins: Verdicts, rows: np.ndarray, labels: np.ndarray) -> Verdicts:
-        """What must be fixed as an event arrives: the decision on it, and its segments."""
-        verdicts = {
-            SEGMENT.format(field): segments.codes(rows, (rows >= 0) & (labels != REJECTED))
-            for field, segments in self._segments.items()
-        }
+        """What must be fixed as an event arrives: the decisions on it, its segments, and what
+        other systems said of it. Call it once for each step, in order."""
+        arrives, verdicts = (rows >= 0) & (labels != REJECTED), {}
+        for field, segments in self._segments.items():
+            verdicts[SEGMENT.format(field)] = segments.codes(rows, arrives)
         for name in () if self._multiclass else margins:
-            is_positive = margins[name] > self.models[name].threshold.cut
-            verdicts[DECISION.format(name)] = is_positive.astype(float)
+            verdicts[DECISION.format(name)] = self.models[name].decide(margins[name], arrives)
+        for field, compared in self._compared.items():
+            verdicts[field], decisions = compared.verdicts(rows, arrives)
+            if decisions is not None:
+                verdicts[DECISION.format(field)] = decisions
         return verdicts
 
-    def count(
-        self, verdicts: Verdicts, rows: np.ndarray, labels: np.ndarray, clock: Readings
-    ) -> dict[str, Answers]:
-        """Score some steps, and return each model's answers. `rows` is -1 where an event waited."""
-        truth, answers = Truth(labels, np.empty(len(labels), bool), clock), {}
-        self._label_time = _count_steps(rows, self._stated, truth, self._totals, self._label_time)
-        self.fields.watch(rows, labels, truth.arrives, self._events)
+    def count(self, verdicts: Verdicts, steps: Steps) -> dict[str, Answers]:
+        """Score some steps, and return each model's answers."""
+        labels, clock, answers = steps.labels, Readings(steps.times, steps.doubted), {}
+        truth, scored = Truth(labels, np.empty(len(labels), bool), clock), int(self._totals[SCORED])
+        self._label_time = _count_steps(
+            steps.rows, self._stated, truth, self._totals, self._label_time
+        )
+        for name in self._voids.keys() & verdicts.keys():
+            self._voids[name].count(
+                verdicts[DECISION.format(name)], steps.known == VOID, labels, clock
+            )
+        for field, compared in self._compared.items():
+            compared.count(verdicts[field], verdicts.get(DECISION.format(field)), truth)
         for name, baseline in self._baselines.items():
             baseline.count(verdicts[name], truth)
         for name, scorer in self.models.items():
@@ -151,8 +221,9 @@ class Scoreboard:
                 for field, segments in self._segments.items():
                     segments.count(verdicts[SEGMENT.format(field)], outcomes, clock.times)
                 classes = scorer.steady_classes(answers[name])
-                if self._learns and self._drift.watch(classes, labels, outcomes):
-                    self._log_drift()
+                for step in self._drift.watch(classes, labels, outcomes) if self._learns else ():
+                    labelled = scored + int(np.count_nonzero(labels[: step + 1] >= 0))
+                    self._mark_drift(DriftMark(labelled, float(clock.times[step]) or None))
         return answers
 
     def count_held_out(
@@ -161,12 +232,20 @@ class Scoreboard:
         """Score rows on the labels that they state, where nothing is joined and no time passes."""
         labels = np.where(skipped, REJECTED, self._stated[rows].clip(UNLABELLED))
         clock = Readings(np.zeros(len(rows)), np.zeros(len(rows), bool))
-        return self.count(margins | self.decide(margins, rows, labels), rows, labels, clock)
+        steps = Steps.of_rows(labels, clock)._replace(rows=rows, known=self._stated[rows])
+        self.watch(steps)
+        return self.count(margins | self.decide(margins, rows, labels), steps)
 
-    def _log_drift(self) -> None:
-        if (labelled := int(self._totals[SCORED])) > self._next_drift_log:
-            log.info("drift: errors have risen, at about %s labelled events", f"{labelled:,}")
-            self._next_drift_log = labelled * (1 + DRIFT_LOG_SPACING)
+    def _mark_drift(self, mark: DriftMark) -> None:
+        self._drift_marks.append(mark)
+        if mark.labelled > self._next_drift_log:
+            time = f", {time_words(mark.time)}" if mark.time else ""
+            log.info(
+                "drift: errors have risen, at about %s labelled events%s",
+                f"{mark.labelled:,}",
+                time,
+            )
+            self._next_drift_log = mark.labelled * (1 + DRIFT_LOG_SPACING)
 
     def _named_totals(self) -> dict[str, int]:
         return dict(zip(TOTALS, self._totals.tolist(), strict=True))
@@ -179,9 +258,10 @@ class Scoreboard:
         self, moment: Moment, learning_rates: Mapping[str, float | None], join: JoinStatus = NO_JOIN
     ) -> Snapshot:
         counts = self._counts(join) - (self._before_run if moment.this_run else Counter())
+        moment = moment._replace(is_biased=(self._is_biased(False), self._is_biased(True)))
         segments = {} if moment.is_brief else self._segments
         has_age = self._totals[SCORED] and self._label_time
-        return Snapshot(
+        snapshot = Snapshot(
             events=counts["labelled"] + counts["unlabelled"],
             labelled=counts["scored"],
             kinds={kind: counts[kind] for kind in TOTALS[:SCORED]},
@@ -191,18 +271,34 @@ class Scoreboard:
             joins={outcome: counts[outcome] for outcome in join.outcomes},
             join=join,
             drifts=counts["drifts"],
+            drift_marks=list(self._drift_marks),
             multiclass=self._multiclass,
             classes=["0", "1"] if moment.classes is None else moment.classes,
             models={
                 name: scorer.snapshot(moment, learning_rates.get(name))
                 for name, scorer in self.models.items()
             },
+            served=self._served,
+            compared={field: one.snapshot(moment) for field, one in self._compared.items()},
             baselines={name: scorer.snapshot(moment) for name, scorer in self._baselines.items()},
             segments={field: one.snapshot(moment) for field, one in segments.items()},
             fields=self.fields.problems(self._events),
             events_since_label=int(self._totals[SINCE_LABEL]),
             label_age_seconds=max(moment.now - self._label_time, 0.0) if has_age else None,
+            time=moment.now or None,
+            voids_bias=any(moment.is_biased),
+            findings=[],
         )
+        if moment.is_brief:
+            return snapshot
+        findings = most_urgent_first([*self.findings, *findings_of(snapshot, self._settings)])
+        return msgspec.structs.replace(snapshot, findings=findings)
+
+    def curves(self, scope: str, now: float) -> Curves | None:
+        """For the served model of a binary task, unless voided events would make them false."""
+        if self._multiclass or self._is_biased(lately=scope != "lifetime"):
+            return None
+        return curves_of(self.models[self._served].histograms(scope, now))
 
     def freeze(self) -> dict[str, Any]:
         segments = {field: one.freeze() for field, one in self._segments.items()}
@@ -212,7 +308,10 @@ class Scoreboard:
             "rejected": dict(self._rejected),
             "baselines": {name: one.tally.freeze() for name, one in self._baselines.items()},
             "models": {name: scorer.freeze() for name, scorer in self.models.items()},
+            "compared": {field: one.freeze() for field, one in self._compared.items()},
+            "voids": {name: one.freeze() for name, one in self._voids.items()},
             "served": self._served,
+            "drift_marks": [[mark.labelled, mark.time] for mark in self._drift_marks],
             "drift": self._drift.freeze(),
             "fields": self.fields.freeze(),
             "segments": self._former_segments | segments,
@@ -225,16 +324,23 @@ class Scoreboard:
         self._rejected |= state["rejected"]
         for name, baseline in self._baselines.items():
             baseline.tally.restore(state["baselines"][name])
-        for name in self.models.keys() & state["models"].keys():
-            self.models[name].restore(state["models"][name])
+        by_name: dict[str, Mapping[str, Saved]] = {
+            "models": self.models,
+            "compared": self._compared,
+            "voids": self._voids,
+        }
+        for group, holders in by_name.items():
+            for name in holders.keys() & state[group].keys():
+                holders[name].restore(state[group][name])
+        self._drift_marks.extend(DriftMark(*mark) for mark in state["drift_marks"])
         self.fields.restore(state["fields"])
         self._drift.restore(state["drift"])
-        if has_new_server := state["served"] != self._served:
-            self._drift.forget()
         for field, saved in state["segments"].items():
-            self._former_segments[field] = codes_only = saved | {"tallies": []}
+            self._former_segments[field] = {"values": saved["values"]}
             if field in self._segments:
-                self._segments[field].restore(codes_only if has_new_server else saved)
+                self._segments[field].restore(saved)
+        served, self._served = self._served, state["served"]
+        self.serve(served)
         self._before_run = self._counts(join)
 
     def parts(self, join: Callable[[], JoinStatus]) -> Parts:
@@ -247,11 +353,12 @@ class Scoreboard:
         }
 
     def _freeze_thresholds(self) -> dict[str, Any]:
-        return {name: scorer.threshold.freeze() for name, scorer in self.models.items()}
+        return {name: scorer.threshold.freeze() for name, scorer in self._deciding.items()}
 
     def _restore_thresholds(self, state: dict[str, Any]) -> None:
-        for name, scorer in self.models.items():
+        for name, scorer in self._deciding.items():
             if not scorer.threshold.restore(state.get(name)):
                 scorer.follow()
-                if scorer.histograms().sum(axis=1).min() < FEWEST_OF_EACH_LABEL:
+                has_labels = scorer.histograms().sum(axis=1).min() >= FEWEST_OF_EACH_LABEL
+                if scorer.threshold.needs_labels and not has_labels and name in self.models:
                     log.warning("%s has too few labels for its --threshold: 0.5 for now", name)

@@ -6,9 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.events.clock import Readings
+from streamlin.findings import shortened
 from streamlin.native.arrow import values_of
+from streamlin.scoring.periods import Periods
 from streamlin.scoring.scorers import Moment
-from streamlin.scoring.snapshot import ModelSnapshot, worst_first
+from streamlin.scoring.snapshot import SegmentSnapshot, worst_first
 from streamlin.scoring.tallies import Span, Tally
 
 MAX_VALUES, LONGEST_VALUE = 50, 100
@@ -27,8 +29,13 @@ class Segments:
         self._key = str if keeps_case else str.lower
         self._values: list[str] = []
         self._codes: dict[str, int] = {}
-        self._tallies: dict[int, Tally] = {}
         self._name(FIRST_VALUES)
+        self.forget_scores()
+
+    def forget_scores(self) -> None:
+        """The codes stay, since waiting events carry them."""
+        self._tallies: dict[int, Tally] = {}
+        self._periods = Periods(len(FIRST_VALUES) + MAX_VALUES, self._shape)
 
     def _name(self, values: list[str]) -> None:
         for value in values:
@@ -38,7 +45,8 @@ class Segments:
     def read(self, text: pa.StringArray) -> None:
         """Take the field's column of the next batch."""
         encoded = text.dictionary_encode()
-        self._distinct = [(value or "")[:LONGEST_VALUE] for value in encoded.dictionary.to_pylist()]
+        values = encoded.dictionary.to_pylist()
+        self._distinct = [shortened(value or "", LONGEST_VALUE) for value in values]
         known = [self._codes.get(self._key(value), UNSEEN) for value in self._distinct]
         self._distinct_codes = np.array([*known, MISSING])
         self._indexes = values_of(encoded.indices, np.int32, len(known))
@@ -62,6 +70,7 @@ class Segments:
     def count(self, codes: np.ndarray, outcomes: np.ndarray, times: np.ndarray) -> None:
         steps = np.flatnonzero((outcomes["cell"] >= 0) & (codes[:, 0] >= 0))
         scored = codes[steps, 0].astype(np.uint8)
+        self._periods.add(scored, outcomes["cell"][steps], times[steps])
         steps = steps[np.argsort(scored, kind="stable")]
         # A segment's next event may be far off, and so cannot settle a time that is in doubt.
         outcomes, times, doubted = outcomes.take(steps), times[steps], np.zeros(len(steps), bool)
@@ -76,19 +85,30 @@ class Segments:
             self._tallies[code] = Tally(self._shape, self._span)
         return self._tallies[code]
 
-    def snapshot(self, moment: Moment) -> dict[str, ModelSnapshot]:
+    def snapshot(self, moment: Moment) -> dict[str, SegmentSnapshot]:
         has_confusion = len(moment.classes or ()) <= MOST_CLASSES_IN_CONFUSION
+        has_history = not any(moment.is_biased)
         segments = {
-            self._values[code]: ModelSnapshot(*moment.scores(tally, has_confusion=has_confusion))
+            self._values[code]: SegmentSnapshot(
+                *moment.scores(tally, has_confusion=has_confusion),
+                history=self._periods.history(code) if has_history else [],
+                fall=self._periods.fall(code) if has_history else None,
+            )
             for code, tally in sorted(self._tallies.items())
         }
         return worst_first(segments)
 
     def freeze(self) -> dict[str, Any]:
-        tallies = [[code, tally.freeze()] for code, tally in sorted(self._tallies.items())]
-        return {"values": self._values[len(FIRST_VALUES) :], "tallies": tallies}
+        return {
+            "values": self._values[len(FIRST_VALUES) :],
+            "tallies": [[code, tally.freeze()] for code, tally in sorted(self._tallies.items())],
+            "periods": self._periods.freeze(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """A field that had been dropped from --segment has only its values."""
         self._name(state["values"])
-        for code, tally in state["tallies"]:
+        for code, tally in state.get("tallies", ()):
             self._tally(code).restore(tally)
+        if "periods" in state:
+            self._periods.restore(state["periods"])

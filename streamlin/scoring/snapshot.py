@@ -1,10 +1,17 @@
 """What readers see of the pipeline: plain values, all from one moment. Undefined is None."""
 
+import math
+
 import msgspec
 
+from streamlin.findings import Finding
 from streamlin.join.status import JoinStatus
 
 PROBLEMS = ("missing", "new", "shifted")
+FEWEST_OF_EACH_LABEL = 5
+"""On fewer, no threshold is chosen and no model is called the best."""
+TINY_EVENTS, TINY_TRIALS = 30, 10
+"""A segment's F1 says little on fewer labelled events, or true positives and errors."""
 
 
 class ClassScores(msgspec.Struct, frozen=True):
@@ -28,6 +35,8 @@ class ThresholdScores(msgspec.Struct, frozen=True):
     f1: float | None
     predicted_positive: float
     """A share of the events."""
+    intervals: dict[str, tuple[float, float]]
+    """As in `Scores`."""
 
 
 class Scores(ClassScores, frozen=True):
@@ -93,6 +102,47 @@ class ModelSnapshot(msgspec.Struct, frozen=True):
     outlook: Outlook | None = None
     """Over the latest events. None for baselines and segments."""
     lifetime_outlook: Outlook | None = None
+    recent: Scores | None = None
+    """Over the recent labels, from which thresholds are chosen. Only in a binary task."""
+    expected_tp: float | None = None
+    """The true positives that `recent` would have if the probabilities were right."""
+    is_guessing: bool = False
+    """Whether enough of the latest labels show that it does no better than chance."""
+
+
+class Period(msgspec.Struct, frozen=True):
+    """One segment during a part of the stream. All segments of a field have the same periods."""
+
+    labelled_before: int
+    """The labels of all segments that came before it."""
+    time: float | None
+    """When it began, on the stream's time."""
+    labelled: int
+    f1: float | None
+    """With many classes, the micro average, which equals the accuracy."""
+
+
+class Fall(msgspec.Struct, frozen=True):
+    """Periods in which a segment did clearly worse than before, while the others held up."""
+
+    first: int
+    last: int
+    """Indices into its history."""
+    f1_before: float
+    f1: float
+
+
+class SegmentSnapshot(ModelSnapshot, frozen=True):
+    history: list[Period] = []
+    """The oldest first."""
+    fall: Fall | None = None
+
+
+class DriftMark(msgspec.Struct, frozen=True):
+    """When a rise in the errors was found: after so many labels, and on the stream's time."""
+
+    labelled: int
+    time: float | None
 
 
 class FieldProblem(msgspec.Struct, frozen=True):
@@ -105,6 +155,8 @@ class FieldProblem(msgspec.Struct, frozen=True):
     """About how many events had come when it began."""
     is_learned: bool = False
     """So much has been learned or answered since that the change is the new normal."""
+    at_time: float | None = None
+    """About when it began, on the stream's time."""
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -125,19 +177,30 @@ class Snapshot(msgspec.Struct, frozen=True):
     join: JoinStatus
     """All that the join tells, always over the state's life."""
     drifts: int
+    drift_marks: list[DriftMark]
+    """The latest of them."""
     multiclass: bool
     classes: list[str]
     """`["0", "1"]` in a binary task."""
     models: dict[str, ModelSnapshot]
-    """The first is the served model."""
+    served: str
+    """The one of `models` whose predictions users get."""
+    compared: dict[str, ModelSnapshot]
+    """Other systems, by their field in --compare."""
     baselines: dict[str, ModelSnapshot]
-    segments: dict[str, dict[str, ModelSnapshot]]
+    segments: dict[str, dict[str, SegmentSnapshot]]
     """The served model by field and value, worst first."""
     fields: list[FieldProblem]
     events_since_label: int
     """Events that have arrived since the last label was scored."""
     label_age_seconds: float | None
     """The stream's time since then. None before the first label, and if the stream has no time."""
+    time: float | None
+    """The stream's time in Unix seconds, if it has one."""
+    voids_bias: bool
+    """Whether events were voided by what was predicted of them, so that some ratios are None."""
+    findings: list[Finding]
+    """All that users should be told, the most urgent first. Empty in a brief snapshot."""
 
 
 class Curves(msgspec.Struct, frozen=True):
@@ -167,11 +230,35 @@ class Weight(msgspec.Struct, frozen=True):
     """The class, in a multiclass task."""
 
 
-def worst_first(segments: dict[str, ModelSnapshot]) -> dict[str, ModelSnapshot]:
-    """By F1 in the window, then over the lifetime. An undefined F1 comes last."""
+def worst_first(segments: dict[str, SegmentSnapshot]) -> dict[str, SegmentSnapshot]:
+    """Those that fell, then by F1 in the window and over the lifetime. Tiny ones come last."""
 
-    def merit(value: str) -> list[float]:
-        ratios = segments[value].window.f1, segments[value].lifetime.f1
-        return [2.0 if ratio is None else ratio for ratio in ratios]
+    def rank(value: str) -> list[float]:
+        one = segments[value]
+        window = one.window
+        is_tiny = window.labelled < TINY_EVENTS or window.tp + window.fp + window.fn < TINY_TRIALS
+        ratios = [2.0 if ratio is None else ratio for ratio in (window.f1, one.lifetime.f1)]
+        return [one.fall is None, is_tiny, *ratios]
 
-    return {value: segments[value] for value in sorted(segments, key=merit)}
+    return {value: segments[value] for value in sorted(segments, key=rank)}
+
+
+def best(snapshot: Snapshot, window: bool = False) -> str | None:
+    """The model or compared system with the highest F1, if that beats both baselines.
+
+    One that has scored fewer events is passed over, and the log loss breaks a tie.
+    """
+
+    def scores(model: ModelSnapshot) -> Scores:
+        return model.window if window else model.lifetime
+
+    rivals = {name: scores(one) for name, one in (snapshot.models | snapshot.compared).items()}
+    most = max(one.labelled for one in rivals.values())
+    name = max(
+        (name for name, one in rivals.items() if one.labelled == most),
+        key=lambda name: (rivals[name].f1 or 0, -(rivals[name].log_loss or math.inf)),
+    )
+    bar = max((scores(one).f1 or 0 for one in snapshot.baselines.values()), default=0)
+    highest = rivals[name]
+    has_labels = min(highest.tp + highest.fn, highest.tn + highest.fp) >= FEWEST_OF_EACH_LABEL
+    return name if has_labels and (highest.f1 or 0) > bar else None

@@ -7,14 +7,20 @@ import numpy as np
 
 from streamlin.learn.decisions import logistic, logit
 from streamlin.scoring.outcomes import BINS, bin_margins
+from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL
 from streamlin.settings.scoring import ThresholdRule
 
 CUTS = bin_margins(np.arange(1, BINS))
 """The edges between the bins. A cut is a threshold as a margin, which cannot round to 0 or 1."""
 THRESHOLDS = logistic(CUTS)
-FEWEST_OF_EACH_LABEL = 5
+UNTRAINED_BIN = BINS // 2 - 1
+"""Holds the margin of 0, which is all that a model gives before its first label."""
+ENOUGH_TO_JUDGE = 200
+"""With so many of each label, a model that shows no skill has next to none."""
 F1_PLATEAU = 0.02
 """An F1 within this share of the highest is as good, for all that a sample can tell."""
+SURGE = 3
+"""Below 0.5, a rule flags at most this many times the share that it flagged of the labels."""
 SHORTEST_HOLD, LONGEST_HOLD = 16, 2048
 """A rule's choice holds for a sixteenth of the steps so far, within these bounds."""
 
@@ -24,15 +30,40 @@ def flagged(histograms: np.ndarray) -> np.ndarray:
     return histograms[:, :0:-1].cumsum(axis=1)[:, ::-1]
 
 
+def roc_auc(histograms: np.ndarray) -> float | None:
+    """The chance that a positive outranks a negative. Within a bin it is a half."""
+    negatives, positives = histograms.astype(float)
+    pairs = negatives.sum() * positives.sum()
+    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None
+
+
+def trained(histograms: np.ndarray) -> np.ndarray:
+    """Without the events that were predicted before any label had come."""
+    return histograms * (np.arange(BINS) != UNTRAINED_BIN)
+
+
+def has_skill(histograms: np.ndarray) -> bool:
+    """Whether the ROC AUC is three standard errors above that of a guess (Mann-Whitney)."""
+    negatives, positives = histograms.sum(axis=1).tolist()
+    if not (auc := roc_auc(histograms)):
+        return False
+    return bool(
+        auc - 0.5 > 3 * math.sqrt((negatives + positives + 1) / (12 * negatives * positives))
+    )
+
+
 def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> int | None:
     """The index of the cut that suits a rule best, or None on too few labels.
 
     A goal of precision is to be exceeded by `debt` true positives, if it can be.
     """
+    histograms = trained(histograms)
     negatives, positives = histograms.sum(axis=1)
     if min(negatives, positives) < FEWEST_OF_EACH_LABEL:
         return None
     false, true = flagged(histograms)
+    if rule.kind == "top":
+        return int(np.argmax(false + true <= rule.value * (negatives + positives)))
     if rule.kind == "recall":
         # The k-th highest of n positives is expected to have k / (n + 1) of later ones above it.
         enough = min(rule.value * (positives + 1), positives)
@@ -49,12 +80,27 @@ def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> in
     return int(nearest[len(nearest) // 2])
 
 
+def _lowest_cut(histograms: np.ndarray, index: int, latest: np.ndarray) -> float:
+    """Against a flood. A choice rests on few positives at first, and late labels tell of margins
+    that the model no longer gives."""
+    labelled, positives = histograms.sum(), histograms[1].sum()
+    share = SURGE * flagged(histograms)[:, index].sum() / labelled
+    if positives < RAMP:
+        share = min(share, max(SURGE, positives / RAMP2) * positives / labelled)
+    fits = flagged(latest[None])[0] <= share * latest.sum()
+    return min(float(CUTS[fits.argmax()]), 0.0)
+
+
+RAMP, RAMP2 = 100, 5
+
+
 class Threshold:
     """The threshold in effect. A rule moves it at fixed counts of steps, whatever the batches."""
 
     def __init__(self, setting: float | str) -> None:
         self.rule = ThresholdRule.of(setting)
         self.follows = self.rule.name is not None
+        self.needs_labels = self.follows and self.rule.kind != "top"
         self.cut = 0.0 if self.follows else logit(self.rule.value)
         self.steps = self._due = 0
         self._debt = self._shortfall = 0.0
@@ -68,8 +114,9 @@ class Threshold:
         """The steps until it may move."""
         return max(self._due, SHORTEST_HOLD) - self.steps
 
-    def follow(self, histograms: np.ndarray, false: int, true: int) -> None:
-        """Choose again. The model has had so many false and true positives in its life.
+    def follow(self, histograms: np.ndarray, latest: np.ndarray, false: int, true: int) -> None:
+        """Choose again. `latest` is the histogram of the latest events, labelled or not. The model
+        has had so many false and true positives in its life.
 
         The lowest cut that reached a precision did so partly by luck, and falls short of it later
         on. So what was missed is a debt, of which about what chance could explain is kept.
@@ -81,8 +128,11 @@ class Threshold:
         if self._due:
             self._debt = min(max(self._debt + shortfall - self._shortfall, -most), most)
         self._shortfall = shortfall
-        if (index := choose(histograms, self.rule, self._debt)) is not None:
+        index = choose(histograms, self.rule, self._debt)
+        if index is not None and not self.needs_labels:
             self.cut = float(CUTS[index])
+        elif index is not None and has_skill(histograms := trained(histograms)):
+            self.cut = max(float(CUTS[index]), _lowest_cut(histograms, index, latest))
         self._due = self.steps + min(max(self.steps // 16, SHORTEST_HOLD), LONGEST_HOLD)
 
     def freeze(self) -> dict[str, Any]:

@@ -1,39 +1,41 @@
 """Points out fields that an option names and no event has, and fields that are dropped."""
 
-import logging
+from collections.abc import Iterator
 
-from streamlin.connectors.files.layout import listed
 from streamlin.events.batch import Batch
+from streamlin.findings import Finding, listed
+from streamlin.names import FieldName
 from streamlin.settings.base import Given, flag_name
-from streamlin.settings.events import field_key, with_parents
 
 ROLES = ("label", "id", "weight", "time")
-NAMING_OPTIONS = ("id", "weight", "time", "ignore", "categorical", "text", "cross", "segment")
+NO_FEATURES = (*ROLES, "ignore", "segment", "compare", "entity")
+NAMING_OPTIONS = (*NO_FEATURES[1:], "categorical", "text", "cross")
 TELLING_EVENTS = 1000
-
-log = logging.getLogger(__name__)
 
 
 class FieldNames:
     def __init__(self, settings: Given, given: Given | None) -> None:
         options = [option for option in NAMING_OPTIONS if given is None or option in given]
         named = [(option, name) for option in options for name in _names(settings, option)]
-        self._unseen = [pair for pair in named if pair != ("id", "id")]
+        # A field of --compare is in --ignore too.
+        skipped = {("id", "id"), *(("ignore", name) for name in _names(settings, "compare"))}
+        self._unseen = [pair for pair in named if pair not in skipped]
         self._never_features = {
-            field_key(name)
-            for option in (*ROLES, "ignore", "segment")
-            for name in _names(settings, option)
+            FieldName(name) for option in NO_FEATURES for name in _names(settings, option)
         }
-        self._roles = {field_key(name) for option in ROLES for name in _names(settings, option)}
+        self._roles = {FieldName(name) for option in ROLES for name in _names(settings, option)}
         self._fields: list[str] = []
         self._dropped: list[str] = []
-        self._has_told_dropped = False
         self._events = self._next_look = 0
+        self._lacking = 0
+        """The records after which the unseen were first named. The words then stay the same."""
 
     def see(self, batch: Batch, is_packed: bool) -> None:
         self._events += len(batch)
         # Listing a batch's names costs time, so a stream that is known is looked at ever less.
-        if not len(batch) or (self._events < self._next_look and not self._unseen):
+        if not len(batch) or (
+            self._events < self._next_look and (self._lacking or not self._unseen)
+        ):
             return
         self._next_look = 2 * self._events
         names, dropped = batch.names, batch.dropped_names
@@ -41,34 +43,38 @@ class FieldNames:
         if self._unseen:
             # A packer takes the fields with a role out, and has checked their names itself.
             seen = self._roles if is_packed else set()
-            seen = seen.union(*map(with_parents, names + dropped))
+            seen = seen.union(*map(FieldName.with_parents, names + dropped))
             if batch.ids.null_count < len(batch):  # They may come from records' keys.
-                seen.update(field_key(name) for option, name in self._unseen if option == "id")
-            self._unseen = [pair for pair in self._unseen if field_key(pair[1]) not in seen]
+                seen.update(FieldName(name) for option, name in self._unseen if option == "id")
+            self._unseen = [pair for pair in self._unseen if FieldName(pair[1]) not in seen]
         if not self._dropped:
             self._dropped = [
-                name for name in dropped if name and not with_parents(name) & self._never_features
+                name
+                for name in dropped
+                if name and not FieldName.with_parents(name) & self._never_features
             ]
 
-    def tell(self, has_read_all: bool) -> None:
-        """Say each thing once. Late labels alone have no fields to judge by."""
-        if self._dropped and not self._has_told_dropped:
-            self._has_told_dropped = True
-            log.warning(
-                "only what lies inside x is a feature, so these fields are dropped: %s; "
-                "move them into x, or name them with --ignore",
-                listed(self._dropped),
+    def findings(self, has_read_all: bool) -> Iterator[Finding]:
+        """Late labels alone have no fields to judge by."""
+        if self._dropped:
+            yield Finding(
+                "dropped_fields",
+                "Since only what lies inside x is a feature, these fields are dropped: "
+                f"{listed(self._dropped)}; move them into x, or name them with --ignore.",
             )
         if self._fields and (has_read_all or self._events >= TELLING_EVENTS):
+            self._lacking = self._lacking or self._events
             for option, name in self._unseen:
-                log.warning(
-                    "%s: none of %s records has a field %r; the fields are %s",
-                    *(flag_name(option), f"{self._events:,}", name, listed(self._fields)),
+                yield Finding(
+                    "unknown_field",
+                    f"{flag_name(option)}: none of {self._lacking:,} records has a field {name!r}; "
+                    f"the fields are {listed(self._fields)}. Check its spelling.",
+                    subject=f"{option} {name}",
                 )
-            self._unseen = []
 
 
 def _names(settings: Given, option: str) -> list[str]:
     value = settings.get(option) or ()
     names = [value] if isinstance(value, str) else list(filter(None, value))
-    return [side for name in names for side in name.split(":")] if option == "cross" else names
+    has_pairs = option in ("cross", "entity")
+    return [side for name in names for side in name.split(":")] if has_pairs else names

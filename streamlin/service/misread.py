@@ -4,32 +4,34 @@ Files and Kafka share these rules. Each input, a file or a topic, is judged alon
 one cannot hide a broken one.
 """
 
-import logging
+import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from streamlin.connectors.files.layout import listed
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch, Rejection
-from streamlin.events.labels import ADVICE, are_a_pair
-from streamlin.native.arrow import is_valid, single_array, values_of
+from streamlin.events.labels import are_a_pair
+from streamlin.events.values import MISSING_WORDS
+from streamlin.findings import Finding, Findings, listed, printable
+from streamlin.names import folded
+from streamlin.native.arrow import is_valid, number_array
 from streamlin.pipeline import Pipeline, Result
+from streamlin.scoring.notices import findings_of
 from streamlin.service.field_names import FieldNames
-from streamlin.service.rejections import printable
+from streamlin.service.leaks import LeakCheck
+from streamlin.service.renamed_label import RenamedLabelCheck
 from streamlin.settings.base import Given
 
 MEMORY_ROWS = 1000
 """A live input is judged on its rows since the last commit. Earlier ones count as this many."""
-DOUBT_ROWS = 10
-PROOF_ROWS = 100
-TELLING_SCORES = 3
+DOUBT_ROWS, PROOF_ROWS = 10, 100
+"""So many bad rows hold back a commit, and so many end the process."""
+REFRESH_SECONDS = 1.0
 LABEL_NAMES = {"y", "label"}
-
-log = logging.getLogger(__name__)
 
 
 class Places(Protocol):
@@ -52,14 +54,17 @@ class _Evidence:
     counts: Counter[str] = field(default_factory=Counter)
     """Of rows `accepted` and `rejected`; among the latter, unreadable `tables` and `labels`."""
     example: str = ""
-    """A rejection since the last commit."""
+    has_new_rejections: bool = False
+    """Since the last commit."""
     label_example: str = ""
     table_rows: int = 1
     events: int = 0
     has_labels: bool = False
     has_ids: bool = False
     fields: list[str] = field(default_factory=list)
-    is_scored: bool = False
+    is_known: bool = False
+    """Whether the model has known a field of some event."""
+    unknown: Finding | None = None
 
     @property
     def rejected_share(self) -> float:
@@ -72,7 +77,7 @@ class _Evidence:
         weight = MEMORY_ROWS / max(self.counts["accepted"] + self.counts["rejected"], MEMORY_ROWS)
         self.counts = Counter({kind: round(count * weight) for kind, count in self.counts.items()})
         self.table_rows = max(1, min(self.table_rows, self.counts["accepted"]))
-        self.example = ""
+        self.has_new_rejections = False
 
 
 @dataclass
@@ -90,11 +95,19 @@ class MisreadCheck:
     """Whether labels have an input of their own."""
     given: Given | None = None
     """If set, only these options' fields must occur: to score, a weight need not be there."""
+    findings: Findings = field(default_factory=Findings)
+    """Where its findings go if there is no learner, which has a list of its own."""
 
     def __post_init__(self) -> None:
         self._inputs: dict[str, _Evidence] = defaultdict(_Evidence)
         self._names = FieldNames(self.settings, self.given)
-        self._said: set[str] = set()
+        self._shown: list[Finding] = []
+        self._logged, self._refreshed_at = Findings(), 0.0
+        self._leaks = LeakCheck(self.learner) if self.learner else None
+        self._label_checks: list[LeakCheck | RenamedLabelCheck] = (
+            [self._leaks, RenamedLabelCheck(self.learner)] if self.learner and self._leaks else []
+        )
+        self.findings = self.learner.findings if self.learner else self.findings
         self._uncommitted = 0
         before = self.learner.snapshot(brief=True) if self.learner else None
         self._is_new = not self.is_live or bool(before and not before.events)
@@ -126,6 +139,8 @@ class MisreadCheck:
         if faults := [rejection for rejection in rejections if rejection.reason != "tombstone"]:
             is_table = table_rows > 0 and not len(batch) and len(faults) == 1
             self._count(faults, batch, places, is_table)
+        if time.monotonic() - self._refreshed_at > REFRESH_SECONDS:
+            self._refresh(has_read_all=False, logs=False)
 
     def _count(self, faults: list[Rejection], batch: Batch, places: Places, is_table: bool) -> None:
         positions, by_input = np.array([fault.position for fault in faults]), defaultdict(list)
@@ -138,28 +153,81 @@ class MisreadCheck:
             evidence.counts["accepted"] -= was_counted
             evidence.events -= was_counted
             by_input[places.input_names[index]].append(fault)
+        read = self._other_labels(batch, positions)
         for name, own in by_input.items():
-            evidence, labels = self._inputs[name], [f for f in own if f.detail.endswith(ADVICE)]
+            evidence = self._inputs[name]
+            labels = [
+                fault for fault in own if fault.reason == "bad_label" and fault.position in read
+            ]
+            evidence.has_new_rejections = True
             evidence.counts.update(rejected=len(own), tables=is_table, labels=len(labels))
             [(reason, _)] = Counter(fault.reason for fault in own).most_common(1)
             evidence.example = _words(next(f for f in own if f.reason == reason), places)
             if labels:
                 evidence.label_example = _words(labels[0], places)
 
-    def see_scores(self, result: Result, places: Places) -> None:
-        """Unknown features count for nothing, so the wrong input would be scored without a word."""
-        indices = places.input_indices(result.batch.positions[result.rows])
-        for index in np.flatnonzero(np.bincount(indices) >= TELLING_SCORES).tolist():
-            evidence = self._inputs[places.input_names[index]]
-            if not evidence.is_scored:
-                evidence.is_scored = True
-                scores = values_of(single_array(result.table()["probability"]), np.float64)
-                if not np.ptp(scores[indices == index]):
-                    log.warning(
-                        "the first events of %s all get one score: the model may know none of "
-                        "their fields, %s",
-                        *(places.input_names[index], listed(result.batch.names)),
-                    )
+    def _other_labels(self, batch: Batch, positions: np.ndarray) -> set[int]:
+        """Of some rejected rows, those that were read and state a label. Only in a plain binary
+        task is that of a class which the task lacks."""
+        if self.settings["multiclass"] or self.settings["positive"] is not None:
+            return set()
+        rows = np.flatnonzero(np.isin(batch.positions, positions) & is_valid(batch.labels))
+        labels = zip(
+            batch.positions[rows].tolist(),
+            batch.labels.take(number_array(rows)).to_pylist(),
+            strict=True,
+        )
+        return {position for position, label in labels if folded(label or "") not in MISSING_WORDS}
+
+    def see_scores(self, result: Result, places: Places, model: Pipeline | None = None) -> None:
+        """After `see`. Where nothing is learned, give the `model` that scored these events."""
+        for check in self._label_checks:
+            check.see(result)
+        if model is None:
+            return
+        batch = result.batch
+        indices = places.input_indices(batch.positions)
+        for index in np.flatnonzero(np.bincount(indices[result.rows])).tolist():
+            if self._inputs[name := places.input_names[index]].is_known:
+                continue
+            rows = np.zeros(len(batch), bool)
+            rows[result.rows] = indices[result.rows] == index
+            unknown = model.unknown_events(batch.select(rows))
+            self._inputs[name].is_known = len(unknown) < int(rows.sum())
+            if not self._inputs[name].is_known:
+                text = f"The events of {name} all get one score, as {unknown[0].detail}."
+                self._inputs[name].unknown = Finding("unknown_events", text, "error", name)
+
+    def _found(self, has_read_all: bool) -> Iterator[Finding]:
+        """What holds now. None of it is sure enough to end the process."""
+        yield from self._names.findings(has_read_all)
+        for check in self._label_checks:
+            yield from check.found
+        for name, evidence in self._inputs.items():
+            if evidence.unknown and not evidence.is_known:
+                yield evidence.unknown
+            if evidence.rejected_share > 0.5 and evidence.counts["rejected"] >= DOUBT_ROWS:
+                text = f"Most records of {name} are rejected, such as {evidence.example}."
+                yield Finding("rejected", text, "error", name)
+            if self._lacks_labels(evidence, has_read_all):
+                yield Finding("no_label", f"So far {self._no_label(name)}.", "error", name)
+        if self.learner and (cause := _useless_labels(self.learner)):
+            yield Finding("useless_labels", f"So far, {cause}.")
+
+    def _refresh(self, has_read_all: bool, logs: bool) -> None:
+        """Readers see a finding at once. It is logged later, unless it has become the error."""
+        found, self._refreshed_at = list(self._found(has_read_all)), time.monotonic()
+        self.findings.replace(found, among=self._shown, logs=False)
+        self._shown = found
+        if logs and self.learner:
+            # The watch on fields logs for itself, and a summary follows a file at once.
+            found = found + [
+                one
+                for one in findings_of(self.learner.snapshot(), self.learner.settings)
+                if one.kind != "field" and (self.is_live or one.severity != "hint")
+            ]
+        if logs:
+            self._logged.replace(found)
 
     @property
     def is_in_doubt(self) -> bool:
@@ -181,9 +249,14 @@ class MisreadCheck:
         if self.learner:
             doubts += self._judge_labels(self.learner, is_final, has_read_all)
         # A slow input that is in doubt must not hold up a busy one for ever.
-        if any(doubts) and not (self.is_live and (is_final or self._uncommitted > MEMORY_ROWS)):
+        is_held = any(doubts) and not (
+            self.is_live and (is_final or self._uncommitted > MEMORY_ROWS)
+        )
+        if is_final and self._leaks:
+            self._leaks.judge()
+        self._refresh(has_read_all, logs=self.is_live or not is_held)
+        if is_held:
             return False
-        self._names.tell(has_read_all)
         if self.is_live:
             self._uncommitted = 0
             for evidence in self._inputs.values():
@@ -193,7 +266,7 @@ class MisreadCheck:
     def _judge_rejected(self, evidence: _Evidence, is_final: bool, has_read_all: bool) -> bool:
         """Each `_judge` method raises, or says whether there is doubt."""
         rejected, rows = evidence.counts["rejected"], evidence.counts["accepted"]
-        if not evidence.example or evidence.rejected_share <= self.max_rejected:
+        if not evidence.has_new_rejections or evidence.rejected_share <= self.max_rejected:
             return False
         is_new = self._is_new and not evidence.events
         is_barren = has_read_all and rejected >= DOUBT_ROWS and not evidence.events
@@ -204,21 +277,14 @@ class MisreadCheck:
         return not has_read_all and (is_new or rejected >= DOUBT_ROWS)
 
     def _judge_labels(self, learner: Pipeline, is_final: bool, has_read_all: bool) -> list[bool]:
-        doubts = []
-        try:
-            learner.check_labels()
-        except UserError as error:
-            if has_read_all:
-                raise
-            # A rare positive may yet come.
-            doubts.append(not self.is_live)
-            if self.is_live:
-                self._say("positive", f"so far, {error}")
+        if (cause := _useless_labels(learner)) and has_read_all:
+            raise UserError(cause)
+        doubts = [bool(cause) and not self.is_live]  # A rare positive may yet come.
         for name, evidence in self._inputs.items():
             if evidence.counts["labels"] and not are_a_pair(learner.labels_seen):
                 doubts.append(self._judge_other_class(evidence, has_read_all))
-            if evidence.events and not evidence.has_labels and learner.settings.run.learn:
-                doubts.append(self._judge_unlabelled(learner, name, is_final, has_read_all))
+            if self._is_unlabelled(evidence) and self._is_first and self._is_hopeless(evidence):
+                doubts.append(self._judge_unlabelled(name, is_final, has_read_all))
         if has_read_all and not self.is_live and learner.settings.run.learn:
             self._judge_learned(learner)
         return doubts
@@ -232,24 +298,33 @@ class MisreadCheck:
             raise self._fault(evidence.label_example)
         return are_many or (not self.is_live and not has_read_all)
 
-    def _judge_unlabelled(
-        self, learner: Pipeline, name: str, is_final: bool, has_read_all: bool
-    ) -> bool:
-        evidence = self._inputs[name]
-        has_rival = not self.labels_follow and not LABEL_NAMES.isdisjoint(
-            field.lower() for field in evidence.fields
-        )
-        is_hopeless = has_rival or not evidence.has_ids
-        is_first = not (learner.labels_seen or self.labels_follow)
-        if is_first and is_hopeless and self.max_rejected < 1:
-            if has_read_all or (self.is_live and (is_final or evidence.events >= PROOF_ROWS)):
-                raise self._fault(self._no_label(name))
+    def _is_unlabelled(self, evidence: _Evidence) -> bool:
+        learns = self.learner and self.learner.settings.run.learn
+        return bool(learns and evidence.events and not evidence.has_labels)
+
+    @property
+    def _is_first(self) -> bool:
+        """Whether no label has come, and none has an input of its own to come from."""
+        return not (self.labels_follow or (self.learner and self.learner.labels_seen))
+
+    def _is_hopeless(self, evidence: _Evidence) -> bool:
+        """Whether its events have no id to get a label by, or have it in another field."""
+        has_rival = not LABEL_NAMES.isdisjoint(map(folded, evidence.fields))
+        return not evidence.has_ids or (has_rival and not self.labels_follow)
+
+    def _judge_unlabelled(self, name: str, is_final: bool, has_read_all: bool) -> bool:
+        is_plain = self.is_live and (is_final or self._inputs[name].events >= PROOF_ROWS)
+        if self.max_rejected < 1 and (has_read_all or is_plain):
+            raise self._fault(self._no_label(name))
+        return self.max_rejected < 1
+
+    def _lacks_labels(self, evidence: _Evidence, has_read_all: bool) -> bool:
+        if not self._is_unlabelled(evidence):
+            return False
+        is_hopeless, has_many = self._is_hopeless(evidence), evidence.events >= PROOF_ROWS
+        if is_hopeless and (self._is_first or has_many or has_read_all):
             return True
-        if (is_first or is_hopeless) and self.is_live and evidence.events >= PROOF_ROWS:
-            self._say(name, f"so far {self._no_label(name)}")
-        elif is_hopeless and has_read_all and self._has_learned(learner):
-            self._say(name, self._no_label(name))
-        return False
+        return self.is_live and self._is_first and has_many
 
     def _has_learned(self, learner: Pipeline) -> bool:
         return learner.snapshot(brief=True).labelled > self._learned_before
@@ -266,13 +341,13 @@ class MisreadCheck:
             young += "" if self.settings["time"] else ": give --time"
             if not (join.held or is_kept):
                 raise UserError(f"nothing was learned, as {young}")
-            log.warning("nothing is learned yet, as %s", young)
+            cause = f", as {young}"
         elif join.held:
-            log.warning("nothing is learned yet: %d late labels are held", join.held)
+            cause = f": {join.held:,} late labels are held"
         elif is_kept:
-            log.warning(
-                "nothing is learned yet: %d events wait for a label in %r (see --label)",
-                *(snapshot.pending, self.settings["label"]),
+            cause = (
+                f": {snapshot.pending:,} events wait for a label in {self.settings['label']!r} "
+                "(see --label)"
             )
         elif learner.labels_seen and (labelled := [n for n in names if self._inputs[n].has_labels]):
             raise UserError(
@@ -280,11 +355,14 @@ class MisreadCheck:
             )
         else:
             raise UserError(self._no_label(names[0]))
+        self.findings.add(
+            Finding("nothing_learned", f"The input is read, but nothing is learned yet{cause}.")
+        )
 
     def _fields(self, batch: Batch) -> list[str]:
         """The features, and any field beside `x` that looks like the label."""
-        rivals = LABEL_NAMES - {self.settings["label"].lower()}
-        return [*batch.names, *(name for name in batch.dropped_names if name.lower() in rivals)]
+        rivals = LABEL_NAMES - {folded(self.settings["label"])}
+        return [*batch.names, *(name for name in batch.dropped_names if folded(name) in rivals)]
 
     def _no_label(self, name: str) -> str:
         own_input = "--labels-topic" if self.is_live else "--labels"
@@ -297,10 +375,13 @@ class MisreadCheck:
         unmoved = "The offsets have not moved past them; to" if self.is_live else "To"
         return UserError(f"{cause}. {unmoved} carry on regardless, give --max-rejected 1")
 
-    def _say(self, subject: str, message: str) -> None:
-        if subject not in self._said:
-            self._said.add(subject)
-            log.warning("%s", message)
+
+def _useless_labels(learner: Pipeline) -> str | None:
+    try:
+        learner.check_labels()
+    except UserError as error:
+        return str(error)
+    return None
 
 
 def _words(rejection: Rejection, places: Places) -> str:

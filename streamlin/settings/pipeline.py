@@ -68,7 +68,7 @@ class Settings(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, given: Given) -> "Settings":
-        given = _with_unique_ids(given)
+        given = _with_compared_ignored(_with_unique_ids(given))
         groups = (build(group, given) for group in (*GROUPS, DelayOptions))
         settings = cls(*groups)  # type: ignore[arg-type]
         if settings.delay.seconds and not settings.events.time:
@@ -139,6 +139,12 @@ class Settings(msgspec.Struct, frozen=True):
 def _with_unique_ids(given: Given) -> Given:
     """A field that only happens to be called `id` may repeat, as a customer's does."""
     return {"unique_ids": True, **given} if "id" in given or given.get("id_from_key") else given
+
+
+def _with_compared_ignored(given: Given) -> Given:
+    """Another system's answer is never a feature, even after it is no longer compared."""
+    ignore, compare = build(FeatureOptions, given).ignore, build(ScoringOptions, given).compare
+    return {**given, "ignore": [*dict.fromkeys(ignore + compare)]} if compare else given
 
 
 def _meaning(name: str, settings: dict[str, Any]) -> Any:

@@ -7,11 +7,11 @@ from streamlin.errors import UserError
 from streamlin.settings.base import Names, Options, option, seconds
 
 MAX_WINDOW_EVENTS = 10_000_000
-MAX_SEGMENT_FIELDS = 8
+MAX_FIELDS = 8
 
 
 class ScoringOptions(Options, frozen=True, kw_only=True):
-    """Which events the rolling scores cover."""
+    """What is scored, and which events the rolling scores cover."""
 
     window: Annotated[
         int | str | None,
@@ -21,13 +21,17 @@ class ScoringOptions(Options, frozen=True, kw_only=True):
         ),
     ] = None
     segment: Annotated[Names, option("Also score the served model by this field's values.")] = ()
+    compare: Annotated[
+        Names, option("Also score another system, whose probability or decision is in this field.")
+    ] = ()
 
     def __post_init__(self) -> None:
         counts_events = self.window is not None and not self.window_seconds
         if counts_events and not 1 <= int(self.window or 0) <= MAX_WINDOW_EVENTS:
             raise UserError(f"--window: give 1 to {MAX_WINDOW_EVENTS:,} events, or a duration")
-        if len(self.segment) > MAX_SEGMENT_FIELDS:
-            raise UserError(f"--segment: name at most {MAX_SEGMENT_FIELDS} fields")
+        for flag, fields in (("--segment", self.segment), ("--compare", self.compare)):
+            if len(fields) > MAX_FIELDS:
+                raise UserError(f"{flag}: name at most {MAX_FIELDS} fields")
 
     @property
     def window_seconds(self) -> float:
@@ -38,7 +42,7 @@ class ScoringOptions(Options, frozen=True, kw_only=True):
 
 class ThresholdRule(NamedTuple):
     kind: str
-    """`fixed`, or one that follows the stream: `best-f1`, `precision` or `recall`."""
+    """`fixed`, or one that follows the stream: `best-f1`, `precision`, `recall` or `top`."""
     value: float
     """The fixed threshold, or the goal."""
 
@@ -47,11 +51,11 @@ class ThresholdRule(NamedTuple):
         text = str(threshold).lower().replace(" ", "")
         if text == "best-f1":
             return cls(text, 1.0)
-        match = re.fullmatch(r"(?:(precision|recall):)?(\d*\.?\d+(?:e-\d+)?)", text)
+        match = re.fullmatch(r"(?:(precision|recall|top):)?(\d*\.?\d+(?:e-\d+)?)", text)
         if not match or not 0 < float(match[2]) < 1:
             raise UserError(
                 f"--threshold: {threshold!r} is not a number between 0 and 1, best-f1, "
-                f"or a goal between 0 and 1 such as precision:0.9 or recall:0.8"
+                f"or a goal between 0 and 1 such as precision:0.9, recall:0.8 or top:0.01"
             )
         return cls(match[1] or "fixed", float(match[2]))
 

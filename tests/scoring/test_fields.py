@@ -119,7 +119,7 @@ def test_the_log_names_a_field_and_says_when_it_is_back(caplog):
         send(pipeline, CHANGES["cents"][0](payments(4000, 1)), size=500)
         send(pipeline, payments(2000, 2))
     first, second = (line for line in caplog.messages if "field" in line)
-    assert first.startswith("field 'amount' has shifted: its values are about")
+    assert first.startswith("The field 'amount' has shifted: its values are about")
     assert "times as large" in first and second.startswith("field 'amount' is no longer shifted")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamlin.events.clock import Readings
-from streamlin.scoring.notices import notices
+from streamlin.join.steps import Steps
 from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.settings.pipeline import Settings
@@ -24,7 +24,7 @@ def score(scoreboard, margins, labels):
     scoreboard.begin(prepared, labels, [])
     verdicts = margins | scoreboard.decide(margins, rows, labels)
     verdicts |= {name: np.zeros((len(rows), 1)) for name in ("majority", "last-label")}
-    scoreboard.count(verdicts, rows, labels, Readings(rows * 0.0, rows < 0))
+    scoreboard.count(verdicts, Steps.of_rows(labels, Readings(rows * 0.0, rows < 0)))
 
 
 @pytest.mark.parametrize("classes", [None, ["a", "b", "c"]])
@@ -50,7 +50,7 @@ def test_models_are_added_removed_and_reordered_by_name(classes):
     assert snapshot.models["hinge"] == unbroken.snapshot(moment, {}).models["hinge"]
     late = snapshot.models["knn"]
     assert late.lifetime.labelled == late.window.labelled == late.outlook.events == 100
-    [notice] = notices(snapshot)
+    [notice] = [one for one in snapshot.findings if one.kind == "partial"]
     assert "knn joined later, or sat out: its scores cover only 100 of the 300" in notice.text
 
 

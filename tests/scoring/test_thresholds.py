@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 from streamlin.errors import UserError
-from streamlin.scoring.notices import notices, threshold_words
+from streamlin.scoring.notices import threshold_words
 from streamlin.state.checkpoint import dumps, loads
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
 from tests.scoring.streams import pour, rare, restarted
@@ -110,18 +110,20 @@ def test_a_rule_that_has_no_labels_to_go_by_says_so(caplog):
 def test_the_hint_keeps_its_word():
     table, pipeline = rare(60_000, -8.7), new()
     pour(pipeline, table)
-    better, [notice] = lifetime(pipeline).better_threshold, notices(pipeline.snapshot())
+    better, [notice] = lifetime(pipeline).better_threshold, pipeline.snapshot().findings
     assert notice.text.startswith(f"--threshold {threshold_words(better.threshold)} would have")
     again = new(threshold=threshold_words(better.threshold))
     pour(again, table)
     assert lifetime(again).f1 == pytest.approx(better.f1, abs=0.005)
     assert lifetime(again).f1 > lifetime(pipeline).f1 + 0.03
-    assert notices(again.snapshot()) == []
+    assert again.snapshot().findings == []
 
 
 @pytest.mark.parametrize("noise", [1, 1000])
 def test_there_is_no_hint_for_a_good_threshold_or_a_useless_model(noise):
-    assert notices(fed(numeric(3000, noise=noise)).snapshot()) == []
+    assert "threshold" not in {
+        one.kind for one in fed(numeric(3000, noise=noise)).snapshot().findings
+    }
 
 
 def test_thresholds_are_spelled_to_three_figures():

@@ -154,7 +154,9 @@ def test_fields_beside_x_are_named_once(caplog):
 def test_events_of_which_a_multiclass_model_knows_nothing_are_pointed_out(caplog):
     stream = Stream(multiclass=True)
     stream.feed([b'{"a": %d, "y": %d}' % (n % 3, n % 3) for n in range(30)])
+    check = MisreadCheck(stream.pipeline.settings.flat(), 0.5)
     for name in "ab":
         batch = stream.pipeline.decoder.objects([{name: n} for n in range(3)])
-        stream.check.see_scores(stream.pipeline.predict(batch), Named([name]))
-    assert caplog.text.count("one score") == caplog.text.count("fields, 'b'") == 1
+        check.see_scores(stream.pipeline.predict(batch), Named([name]), stream.pipeline)
+    assert check.allows_commit()
+    assert caplog.text.count("one score") == caplog.text.count("none of the fields 'b'") == 1

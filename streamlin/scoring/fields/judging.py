@@ -1,4 +1,4 @@
-"""Weighs a round of one field against its past.
+"""Compares a round of one field with its past.
 
 A round is odd if it differs both by much and suddenly, which a daily cycle or a trend does not.
 Nothing is learned from odd rounds, so a field that has changed stays odd until it goes back.
@@ -30,16 +30,23 @@ from streamlin.scoring.fields.records import (
     RETYPED,
     ROUGHNESS,
     ROUND_EVENTS,
+    ROUND_TIME,
     SAMPLES,
     SEEN_PLACES,
     SPREAD,
     STUCK,
+    WAITING,
+    WAITING_BEFORE,
+    WAITING_THEN,
 )
 
 FIRST_ROUNDS = 3
 """These only teach what is usual."""
 EVIDENCE = 24.0
 """Minus the log of the chance that a steady field seems to have come or gone."""
+MISSED_CHANGES, STILL_RECORD = 36, 3
+"""A field that seldom varies is stuck once it has missed so many changes, and has been still for
+so many times as long as ever before. A rare value makes two changes: there and back."""
 FEWEST_FOR_A_TRAIT = 6
 OCTAVES, SETTLED_OCTAVES = 1.3, 4.5
 """A change of scale: a sudden one beyond its noise, and one however slow."""
@@ -48,11 +55,18 @@ HYSTERESIS = 0.6
 
 
 @routine
-def _note(alarm: Any, finding: tuple[int, float, float], is_sure: bool, marks: np.ndarray) -> None:
+def _begin_episode(alarm: Any, marks: np.ndarray) -> None:
+    if not alarm.odd:
+        alarm.began, alarm.began_time = marks[EVENTS] // ROUND_EVENTS - 1, marks[ROUND_TIME]
+        alarm.waiting_before = marks[WAITING_BEFORE]
+
+
+@routine
+def _note(alarm: Any, oddity: tuple[int, float, float], is_sure: bool, marks: np.ndarray) -> None:
     """Take in a round: a reason, or NONE, with its trait before and now."""
     now = marks[EVENTS] // ROUND_EVENTS
-    if finding[0] != NONE:
-        alarm.began = alarm.began if alarm.odd else now - 1
+    if oddity[0] != NONE:
+        _begin_episode(alarm, marks)
         alarm.odd, alarm.calm = alarm.odd + 1, 0
         if (
             alarm.reason == NONE
@@ -60,7 +74,7 @@ def _note(alarm: Any, finding: tuple[int, float, float], is_sure: bool, marks: n
             and alarm.odd > 1
             and now > alarm.began + alarm.patience
         ):
-            alarm.reason, alarm.before, alarm.after = finding
+            alarm.reason, alarm.before, alarm.after = oddity
             alarm.labels = marks[LABELS]
             marks[CHANGES] += 1
     elif alarm.reason == NONE:
@@ -146,7 +160,7 @@ def _describe(field: Any) -> float:
 
 
 @inline
-def _finding(field: Any, error: float) -> tuple[int, int]:
+def _oddity(field: Any, error: float) -> tuple[int, int]:
     """The reason why the traits are odd, or NONE, and the trait. Any test of a NaN fails."""
     now, usual, surprise, settled = field.traits, field.usual, field.surprise, field.settled
     ease, count = HYSTERESIS if field.values.reason else 1.0, field.number_count
@@ -194,7 +208,7 @@ def _learn_pending(field: Any) -> None:
 
 @routine
 def _hold_back(field: Any, is_kept: bool) -> None:
-    """Make the values in hand the pending ones, or else leave none pending."""
+    """Keep this round's values to be learned after the next, or else keep none."""
     for trait, value in enumerate(field.traits):
         field.pending[trait] = value if is_kept else math.nan
     count = field.category_count if is_kept else 0
@@ -203,9 +217,32 @@ def _hold_back(field: Any, is_kept: bool) -> None:
 
 
 @inline
+def _is_stuck(field: Any, marks: np.ndarray) -> bool:
+    """For a number that is usually 0, say, where one still round means nothing."""
+    count = field.number_count + field.category_count
+    changes = int(field.traits[CHANGING] * count + 0.5)
+    if changes:
+        if not field.values.reason:
+            field.longest_still = max(field.longest_still, field.still)
+            field.changes, field.compared = (
+                field.changes + changes,
+                field.compared + field.still + count,
+            )
+        field.still = 0
+        return False
+    if not field.still:
+        _begin_episode(field.values, marks)
+    field.still += count
+    rate = (field.changes - math.sqrt(2 * field.changes)) / max(field.compared, 1)
+    return field.still * rate > MISSED_CHANGES and field.still > STILL_RECORD * field.longest_still
+
+
+@inline
 def _judge_values(field: Any, marks: np.ndarray) -> None:
     error, is_early = _describe(field), field.judged < FIRST_ROUNDS
-    reason, trait = (NONE, 0) if is_early else _finding(field, error)
+    reason, trait = (NONE, 0) if is_early else _oddity(field, error)
+    if _is_stuck(field, marks) and reason == NONE:
+        reason, field.values.odd = STUCK, max(field.values.odd, 1)
     _note(field.values, (reason, field.usual[trait], field.traits[trait]), reason != NONE, marks)
     is_usual = field.values.odd == 0
     if is_early:
@@ -224,3 +261,4 @@ def end_round(fields: np.ndarray, marks: np.ndarray) -> None:
         field.present = 0
         if field.number_count + field.category_count >= FEWEST_VALUES:
             _judge_values(field, marks)
+    marks[WAITING_BEFORE], marks[WAITING_THEN] = marks[WAITING_THEN], marks[WAITING]

@@ -29,6 +29,8 @@ ALARM = np.dtype(
         ("odd", "<i8"),  # The odd rounds of this episode, and the ordinary ones since the last.
         ("calm", "<i8"),
         ("began", "<i8"),  # The first round of this episode.
+        ("began_time", "<i8"),  # The stream's time then, or 0.
+        ("waiting_before", "<i8"),  # The number of the newest waiting event, a round earlier.
         ("ended", "<i8"),  # The round in which the last raised one ended.
         ("patience", "<i8"),  # The rounds that an episode must outlast.
         ("labels", "<i8"),  # How many had been learned when it was raised.
@@ -62,10 +64,20 @@ FIELD = np.dtype(
         ("settled", "<f8", TRAITS),  # Over thousands of rounds.
         ("known", "<i8", TRAITS),  # The rounds behind these three.
         ("seen", "<u2", (SEEN_PLACES,)),  # A cache of hashes of categories.
+        (
+            "changes",
+            "<i8",
+        ),  # From one value to the next, of those `compared` before the still ones.
+        ("compared", "<i8"),
+        ("still", "<i8"),  # The values in the latest rounds in which none changed.
+        ("longest_still", "<i8"),
         ("values", ALARM),
         ("name", "u1", (NAME_BYTES,)),
     ]
 )
 
-EVENTS, LABELS, FIELDS, CHANGES = range(4)
-"""The watch's own counts. CHANGES counts the alarms that were raised or ended."""
+MARKS = 8
+EVENTS, LABELS, FIELDS, CHANGES, ROUND_TIME, WAITING, WAITING_THEN, WAITING_BEFORE = range(MARKS)
+"""The watch's own figures. CHANGES counts the alarms that were raised or ended. ROUND_TIME is the
+stream's time when the round began. The last three are the number that the join gave the newest
+waiting event: now, when this round began, and when the one before did."""

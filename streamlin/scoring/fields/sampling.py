@@ -15,15 +15,19 @@ from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import mix
 from streamlin.scoring.fields.judging import end_round
 from streamlin.scoring.fields.records import (
+    CHANGES,
     EVENTS,
     EVENTS_PER_SAMPLE,
     FIELD,
     FIELDS,
     LABELS,
+    MARKS,
     MOST_FIELDS,
     NAME_BYTES,
     ROUND_EVENTS,
+    ROUND_TIME,
     SAMPLES,
+    WAITING,
 )
 
 PROBES = 8
@@ -44,7 +48,7 @@ class Samples(NamedTuple):
     @classmethod
     def empty(cls) -> "Samples":
         places, fields = np.zeros(MOST_FIELDS, np.int16), np.zeros(MOST_FIELDS + 1, FIELD)
-        marks, rows = np.zeros(4, np.int64), np.empty(SAMPLES, np.int64)
+        marks, rows = np.zeros(MARKS, np.int64), np.empty(SAMPLES, np.int64)
         return cls(places, fields, marks, rows, np.empty(SAMPLES))
 
 
@@ -155,23 +159,32 @@ def sample(
     source: Features,
     header: Features,
     block: np.ndarray,
-    steps: tuple[np.ndarray, np.ndarray, np.ndarray],
-) -> None:
-    """`header` names the columns of `block`. `steps` are rows, labels and whether each arrives."""
-    (rows, labels, arrives), marks = steps, table.marks
-    events, learned, step = marks[EVENTS], marks[LABELS], 0
-    due = _sampled(events // EVENTS_PER_SAMPLE)
+    steps: tuple[np.ndarray, ...],
+    step: int,
+) -> int:
+    """Go on from `step` until an alarm is raised or ends, and return the next step.
+
+    `header` names the columns of `block`. `steps` are the rows, the labels, whether each
+    arrives, the times, and the numbers of the events that wait.
+    """
+    (rows, labels, arrives, times, waiting), marks = steps, table.marks
+    events, learned, changes = marks[EVENTS], marks[LABELS], marks[CHANGES]
+    newest, due = marks[WAITING], _sampled(events // EVENTS_PER_SAMPLE)
     due = due if due > events else _sampled(events // EVENTS_PER_SAMPLE + 1)
-    while step < len(rows):
+    while step < len(rows) and marks[CHANGES] == changes:
         count, last = 0, (events // ROUND_EVENTS + 1) * ROUND_EVENTS
         while step < len(rows) and events < last:
             at, step = np.uint64(step), step + 1
             events, learned = events + arrives[at], learned + (labels[at] >= 0)
+            newest = max(newest, waiting[at] if arrives[at] else 0)
             if events == due:
+                if last - events >= ROUND_EVENTS - EVENTS_PER_SAMPLE:
+                    marks[ROUND_TIME] = times[at]
                 table.rows[count], count = rows[at], count + 1
                 _read_tokens(table, source, rows[at], events)
                 due = _sampled((events - 1) // EVENTS_PER_SAMPLE + 1)
         _read_block(table, header, block, table.rows[:count])
-        marks[EVENTS], marks[LABELS] = events, learned
+        marks[EVENTS], marks[LABELS], marks[WAITING] = events, learned, newest
         if events == last:
             end_round(table.fields[: marks[FIELDS]], marks)
+    return step

@@ -1,0 +1,108 @@
+"""Finds a field that gives the label away."""
+
+import zlib
+
+import numpy as np
+
+from streamlin.events.batch import NO_FEATURE_MARKS, Batch
+from streamlin.events.cells import unmarked
+from streamlin.findings import Finding, listed
+from streamlin.names import FieldName
+from streamlin.pipeline import Pipeline, Result
+from streamlin.scoring.fields.records import MOST_FIELDS
+
+SAMPLE_EVENTS, FEWEST_EVENTS, MOST_MISSES = 400, 60, 0.01
+VERY_GOOD, NEARLY_PERFECT = 0.9, 0.97
+"""A leak is looked for above this AUC or accuracy. Above this F1, predictions stand for labels."""
+
+
+class LeakCheck:
+    """Samples the events whose class differs from that of the one before. So a rare class weighs
+    as much as a common one, and where labels come in runs a field that counts up tells nothing."""
+
+    def __init__(self, learner: Pipeline) -> None:
+        self._learner, self._ignored = (
+            learner,
+            set(map(FieldName, learner.settings.features.ignore)),
+        )
+        self._events, self._next_look = 0, FEWEST_EVENTS
+        self._is_sampling = self._trusts_predictions = False
+        self._classes: list[int] = []
+        self._columns: dict[str, np.ndarray] = {}
+        self.found: list[Finding] = []
+
+    def see(self, result: Result) -> None:
+        self._events += len(result.rows)
+        if self._events >= self._next_look and not self._is_sampling:
+            served = self._learner.snapshot().models[self._learner.served]
+            skill = served.recent.roc_auc if served.recent else served.window.accuracy
+            self._is_sampling, self._next_look = (skill or 0) > VERY_GOOD, self._events * 5 // 4
+            self._trusts_predictions = (served.window.f1 or 0) > NEARLY_PERFECT
+            self.found = self.found if self._is_sampling else []
+        if not self._is_sampling or not len(result.rows):
+            return
+        classes = result.labels
+        if self._trusts_predictions:
+            answers = [part.answers[self._learner.served].classes for part in result.parts]
+            classes = np.where(classes >= 0, classes, np.concatenate(answers).astype(int))
+        rows, classes = result.rows[classes >= 0], classes[classes >= 0]
+        changes = np.flatnonzero(np.diff(classes, prepend=self._classes[-1:] or -1))
+        if len(taken := changes[len(self._classes) - SAMPLE_EVENTS :]):
+            self._add(
+                result.batch.select(np.bincount(rows[taken], minlength=len(result.batch)) > 0)
+            )
+            self._classes += classes[taken].tolist()
+        if len(self._classes) == SAMPLE_EVENTS:
+            self.judge()
+
+    def _add(self, batch: Batch) -> None:
+        """Text counts as its checksum, and a missing value as the lowest."""
+        cells = batch.cells.with_block(batch.block)
+        values, names = cells.numbers[cells.items], cells.marked_names()
+        starts, ends = cells.offsets[cells.items], cells.offsets[cells.items + 1]
+        for at in np.flatnonzero(starts < ends):
+            values[at] = zlib.crc32(cells.text[starts[at] : ends[at]].tobytes())
+        events = len(self._classes) + np.arange(len(batch)).repeat(np.diff(cells.starts))
+        order = np.argsort(cells.fields[cells.items], kind="stable")
+        fields, firsts = np.unique(cells.fields[cells.items[order]], return_index=True)
+        for field, own in zip(fields, np.split(order, firsts[1:]), strict=False):
+            name = unmarked(names[field])
+            if (
+                names[field].startswith(NO_FEATURE_MARKS)
+                or FieldName.with_parents(name) & self._ignored
+            ):
+                continue
+            if name in self._columns or len(self._columns) < MOST_FIELDS:
+                column = self._columns.setdefault(name, np.full(SAMPLE_EVENTS, -np.inf))
+                column[events[own]] = np.nan_to_num(values[own], nan=-np.inf)
+
+    def judge(self) -> None:
+        """On what has been sampled. A stream's only field is meant to tell the label."""
+        classes, count = np.array(self._classes), len(self._classes)
+        if count < max(FEWEST_EVENTS, 4 * len(set(self._classes))):
+            return
+        allowed = min(len(set(self._classes)) - 1, count / 50) + MOST_MISSES * count
+        leaks = [
+            name
+            for name, column in self._columns.items()
+            if _misses(column[:count], classes) <= allowed
+        ]
+        self.found = []
+        if leaks and len(self._columns) > 1:
+            text = (
+                f"Is the field {listed(leaks, 3)} known before the label is? It alone tells the "
+                f"label of nearly all of {count:,} sampled events. If it is only filled in "
+                "afterwards, the scores are too good: name it with --ignore."
+            )
+            self.found = [Finding("leak", text)]
+        self._classes, self._columns = [], {}
+        self._is_sampling, self._next_look = False, 2 * self._events
+
+
+def _misses(values: np.ndarray, classes: np.ndarray) -> int:
+    """How often the class changes along the sorted values, except where a repeated one begins."""
+    order = np.argsort(values, kind="stable")
+    values, classes = values[order], classes[order]
+    repeats = values[1:] == values[:-1]
+    starts_group = ~repeats & np.append(repeats[1:], False)
+    return int(np.count_nonzero((classes[1:] != classes[:-1]) & ~starts_group))

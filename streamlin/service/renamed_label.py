@@ -1,0 +1,61 @@
+"""Under --positive every other label is negative, so a renamed one would pass without a word."""
+
+from collections import Counter
+
+import numpy as np
+
+from streamlin.events.labels import LISTED, spelling
+from streamlin.findings import Finding, listed
+from streamlin.native.arrow import values_of
+from streamlin.pipeline import Pipeline, Result
+
+MISSED_POSITIVES, FEWEST_OF_A_NEW_LABEL = 8, 3
+
+
+class RenamedLabelCheck:
+    """Looks for labels that are new, at a time when the positive one has stopped."""
+
+    def __init__(self, learner: Pipeline) -> None:
+        self._positive = learner.settings.events.positive
+        before = learner.snapshot(brief=True).models[learner.served].lifetime
+        self._labels, self._positives = before.labelled, before.positives or 0
+        self._last_positive = self._labels
+        self._first_seen = dict.fromkeys(map(spelling, learner.labels_seen), 0)
+        self._counts: Counter[str] = Counter()
+        """These two are of the first few distinct labels. Positions are counted in labels."""
+
+    def see(self, result: Result) -> None:
+        labels = result.batch.labels
+        if self._positive is None or labels.null_count == len(labels):
+            return
+        encoded = labels.dictionary_encode()
+        indices = values_of(encoded.indices, np.int32, -1)
+        indices = indices[indices >= 0]
+        for index, label in enumerate(map(spelling, encoded.dictionary.to_pylist())):
+            if label == spelling(self._positive):
+                own = np.flatnonzero(indices == index)
+                self._positives += len(own)
+                self._last_positive = max(self._last_positive, self._labels + int(own[-1]) + 1)
+            elif label in self._counts or len(self._counts) < 4 * LISTED:
+                is_own = indices == index
+                self._first_seen.setdefault(label, self._labels + int(is_own.argmax()))
+                self._counts[label] += int(np.count_nonzero(is_own))
+        self._labels += len(indices)
+
+    @property
+    def found(self) -> list[Finding]:
+        since = self._labels - self._last_positive
+        if not self._positives or since * self._positives < MISSED_POSITIVES * self._last_positive:
+            return []
+        # While a producer is replaced, the old and the new spelling may both come.
+        new = [
+            label
+            for label, count in self._counts.items()
+            if count >= FEWEST_OF_A_NEW_LABEL and 2 * self._first_seen[label] > self._last_positive
+        ]
+        text = (
+            f"The label {str(self._positive)!r} has not come in the last {since:,} labels, and new "
+            f"ones have: {listed(new, LISTED)}. They are learned as negatives. If the label was "
+            "renamed, give it its old name again, and roll back what was learned since."
+        )
+        return [Finding("renamed_label", text, "error")] if new else []
