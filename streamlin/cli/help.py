@@ -20,6 +20,7 @@ HEADINGS = {
     "Scores": ("ScoringOptions",),
     "What a prediction carries": ("AuditOptions",),
     "Features": ("FeatureOptions",),
+    "Entities": ("EntityOptions",),
     "Models": ("RunOptions", "LearnerOptions"),
     "State": ("StateOptions", "RollbackOptions"),
     "Dashboard and metrics": ("HttpOptions",),
@@ -30,7 +31,7 @@ HEADINGS = {
 FIRST_HEADING, LAST_HEADING = "Common options", "Other options"
 
 _OPTIONS_BY_PLACEHOLDER = {
-    "FIELD": "label id weight time ignore categorical text segment",
+    "FIELD": "label id weight time ignore categorical text segment entity",
     "FILE": "labels predictions report output labels_output config ca certificate key",
     "TOPIC": "topic",
     "URL": "url schema_registry",

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from streamlin.errors import UserError
+from streamlin.names import FieldName
 from streamlin.settings.base import Names, Options, option
 
 MAX_ENTITIES = 16
@@ -17,7 +18,7 @@ class EntityOptions(Options, frozen=True, kw_only=True):
     entity_megabytes: Annotated[
         int,
         option("Most memory for entities. Those seen longest ago go first.", ge=1, le=200_000),
-    ] = 2500
+    ] = 2000
 
     def __post_init__(self) -> None:
         for name in self.names:
@@ -29,9 +30,8 @@ class EntityOptions(Options, frozen=True, kw_only=True):
     @property
     def names(self) -> Names:
         """Each once, in a fixed order. `--entity ""` names none, and so drops a state's last."""
-        return tuple(
-            sorted({name.strip().lower().removeprefix("x.") for name in self.entity} - {""})
-        )
+        names = (":".join(map(FieldName, name.split(":"))) for name in self.entity)
+        return tuple(sorted({*names} - {""}))
 
     @property
     def fields(self) -> Names:
