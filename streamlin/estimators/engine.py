@@ -109,7 +109,7 @@ class Engine(Predictor):
         single = self._single = self._single or Single(self._learners)
         if single.test_then_train({"x": x}, code, weight):
             return single.margins
-        prepared = self._prepared(Table([x]), np.array([weight], np.float64), slice(0, 1))
+        prepared = self._prepared(Table([x]), np.array([weight], float), code >= 0, slice(0, 1))
         self._run(prepared, np.array([code], np.int32), single.margins)
         return single.margins
 
@@ -140,7 +140,7 @@ class Engine(Predictor):
         (codes, weights, margins), complaint = by_row, None
         learns = bool(codes.max(initial=UNLABELLED) >= 0)
         places = table.parts(rows)
-        parts: Iterator[Prepared] = map(partial(self._prepared, table, weights), places)
+        parts: Iterator[Prepared] = map(partial(self._prepared, table, weights, learns), places)
         with contextlib.ExitStack() as stack:
             # The model gets a thread if all is numbers, and the reading if there are cells.
             if len(places) >= PARTS_WORTH_A_THREAD and isinstance(table.rows, np.ndarray):
@@ -156,14 +156,15 @@ class Engine(Predictor):
         if complaint:
             raise UserError(complaint)
 
-    def _prepared(self, table: Table, weights: np.ndarray, place: slice) -> Prepared:
-        prepared = self._learners.prepare(table.batch(place))
+    def _prepared(self, table: Table, weights: np.ndarray, learns: bool, place: slice) -> Prepared:
+        prepared = self._learners.prepare(table.batch(place), is_input=learns)
         for position, _, detail in prepared.batch.rejections:
             raise UserError(f"row {place.start + position}: {detail}")
         prepared.batch.weights = weights[place]
         return prepared
 
     def _run(self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray) -> None:
+        self._learners.learn_dates(prepared)
         examples = self._learners.examples(prepared, codes, codes >= 0)
         for place, _, found in self._learners.test_then_train(examples):
             self._learners.background.call(np.copyto, margins[place], *found.values())
