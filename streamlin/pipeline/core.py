@@ -24,6 +24,7 @@ from streamlin.pipeline.audit import Auditor
 from streamlin.pipeline.held_out import HeldOut
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Answered, Result
+from streamlin.pipeline.serving import Serving
 from streamlin.scoring.fields.known import KnownFields
 from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
@@ -40,13 +41,16 @@ class Pipeline(Predictor):
         super().__init__(settings)
         self._baselines = Baselines(self._learners.multiclass)
         self._scores = Scoreboard(settings, labels=self._learners.labels)
-        self.findings, self._known_fields = (
-            self._scores.findings,
-            KnownFields(self._learners.encoder),
-        )
+        self.findings = self._scores.findings
+        self._known_fields = KnownFields(self._learners.encoder)
+        self._serving = Serving(settings, self._serve)
         verdicts = 0, len(self._scores.verdict_names)
         limits = limits_of(settings.join, settings.delay, verdicts)
         self._join = Join(limits, settings.join.unique_ids, not settings.events.multiclass, folder)
+
+    def _serve(self, name: str) -> None:
+        self._learners.served = name
+        self._scores.serve(name)
 
     def prepare(self, batch: Batch | Prepared) -> Prepared:
         prepared = super().prepare(batch)
@@ -102,7 +106,7 @@ class Pipeline(Predictor):
         """The order of the stages, for steps that the join has put in order."""
         if (was_broken := self._scores.watch(steps)).any():
             examples = examples._replace(weights=np.where(was_broken, 0.0, examples.weights))
-        for start, end in self._scores.stretches(steps.labels):
+        for start, end in self._stretches(steps.labels):
             stretch = examples.part(start, end)
             # 1. Each model predicts an event, and then learns from it if it has a label.
             predicted = self._learners.test_then_train(stretch, False, auditor.explainer)
@@ -116,8 +120,14 @@ class Pipeline(Predictor):
                 self._join.settle(part, verdicts, {})
                 # 4. The verdicts are held against the labels.
                 answers = self._scores.count(verdicts, part)
-                yield Answered.of(part.rows, part.labels, answers, trail)
+                yield Answered(part.rows, answers, trail, self.served).of_arrivals(part.labels)
                 self._turns.let_others_in()
+
+    def _stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
+        """Within one, the same model is served and no threshold moves."""
+        for first, last in self._serving.stretches(labels):
+            for start, end in self._scores.stretches(labels[first:last]):
+                yield first + start, first + end
 
     def advance(self, now: float, is_over: bool = False) -> None:
         """Let time pass without input, so that waiting events expire.
@@ -141,7 +151,7 @@ class Pipeline(Predictor):
         held_out: HeldOut | None = None,
         audit: AuditOptions = NO_AUDIT,
     ) -> Result:
-        """Score events with every model, or only the first. Nothing changes but `held_out`."""
+        """Score events with every model, or only the served one. Nothing changes but `held_out`."""
         prepared = super().prepare(batch)
         batch = prepared.batch
         with self._turns:
@@ -176,7 +186,8 @@ class Pipeline(Predictor):
             else:
                 cuts = {name: self._scores.models[name].threshold.cut for name in margins}
                 answers = {name: answers_of(margins[name], cut) for name, cut in cuts.items()}
-            yield Answered.of(rows, part.labels, answers, auditor.trail(part.labels, margins))
+            trail = auditor.trail(part.labels, margins)
+            yield Answered(rows, answers, trail, self.served).of_arrivals(part.labels)
 
     def _result(
         self,
@@ -187,7 +198,8 @@ class Pipeline(Predictor):
     ) -> Result:
         parts = list(answered)
         rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
-        return Result(batch, rejections, rows, labels[rows], parts, self._options, self._classes())
+        models = self._options, self._classes(), self.served
+        return Result(batch, rejections, rows, labels[rows], parts, *models)
 
     def snapshot(
         self, idle_seconds: float = 0.0, this_run: bool = False, brief: bool = False
@@ -237,6 +249,7 @@ class Pipeline(Predictor):
         """All the state."""
         return {
             **self._learners.parts(),
+            **self._serving.parts(),
             **self._join.parts(),
             "baselines": Part.of(Fate.REWOUND, self._baselines),
             **self._scores.parts(self._join.status),
@@ -254,4 +267,8 @@ class Pipeline(Predictor):
             return {"settings": settings, "parts": parts.freeze(self.parts(), Fate.PUBLISHED)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        parts.restore(self.parts(), state["parts"])
+        """A model that the state does not hold is new to it."""
+        saved = state["parts"]
+        trained = saved.get("version") and {name.partition(":")[2] for name in saved}
+        newcomers = {name: [0, 0] for name in self._options if trained and name not in trained}
+        parts.restore(self.parts(), saved | {"newcomers": saved.get("newcomers", {}) | newcomers})

@@ -1,6 +1,8 @@
 """What the pipeline made of one batch."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,18 +22,16 @@ class Answered(NamedTuple):
     rows: np.ndarray
     answers: dict[str, Answers]
     trail: Trail
+    served: str
 
-    @classmethod
-    def of(
-        cls, rows: np.ndarray, labels: np.ndarray, answers: dict[str, Answers], trail: Trail
-    ) -> "Answered":
-        """From steps, less those of rejected rows and of events that waited."""
-        predicted = (rows >= 0) & (labels != REJECTED)
+    def of_arrivals(self, labels: np.ndarray) -> "Answered":
+        """Without the steps of rejected rows and of events that waited."""
+        predicted = (self.rows >= 0) & (labels != REJECTED)
         if predicted.all():
-            return cls(rows, answers, trail)
+            return self
         steps = np.flatnonzero(predicted)
-        answers = {name: one.select(steps) for name, one in answers.items()}
-        return cls(rows[steps], answers, trail.select(steps))
+        answers = {name: one.select(steps) for name, one in self.answers.items()}
+        return Answered(self.rows[steps], answers, self.trail.select(steps), self.served)
 
 
 @dataclass
@@ -46,6 +46,18 @@ class Result:
     models: dict[str, ModelOptions]
     classes: list[str] | None
     """None in a binary task."""
+    served: str
+    """At the end of the batch."""
+
+    def by_served(self) -> Iterator["Result"]:
+        """The same in one part or, if another model took over on the way, in several."""
+        start = 0
+        for name, group in itertools.groupby(self.parts, lambda part: part.served):
+            parts = list(group)
+            own = slice(start, start := start + sum(len(part.rows) for part in parts))
+            yield replace(
+                self, rows=self.rows[own], labels=self.labels[own], parts=parts, served=name
+            )
 
     @property
     def labelled(self) -> int:
@@ -59,7 +71,9 @@ class Result:
 
     def table(self, model: str | None = None) -> pa.Table:
         """The predictions of a model, by default the served one. What is unknown is null."""
-        name = model or next(iter(self.models))
+        if not model and any(part.served != self.served for part in self.parts):
+            return pa.concat_tables(one.table() for one in self.by_served())
+        name = model or self.served
         predictions = self._column(name, "classes").astype(np.int32)
         margins, activation = self._column(name, "margins"), self.models[name].activation
         is_binary = self.classes is None
