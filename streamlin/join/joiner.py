@@ -1,7 +1,6 @@
 """Turns a batch into steps, and keeps what a waiting event needs: its features and verdicts."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +14,7 @@ from streamlin.events.examples import REJECTED, UNLABELLED, VOID, Verdicts
 from streamlin.join.matching import Arrivals
 from streamlin.join.pending import Pending, emptied
 from streamlin.join.repeats import WAS_LABELLED, Identity, Repeats
-from streamlin.join.status import ONE_SIDED, JoinStatus
+from streamlin.join.status import JoinStatus
 from streamlin.join.steps import Steps, Stored
 from streamlin.join.waiting import Limits, Moves
 from streamlin.parts import FILES, Fate, Part, Parts
@@ -30,8 +29,6 @@ NUMBER_MASK = (1 << 31) - 1
 """The first word of an event's features holds these bits of its number, above its lowest bit. The
 disk limit keeps the events so few that they tell them apart."""
 NOTHING_STORED = Stored(np.empty(0, np.int32), np.zeros(1, np.int64))
-
-log = logging.getLogger(__name__)
 
 
 class Rows(NamedTuple):
@@ -68,7 +65,7 @@ class Join:
         """Files go in `folder`."""
         self._pending, self._clock = Pending(limits, folder), Clock()
         self._repeats, self._is_binary = Repeats(has_unique_ids), is_binary
-        self._is_saved, self._is_over, self._was_one_sided = folder is not None, False, False
+        self._is_saved, self._is_over = folder is not None, False
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -109,7 +106,6 @@ class Join:
             for start, end in itertools.pairwise([0, *cuts, len(sizes)]):
                 part = Moves._make(array[start:end] for array in moves)
                 yield self._with_events(part, events[start:end])
-        self._warn()
 
     @property
     def _end_event(self) -> int:
@@ -161,14 +157,6 @@ class Join:
             verdicts.update({name: matrix.copy() for name, matrix in verdicts.items()})
             # A class that has appeared since had no chance.
             self._pending.verdicts.recall(verdicts, rows, steps.events[rows], -math.inf)
-
-    def _warn(self) -> None:
-        is_one_sided = self._pending.is_one_sided
-        if is_one_sided and not self._was_one_sided:
-            log.warning(ONE_SIDED)
-        elif self._was_one_sided and not is_one_sided:
-            log.info("late labels are no longer one-sided: those that were held are now learned")
-        self._was_one_sided = is_one_sided
 
     def status(self) -> JoinStatus:
         status = self._pending.status()
