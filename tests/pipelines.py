@@ -17,11 +17,11 @@ def new(**given):
 
 def feed(pipeline, events, size=1000, model=None, column="probability"):
     """Process events, as objects or JSON bytes, and return a column of the predictions."""
-    found = []
+    found, decoder = [], pipeline.input_decoder
     for start in range(0, len(events), size):
         part = events[start : start + size]
         is_json = part[0] is None or isinstance(part[0], bytes)
-        batch = (pipeline.decoder.records if is_json else pipeline.decoder.objects)(part)
+        batch = (decoder.records if is_json else decoder.objects)(part)
         found += pipeline.process(batch).table(model)[column].to_pylist()
     return found
 

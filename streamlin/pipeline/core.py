@@ -62,9 +62,10 @@ class Pipeline(Predictor):
         self, batch: Batch | Prepared, training: bool = False, audit: AuditOptions = NO_AUDIT
     ) -> Result:
         """With `training`, as in a later epoch, only learn: count nothing and keep nothing."""
-        prepared, learners = self.prepare(batch), self._learners
+        prepared, learners = self.prepare_input(batch), self._learners
         batch = prepared.batch
         with self._turns:
+            learners.learn_dates(prepared)
             labels, bad_labels = learners.labels.encode(batch)
             learners.follow_classes()
             rejections = sorted(batch.rejections + bad_labels)
@@ -177,6 +178,8 @@ class Pipeline(Predictor):
         is_late = ~prepared.stated & is_valid(batch.ids) & is_valid(batch.labels)
         examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
         auditor = Auditor(self._learners, audit)
+        if auditor.explainer:
+            auditor.explainer.reading = prepared.reading
         for place, part, margins in self._learners.test_then_train(
             examples, served_only, auditor.explainer
         ):
@@ -212,6 +215,8 @@ class Pipeline(Predictor):
         with self._turns:
             moment = Moment(self._classes(), self._join.now(idle_seconds), this_run, brief)
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
+            for finding in (*self._learners.input_dates.findings, *self._learners.dates.findings):
+                self.findings.add(finding, logs=False)
             return self._scores.snapshot(moment, rates, self._join.status())
 
     def curves(self, idle_seconds: float = 0.0, scope: str = "recent") -> Curves | None:

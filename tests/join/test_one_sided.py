@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from streamlin.join.status import ONE_SIDED
 from tests.join.streams import DAY, apart, joins, payments, status
 from tests.pipelines import fed, feed, learned, lifetime, new, predicted
 
 GIVEN = {"time": "t", "ignore": ["t"]}
 HISTORY, LIVE = payments(20), payments(24, first_day=20)
 TRUTH = np.array([event["y"] for event in LIVE])
+
+
+def kinds(pipeline):
+    return {finding.kind for finding in pipeline.snapshot().findings}
 
 
 def one_sided(events):
@@ -32,11 +35,11 @@ def assert_sound(probabilities, frozen):
 @pytest.mark.parametrize(
     "given", [{}, {"expire_negative": True}, {"expire_negative": True, "pending_limit": 2000}]
 )
-def test_a_warm_model_stays_sound(given, caplog):
+def test_a_warm_model_stays_sound(given):
     pipeline = fed(HISTORY, **GIVEN, **given)
     frozen = predicted(pipeline, *(event | {"y": None} for event in LIVE))
     assert_sound(feed(pipeline, one_sided(LIVE)), frozen)
-    assert status(pipeline).one_sided == (not given) == caplog.text.count(ONE_SIDED)
+    assert status(pipeline).one_sided == (not given) == ("one_sided" in kinds(pipeline))
     scores, taught = lifetime(pipeline), lifetime(pipeline).labelled - len(HISTORY)
     assert taught > 4000 if given else taught == 0
     assert (scores.tp + scores.fn) / scores.labelled == pytest.approx(TRUTH.mean(), rel=0.2)
@@ -92,11 +95,11 @@ FLIPPED = payments(8) + payments(12, first_day=8, sign=-1)
     ],
     ids=["rare", "even", "common", "rare sample", "even sample", "flipped", "all positive"],
 )
-def test_two_sided_labels_are_all_learned(rows, caplog):
+def test_two_sided_labels_are_all_learned(rows):
     pipeline = fed(rows, size=50, **GIVEN)
     pipeline.advance(pipeline.now(), is_over=True)  # The labels after the last event are a burst.
     assert pipeline.snapshot().labelled == sum(row["y"] is not None for row in rows)
-    assert ONE_SIDED not in caplog.text
+    assert "one_sided" not in kinds(pipeline)
 
 
 def test_updates_of_events_from_before_the_start_are_held_too():
