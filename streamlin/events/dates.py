@@ -52,7 +52,7 @@ class Dates:
     ) -> None:
         """The `verbatim` features are never dates. Only a reader of the input `remembers`."""
         self._options, self._verbatim = options, set(map(FieldName, verbatim))
-        self._remembers = True
+        self._remembers = remembers
         self.survey: Survey | None = None
         self.findings = Findings()
         self._day_first: dict[str, bool] = {}

@@ -42,9 +42,11 @@ class Predictor:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._learners = learners = Learners(settings)
-        self.dates = learners.dates
-        self.decoder = Decoder(settings.events, BatchMaker(settings.events, self.dates))
-        self.input_decoder, self.prepare_input = self.decoder, self.prepare
+        self.dates, events = learners.input_dates, settings.events
+        self.decoder = Decoder(events, BatchMaker(events, learners.dates))
+        """Reads each event alone, by what has been learned, and remembers nothing."""
+        self.input_decoder = Decoder(events, BatchMaker(events, self.dates))
+        """For the input, in its order: what one date shows holds for those after it."""
         self._options = {name: model.options for name, model in learners.models.items()}
         self._turns = Turns()
 
@@ -66,8 +68,14 @@ class Predictor:
         """The models have changed other than by learning."""
         self._learners.version += VERSION_LEAP
 
+    def prepare_input(self, batch: Batch | Prepared) -> Prepared:
+        """For the batches of the `input_decoder`, in their order."""
+        if not isinstance(batch, Prepared):
+            batch = self._learners.prepare(batch, is_input=True)
+        return self.prepare(batch)
+
     def prepare(self, batch: Batch | Prepared) -> Prepared:
-        """The work that needs no state, for a thread that reads ahead."""
+        """The work that changes no state, for a thread that reads ahead."""
         if (served := self.served) in self.settings.unopened:
             names = " ".join(f"--model {name}" for name in self.settings.run.model)
             raise UserError(f"{served} is saved as a pickle: if you trust the state, give {names}")
