@@ -74,6 +74,8 @@ class Join:
     def steps(self, rows: Rows) -> Iterator[tuple[Steps, Stored]]:
         """A part at a time. Give each to `keep_features` and `settle` before taking the next."""
         keys, labels, stated = rows.identity.keys, rows.labels, rows.stated
+        if not len(labels):
+            return
         clock, limits = self._clock.read(rows.times, ~stated), self._pending.limits
         repeats, self._is_over = self._repeats.remember(rows.identity, labels, stated), False
         are_odd = (keys > 0) & ((labels == UNLABELLED) | ~stated | (repeats >= WAS_LABELLED))

@@ -9,12 +9,12 @@ import numpy as np
 from streamlin.events.batch import Batch
 from streamlin.events.cells import Cells
 from streamlin.events.examples import REJECTED, UNLABELLED
-from streamlin.events.values import number_of
+from streamlin.events.values import EXACT_INTEGERS, NINE, number_of
 from streamlin.join.ledger import keys_of
 from streamlin.native.arrow import string_array, strings_of
-from streamlin.native.compile import as_int, inline, kernel, prefetch
+from streamlin.native.compile import as_int, inline, kernel, prefetch, routine
 from streamlin.native.memory import aligned_zeros
-from streamlin.native.text import hash_bytes, mix, trim
+from streamlin.native.text import hash_bytes, mix
 
 BUCKETS, BUCKET_ITEMS = 1 << 17, 8
 """A new item pushes out the oldest of its bucket, on average a million events later."""
@@ -56,19 +56,30 @@ def _hash_number(name: np.uint64, number: float) -> np.uint64:
     return mix(name ^ np.float64(number).view(np.uint64)) * np.uint64(number == number)
 
 
+@routine
+def _exact_number(text: np.ndarray, start: int, end: int) -> float:
+    """A long id would lose digits as a number."""
+    number = number_of(text, start, end)
+    return number if abs(number) < EXACT_INTEGERS else math.nan
+
+
 @kernel
 def _add_cells(cells: Cells, names: np.ndarray, hashes: np.ndarray, sums: np.ndarray) -> None:
-    for value in range(len(hashes)):
+    text, one = cells.text, np.uint64(1)
+    for value in range(np.uint64(len(hashes))):
         name, number = names[np.uint32(cells.fields[value])], cells.numbers[value]
-        start, end = trim(cells.text, cells.offsets[value], cells.offsets[value + 1])
-        if start < end:  # A long id would lose digits as a number.
-            number = number_of(cells.text, start, end)
-            if not abs(number) < 2.0**53:
-                number, name = math.inf, hash_bytes(name, cells.text, start, end)
-        hashes[value] = _hash_number(name, number)
-    for row in range(len(sums)):
-        for item in cells.items[cells.starts[row] : cells.starts[row + 1]]:
-            sums[row] += hashes[np.uint32(item)]
+        start, end = as_int(cells.offsets[value]), as_int(cells.offsets[value + one])
+        if start < end:
+            number = _exact_number(text, start, end) if text[np.uint64(start)] <= NINE else math.nan
+        is_text = start < end and number != number
+        hashes[value] = (
+            hash_bytes(name, text, start, end) if is_text else _hash_number(name, number)
+        )
+    for row in range(np.uint64(len(sums))):
+        total = np.uint64(0)
+        for item in range(np.uint64(cells.starts[row]), np.uint64(cells.starts[row + one])):
+            total += hashes[np.uint32(cells.items[item])]
+        sums[row] = total
 
 
 @kernel

@@ -87,18 +87,20 @@ class Pipeline(Predictor):
         assert prepared.identity is not None
         facts = labels, weights_of(batch.weights), batch.times, prepared.stated, sizes
         for steps, stored in self._join.steps(Rows(prepared.identity, *facts)):
-            arriving = np.flatnonzero(steps.rows >= 0)
-            rows = steps.rows[arriving]
-            first, end = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
-            adds = np.zeros(end - first, bool)
-            adds[rows - first] = ((steps.labels >= 0) | (steps.events >= 0))[arriving]
+            rows, adds = steps.rows, (steps.labels >= 0) | (steps.events >= 0)
+            first, end = int(rows[0]), int(rows[-1]) + 1
+            if not (is_in_order := rows.min() >= 0 and end - first == len(rows)):
+                arriving, adding = rows[rows >= 0], rows[adds & (rows >= 0)]
+                first, end = (int(arriving[0]), int(arriving[-1]) + 1) if len(arriving) else (0, 0)
+                adds = np.zeros(end - first, bool)
+                adds[adding - first] = True
             examples = self._learners.examples(prepared, labels[first:end], adds, first)
             # A block of numbers is only spread out if something waits or is recalled.
             sparse = functools.cache(examples.sparse)
             if len(waiting := steps.rows[steps.start_to_wait]):
                 layout = waiting - first, sizes()[waiting], encoder.layout.numbers
                 self._join.keep_features(steps, kept_features.encoded(sparse(), *layout))
-            if len(steps.rows) == len(rows) == end - first:
+            if is_in_order:
                 yield steps, examples._replace(labels=steps.labels)
             else:
                 yield steps, kept_features.assembled(sparse(), first, steps, stored)
