@@ -6,6 +6,7 @@ the models. The pipeline joins late labels between the first two; the Python cla
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from streamlin.events.examples import Examples, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
 from streamlin.features.encoder import Encoder
+from streamlin.features.entities.stage import Arrivals, Entities
 from streamlin.features.reading import Reading
 from streamlin.join.repeats import Identity
 from streamlin.learn.background import Background
@@ -41,6 +43,7 @@ class Prepared(NamedTuple):
     """What the join knows each row by. Only the pipeline adds it."""
     dates: dict[str, Any] | None = None
     """For a batch of the input: how dates are spelled, as the input has shown up to here."""
+    arrivals: Arrivals | None = None
 
     @property
     def stated(self) -> np.ndarray:
@@ -49,15 +52,16 @@ class Prepared(NamedTuple):
 
 
 class Learners:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         self.multiclass = settings.events.multiclass
         self.labels = Labels(settings.events, settings.features.categorical)
-        named = settings.features
-        verbatim = (*named.ignore, *named.categorical, *named.text)
+        named, entities = settings.features, settings.entities.fields
+        verbatim = (*named.ignore, *named.categorical, *named.text, *entities)
         self.dates = Dates(settings.events, verbatim, remembers=False)
         self.input_dates = Dates(settings.events, verbatim)
         """Reads the input, perhaps ahead of learning, and so is no part of the state."""
-        self.encoder = Encoder(settings.features, settings.events)
+        self.encoder = Encoder(settings.features, settings.events, entities)
+        self.entities = Entities(settings, self.encoder, self.labels, folder) if entities else None
         self.columns = self._model_columns = COLUMNS_AT_ONCE if self.multiclass else 1
         """The margins of an event. The models make room for a class only when they meet it."""
         self.models = {name: self._new_model(settings, name) for name in settings.run.model}
@@ -88,7 +92,8 @@ class Learners:
         reading = self.encoder.reader.read(dates.features(batch.cells), batch.block)
         if len(rows := self.encoder.overcrossed(reading)):
             return self.prepare(batch.without(dict.fromkeys(rows.tolist(), OVERCROSSED)), is_input)
-        return Prepared(batch, reading, dates=dates.freeze() if is_input else None)
+        arrivals = self.entities.arrivals(batch) if self.entities else None
+        return Prepared(batch, reading, None, dates.freeze() if is_input else None, arrivals)
 
     def learn_dates(self, prepared: Prepared) -> None:
         if prepared.dates:
@@ -184,6 +189,7 @@ class Learners:
                 self._restore_columns,
             ),
             **self.encoder.parts(),
+            **(self.entities.parts() if self.entities else {}),
         }
         for name, model in self.models.items():
             for kind, part in model.parts().items():
