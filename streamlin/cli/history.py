@@ -33,6 +33,8 @@ def command(given: Given) -> None:
             msgspec.structs.asdict(snapshot) | {"time": time.isoformat(timespec="milliseconds")}
             for snapshot, time in zip(snapshots, times, strict=True)
         ]
+        for one in listed:
+            del one["model_files"]
         print_json({"snapshots": listed, "bytes": history.size_bytes()})
     elif not snapshots:
         click.echo("No snapshot yet: one is taken at the next start, and hourly while it runs.")

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin.errors import UserError
+from streamlin.join.temporary import TemporaryPages
 from streamlin.native.compile import inline, intrinsic, kernel, prefetch
 from streamlin.native.text import copy
 
@@ -88,7 +89,8 @@ class Pages:
         self.table = PageTable(np.empty(0, np.int64), 0, PAGE_BITS)
         self._pages: list[Any] = []
         self._files: list[str] = []
-        """Those of the first pages. A temporary file has no name."""
+        """Those of the first pages, if there is a folder."""
+        self._temporary = TemporaryPages()
         self._on_disk = self._frozen_end = 0
         self.damaged: dict[int, str] = {}
         """The files that turned out to be damaged, by page. Such a page reads as blank."""
@@ -150,8 +152,7 @@ class Pages:
                 self._map(index, self._folder / self._files[index])
 
     def _open(self, index: int, blank: np.ndarray) -> None:
-        if not self._folder:
-            raise UserError("a state that is only open for reading cannot join late labels")
+        assert self._folder
         path = self._folder / self._files[index]
         try:
             self._map(index, path)
@@ -159,14 +160,15 @@ class Pages:
             raise UserError(f"cannot read waiting events: {error}") from None
         if self._file_name(index) != path.name:
             self.damaged[self.table.first + index] = str(path)
-            self._pages[index] = np.resize(blank, self._page_words)
-            self.table.addresses[index] = self._pages[index].ctypes.data
+            self._set(index, np.resize(blank, self._page_words))
 
     def _map(self, index: int, path: Path) -> None:
         # Unlike Python's mappings, Arrow's do not keep their files open.
         with pa.memory_map(os.fsencode(path)) as file:
-            self._pages[index] = np.frombuffer(file.read_buffer(), np.int32, file.size() // 4)
-        self.table.addresses[index] = self._pages[index].ctypes.data
+            self._set(index, np.frombuffer(file.read_buffer(), np.int32, file.size() // 4))
+
+    def _set(self, index: int, page: np.ndarray) -> None:
+        self._pages[index], self.table.addresses[index] = page, page.ctypes.data
 
     def _file_name(self, index: int) -> str:
         return f"{self._name}-{self.table.first + index}-{crc32c.crc32c(self._pages[index]):08x}"
@@ -176,10 +178,12 @@ class Pages:
         count = (start >> self.table.bits) - self.table.first
         if count > 0:
             # The files that a checkpoint may have named are for its writer to delete.
-            for name in self._files[max(self._frozen_end - self.table.first, 0) : count]:
+            unsaved = self._files[max(self._frozen_end - self.table.first, 0) : count]
+            del self._pages[:count], self._files[:count]  # This unmaps them.
+            self._temporary.drop(count)
+            for name in unsaved:
                 assert self._folder
                 (self._folder / name).unlink(missing_ok=True)
-            del self._pages[:count], self._files[:count]
             self._on_disk = max(self._on_disk - count, 0)
             addresses, first, bits = self.table
             self.table = PageTable(addresses[count:], first + count, bits)
@@ -192,12 +196,11 @@ class Pages:
                 if self._folder:
                     self._folder.mkdir(mode=0o700, exist_ok=True)
                     name = self._file_name(index)
-                    self._write_file(index, self._folder / name)
+                    write_page(self._folder / name, self._pages[index])
+                    self._map(index, self._folder / name)
                     self._files.append(name)
                 else:
-                    # The mapping outlives the file's name, so not even a kill leaves it behind.
-                    with tempfile.TemporaryDirectory(prefix="streamlin-") as folder:
-                        self._write_file(index, Path(folder) / self._name)
+                    self._set(index, self._temporary.add(self._pages[index]))
             except OSError as error:
                 raise UserError(
                     f"cannot write waiting events in {self._folder or tempfile.gettempdir()}: "
@@ -205,23 +208,17 @@ class Pages:
                 ) from None
             self._on_disk = index + 1
 
-    def _write_file(self, index: int, path: Path) -> None:
-        path.touch(0o600)
-        # After a step back to an older checkpoint, a newer one may name this very page.
-        with path.open("r+b") as file:
-            file.write(self._pages[index])
-        self._map(index, path)
-
     def freeze(self) -> dict[str, Any]:
         """The names of the files, which are not yet synced, and the pages that have none."""
         if self._folder:
             self._write(self._sealed)
-        (_, first, bits), sealed = self.table, self._sealed
+        _, first, bits = self.table
         self._frozen_end = first + len(self._files)
-        tail = self._pages[len(self._files) : sealed]
-        for index, page in enumerate(self._pages[sealed:], first + sealed):
-            if index << bits < self.end:
-                tail.append(page[: self.end - (index << bits)].copy())
+        tail = [
+            page[: self.end - (number << bits)].copy()
+            for number, page in enumerate(self._pages[len(self._files) :], self._frozen_end)
+            if number << bits < self.end
+        ]
         return {"bits": bits, "first": first, "files": list(self._files), "tail": tail}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -233,6 +230,13 @@ class Pages:
         self.end = self._frozen_end << state["bits"]
         for page in state["tail"]:
             self.append(page)
+
+
+def write_page(path: Path, page: np.ndarray) -> None:
+    path.touch(0o600)
+    # After a step back to an older checkpoint, a snapshot may link to this very file.
+    with path.open("r+b") as file:
+        file.write(page.data)
 
 
 def without_files(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """The checkpoint format: a zip file of `header.json` and numbered `.npy` arrays.
 
 The header holds the format's version and the state as a tree, in which {"$array": n} stands for
-`n.npy`. Zip gives each member a CRC-32, and its directory comes last, so a cut is always noticed.
+`n.npy`, and {"$float": "-inf"} for a number that JSON lacks. Zip gives each member a CRC-32, and
+its directory comes last, so a cut is always noticed.
 """
 
 import io
+import math
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -20,23 +22,21 @@ from streamlin.settings.pipeline import Settings
 from streamlin.state import format1, format2
 
 FORMAT = 3
-ARRAY = "$array"
+ARRAY, FLOAT = "$array", "$float"
 PICKLE = "pickle"
 """The key of a challenger's state, the only part that may be damaged without stopping the rest."""
+
+State = dict[str, Any]
+"""`settings`, the frozen `parts` by name, and in a checkpoint its `sources`."""
 
 
 class Damaged(UserError):
     pass
 
 
-def write(file: IO[bytes], state: dict[str, Any]) -> None:
+def write(file: IO[bytes], state: State) -> None:
     arrays: list[np.ndarray] = []
-
-    def refer(array: np.ndarray) -> dict[str, int]:
-        arrays.append(array)
-        return {ARRAY: len(arrays) - 1}
-
-    header = msgspec.json.encode({"format": FORMAT, "state": state}, enc_hook=refer)
+    header = msgspec.json.encode({"format": FORMAT, "state": _plain(state, arrays)})
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("header.json", header)
         for number, array in enumerate(arrays):
@@ -48,7 +48,21 @@ def write(file: IO[bytes], state: dict[str, Any]) -> None:
                 member.write(array.reshape(-1).view(np.uint8).data)
 
 
-def read(file: IO[bytes], name: str) -> dict[str, Any]:
+def _plain(node: Any, arrays: list[np.ndarray]) -> Any:
+    """The tree as JSON can hold it. Its arrays are moved to `arrays`."""
+    if isinstance(node, dict):
+        return {key: _plain(item, arrays) for key, item in node.items()}
+    if isinstance(node, list | tuple):
+        return [_plain(item, arrays) for item in node]
+    if isinstance(node, float):
+        return float(node) if math.isfinite(node) else {FLOAT: str(node)}
+    if isinstance(node, np.ndarray | np.generic):
+        arrays.append(np.asarray(node, order="C"))
+        return {ARRAY: len(arrays) - 1}
+    return node
+
+
+def read(file: IO[bytes], name: str) -> State:
     try:
         with zipfile.ZipFile(file) as archive:
             header = msgspec.json.decode(archive.read("header.json"))
@@ -67,7 +81,7 @@ def read(file: IO[bytes], name: str) -> dict[str, Any]:
     return upgraded(state)
 
 
-def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+def upgraded(state: State) -> State:
     """A state of any format, as one of today's. It may come from a pickle, which names none."""
     if "parts" in state:
         return state
@@ -80,6 +94,8 @@ def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:
         return [_resolved(item, archive) for item in node]
     if not isinstance(node, dict):
         return node
+    if node.keys() == {FLOAT}:
+        return float(node[FLOAT])
     if node.keys() == {ARRAY}:
         with archive.open(f"{node[ARRAY]}.npy") as member:
             array = np.lib.format.read_array(member, allow_pickle=False)
@@ -93,9 +109,9 @@ def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:
         return {}
 
 
-def files_of(state: dict[str, Any]) -> set[str]:
-    """The files of waiting events that a state needs beside its checkpoint."""
-    parts = state.get("parts") or format2.join.upgraded(state)
+def files_of(state: State) -> set[str]:
+    """The files that a state needs beside its checkpoint."""
+    parts = state["parts"] if "parts" in state else format2.join.upgraded(state)
     return {name for part in parts.values() if type(part) is dict for name in part.get(FILES, ())}
 
 
@@ -108,10 +124,10 @@ def files_named(path: Path) -> set[str]:
         return set()
 
 
-def restored(state: dict[str, Any], given: Given, folder: Path | None = None) -> Pipeline:
+def restored(state: State, given: Given, folder: Path | None = None) -> Pipeline:
     """A pipeline with the saved settings, and the given ones where they do not conflict.
 
-    Without the `folder` of its waiting events it can predict and report.
+    `folder` holds its parts' files. A published model has none.
     """
     pipeline = Pipeline(Settings.of(state["settings"]).resumed(given), folder)
     pipeline.restore(state)

@@ -9,54 +9,56 @@ import itertools
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from streamlin.errors import UserError
-from streamlin.state.folder import CURRENT, HISTORY, WAITING, sync
+from streamlin.state.folder import CURRENT, HISTORY, WAITING, stats, sync
 
 ABOUT, UNFINISHED = "about.json", ".unfinished"
 HOUR, DAY = 3600, 86400
 KEPT_DAYS, LATEST_KEPT = 14, 8
-DECISIONS = ("change", "rollback")
-"""The reasons for a snapshot that come from a person, and not from a clock or a crash."""
+DECISIONS = ("change", "rollback", "guard")
+"""The reasons for a snapshot that do not come from the clock or from a crash."""
 
 
-class Kept(msgspec.Struct, frozen=True, kw_only=True):
+class SnapshotInfo(msgspec.Struct, frozen=True, kw_only=True):
     """What a snapshot is, without opening it."""
 
     id: int = 0
     time: float
     """Unix seconds."""
     reason: str
-    """What it was taken before: a `start`, a `change` of options or a `rollback`; or `hourly`."""
+    """Before a `start`, a `change` of options or a `rollback`; `hourly`; or by the `guard`."""
     events: int
     labelled: int
     model_version: int
     models: dict[str, dict[str, Any]]
     """Each model's scores in its window. The first is the served one."""
+    model_files: list[str] = []
+    """The files that any rollback needs. The rest serve only --rewind."""
 
 
 class History:
     def __init__(self, state_folder: Path) -> None:
         self._state, self._folder = state_folder, state_folder / HISTORY
 
-    def snapshots(self) -> list[Kept]:
+    def snapshots(self) -> list[SnapshotInfo]:
         """Oldest first. This needs no lock."""
         found = []
         for path in self._folder.glob(f"[0-9]*/{ABOUT}"):
             with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-                found.append(msgspec.json.decode(path.read_bytes(), type=Kept))
+                found.append(msgspec.json.decode(path.read_bytes(), type=SnapshotInfo))
         return sorted(found, key=lambda one: one.id)
 
-    def folder_of(self, snapshot: Kept) -> Path:
+    def folder_of(self, snapshot: SnapshotInfo) -> Path:
         """It is laid out as a state's folder."""
         return self._folder / str(snapshot.id)
 
-    def find(self, target: int | float) -> Kept:
+    def find(self, target: int | float) -> SnapshotInfo:
         """By its id, or else the last one that was taken by a time."""
         if not (snapshots := self.snapshots()):
             raise UserError(f"there is no snapshot in {self._state}")
@@ -67,8 +69,8 @@ class History:
             raise UserError(f"there is {what}: see `streamlin history --state {self._state}`")
         return found[-1]
 
-    def add(self, about: Kept, checkpoint: Path, waiting: Iterable[str]) -> Kept:
-        """Keep a durable checkpoint and the files of its waiting events, in one atomic step."""
+    def add(self, about: SnapshotInfo, checkpoint: Path, files: Iterable[str]) -> SnapshotInfo:
+        """Keep a durable checkpoint and its files, in one atomic step."""
         ids = (int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())
         about = msgspec.structs.replace(
             about, id=1 + max(ids, default=0), time=round(about.time, 3)
@@ -78,7 +80,7 @@ class History:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         (new / WAITING).mkdir(parents=True)
         link(checkpoint, new / CURRENT)
-        for name in waiting:
+        for name in files:
             link(self._state / WAITING / name, new / WAITING / name)
         (new / ABOUT).write_bytes(msgspec.json.encode(about))
         sync(new / ABOUT, new / WAITING, new)
@@ -86,41 +88,55 @@ class History:
         sync(self._folder)
         return about
 
-    def thin(self, now: float, disk_share: float) -> None:
-        """Drop what is too old, and then what does not fit. The newest snapshot always stays."""
+    def thin(self, now: float, disk_share: float, spare_bytes: int = 0) -> None:
+        """Drop what is too old, and then what does not fit.
+
+        Waiting events go first, and also leave half of the disk's room beyond `spare_bytes` free.
+        """
         snapshots = self.snapshots()
-        wanted = wanted_ids(snapshots, now)
+        wanted = wanted_ids(snapshots, now) if disk_share else set()
         for snapshot in snapshots:
             if snapshot.id not in wanted:
-                self._remove(self.folder_of(snapshot))
-        snapshots = [one for one in snapshots if one.id in wanted]
-        room = self._room_bytes(disk_share)
-        # Waiting events serve only --rewind, and so go before any model does.
-        for snapshot in snapshots[:-1]:
-            if self.size_bytes() <= room:
-                return
-            self._remove(self.folder_of(snapshot) / WAITING)
-        while len(snapshots) > 1 and self.size_bytes() > room:
-            self._remove(self.folder_of(snapshots.pop(_least_missed(snapshots, now))))
+                self._remove(snapshot)
+        shutil.rmtree(self._folder / UNFINISHED, ignore_errors=True)
+        snapshots, held = [one for one in snapshots if one.id in wanted], self._held()
+        disk = shutil.disk_usage(self._state)
+        share_bytes = disk_share * disk.total
+        room = min(share_bytes, (_size(held) + disk.free - spare_bytes) / 2)
+        for snapshot in snapshots:
+            if _size(held) <= room:
+                break
+            files = (self.folder_of(snapshot) / WAITING).glob("*")
+            paths = {path for path in files if path.name not in snapshot.model_files}
+            for path in paths if paths & held.keys() else ():
+                path.unlink()
+                held.pop(path, None)
+        while len(snapshots) > 1 and self.size_bytes() > share_bytes:
+            self._remove(snapshots.pop(_least_missed(snapshots, now)))
 
-    def _room_bytes(self, disk_share: float) -> float:
-        """History must also leave room for the next checkpoints."""
-        disk, current = shutil.disk_usage(self._state), self._state / CURRENT
-        spare = 3 * current.stat().st_size if current.exists() else 0
-        return min(disk_share * disk.total, self.size_bytes() + disk.free - spare)
+    def drop_one(self, now: float) -> None:
+        """Unless it is the only one."""
+        if len(snapshots := self.snapshots()) > 1:
+            self._remove(snapshots[_least_missed(snapshots, now)])
 
     def size_bytes(self) -> int:
-        """Of the files that the snapshots hold, each counted once."""
-        return sum({stat.st_ino: stat.st_size for stat in _stats(self._folder)}.values())
+        """What deleting every snapshot would free."""
+        return _size(self._held())
 
-    def _remove(self, folder: Path) -> None:
-        """A snapshot that is half deleted must not be listed."""
-        if folder.exists():
-            shutil.rmtree(self._folder / UNFINISHED, ignore_errors=True)
-            shutil.rmtree(folder.rename(self._folder / UNFINISHED))
+    def _held(self) -> dict[Path, os.stat_result]:
+        """The snapshots' files that are no links to the state's own."""
+        live = {stat.st_ino for _, stat in stats(self._state / WAITING)}
+        with contextlib.suppress(FileNotFoundError):
+            live.add((self._state / CURRENT).stat().st_ino)
+        return {path: stat for path, stat in stats(self._folder) if stat.st_ino not in live}
+
+    def _remove(self, snapshot: SnapshotInfo) -> None:
+        """It is renamed first, since one that is half deleted must not be listed."""
+        shutil.rmtree(self._folder / UNFINISHED, ignore_errors=True)
+        shutil.rmtree(self.folder_of(snapshot).rename(self._folder / UNFINISHED))
 
 
-def wanted_ids(snapshots: list[Kept], now: float) -> set[int]:
+def wanted_ids(snapshots: list[SnapshotInfo], now: float) -> set[int]:
     """The first of each hour for a day and of each day for two weeks, and a few more of late.
 
     It is the first ones that stay, so that a loop of crashes cannot push out what came before it.
@@ -137,8 +153,8 @@ def wanted_ids(snapshots: list[Kept], now: float) -> set[int]:
     return wanted
 
 
-def _least_missed(snapshots: list[Kept], now: float) -> int:
-    """The place of the snapshot that is closest to the one before, for its age."""
+def _least_missed(snapshots: list[SnapshotInfo], now: float) -> int:
+    """The index of the snapshot that is closest to the one before, for its age."""
     nearness = [
         (one.time - before.time) / (abs(now - before.time) + 1)
         for before, one in itertools.pairwise(snapshots[:-1])
@@ -146,11 +162,8 @@ def _least_missed(snapshots: list[Kept], now: float) -> int:
     return 1 + nearness.index(min(nearness)) if nearness else 0
 
 
-def _stats(folder: Path) -> Iterator[os.stat_result]:
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            if path.is_file():
-                yield path.stat()
+def _size(files: dict[Path, os.stat_result]) -> int:
+    return sum({stat.st_ino: stat.st_size for stat in files.values()}.values())
 
 
 def link(source: Path, target: Path) -> None:

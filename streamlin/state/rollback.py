@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 
@@ -11,11 +10,10 @@ from streamlin.parts import Fate
 from streamlin.pipeline import Pipeline
 from streamlin.settings.pipeline import OF_THE_MODELS, Settings
 from streamlin.state import checkpoint
-from streamlin.state.folder import WAITING
-from streamlin.state.history import Kept, link
-from streamlin.state.store import LASTING, ROLLED_BACK, Sources, Store, load, read_state
-
-State = dict[str, Any]
+from streamlin.state.checkpoint import State
+from streamlin.state.folder import WAITING, whole_files
+from streamlin.state.history import SnapshotInfo, link
+from streamlin.state.store import LASTING, ROLLBACK_NOTE, Store, describe, read_state
 
 
 class Rollback(msgspec.Struct, frozen=True):
@@ -24,45 +22,50 @@ class Rollback(msgspec.Struct, frozen=True):
 
 
 def roll_back(
-    store: Store, request: Rollback, check_sources: Callable[[Sources], None] | None = None
+    store: Store, request: Rollback, check: Callable[[State], object] | None = None
 ) -> str:
-    """Say what was done. `check_sources` raises if the input cannot be read again from there."""
-    snapshot = store.history.find(request.snapshot)
-    folder = store.history.folder_of(snapshot)
-    old, (pipeline, sources) = read_state(folder), load(store.folder)
-    old["sources"] |= {LASTING: sources[LASTING]} if LASTING in sources else {}
-    waiting = checkpoint.files_of(old) if request.rewind else set()
-    if any(not (folder / WAITING / name).exists() for name in waiting):
+    """Say what was done. `check` raises if the caller could not go on from the new state."""
+    snapshot, waiting = store.history.find(request.snapshot), store.folder / WAITING
+    folder, current = store.history.folder_of(snapshot), read_state(store.folder)
+    before = checkpoint.restored(current, {}, waiting)
+    has_waiting = bool(before.snapshot(brief=True).pending) and not request.rewind
+    state = _merged(current, read_state(folder), request.rewind, has_waiting)
+    wanted = checkpoint.files_of(state) if request.rewind else {*snapshot.model_files}
+    wanted -= checkpoint.files_of(current) & whole_files(store.folder)
+    if not wanted <= whole_files(folder):
         raise UserError(
             f"--rewind needs the events that were waiting at snapshot {snapshot.id}, which gave "
             "way for lack of room (see --history-share): roll back without it"
         )
-    if request.rewind and check_sources:
-        check_sources(old["sources"])
-    has_waiting = bool(pipeline.snapshot(brief=True).pending) and not request.rewind
-    state = _merged(read_state(store.folder), old, request.rewind, has_waiting)
-    undo = store.keep_snapshot(pipeline, "rollback")
-    (store.folder / WAITING).mkdir(exist_ok=True)
-    for name in store.missing_files(state) & waiting:
-        link(folder / WAITING / name, store.folder / WAITING / name)
-    pipeline = checkpoint.restored(state, {}, store.folder / WAITING)
+    waiting.mkdir(mode=0o700, exist_ok=True)
+    for name in wanted:
+        (waiting / name).unlink(missing_ok=True)  # A crash may have left half of it.
+        link(folder / WAITING / name, waiting / name)
+    if check:
+        check(state)
+    pipeline = checkpoint.restored(state, {}, waiting)
     pipeline.leap_version()
+    undo = store.keep_snapshot(describe(before, current, "rollback"))
     done = f"{'rewound' if request.rewind else 'rolled back'} to {_words(snapshot)}"
-    store.save(pipeline, state["sources"] | {ROLLED_BACK: done})
+    if pipeline.served != before.served:
+        done += f"; {pipeline.served} is now served, in place of {before.served}"
+    store.save(pipeline, state["sources"] | {ROLLBACK_NOTE: done})
     store.wait()
     again = " --rewind" * request.rewind
     return f"{done}; model_version is now {pipeline.version}; to undo it: --to {undo.id}{again}"
 
 
-def _words(snapshot: Kept) -> str:
+def _words(snapshot: SnapshotInfo) -> str:
     time = datetime.fromtimestamp(snapshot.time, UTC)
     return f"snapshot {snapshot.id}, of {time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _merged(current: State, old: State, rewind: bool, has_waiting: bool) -> State:
     """Each part comes from the snapshot or stays, as its fate says."""
-    settings = current["settings"] | {name: old["settings"][name] for name in OF_THE_MODELS}
-    for change in Settings.of(old["settings"]).changes(Settings.of(settings)):
+    # An older snapshot lacks the settings that were added since.
+    saved = Settings.of(old["settings"])
+    settings = current["settings"] | {name: saved.flat()[name] for name in OF_THE_MODELS}
+    for change in saved.changes(Settings.of(settings)):
         if change.is_refused:
             raise UserError(f"the snapshot is of another model: its {change.subject} differs")
     parts, now, then = Pipeline(Settings.of(settings)).parts(), current["parts"], old["parts"]
@@ -78,4 +81,6 @@ def _merged(current: State, old: State, rewind: bool, has_waiting: bool) -> Stat
         going_back |= growing.keys()
     merged = {name: now[name] for name in now if name in parts and name not in going_back}
     merged |= {name: then[name] for name in then if name in going_back}
-    return (old if rewind else current) | {"settings": settings, "parts": merged}
+    lasting = {name: one for name, one in current["sources"].items() if name == LASTING}
+    sources = old["sources"] | lasting if rewind else current["sources"]
+    return {"settings": settings, "parts": merged, "sources": sources}

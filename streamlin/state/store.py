@@ -13,16 +13,29 @@ import filelock
 
 from streamlin.errors import UserError
 from streamlin.join.joiner import without_waiting
+from streamlin.parts import Fate
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
 from streamlin.settings.state import StateOptions
 from streamlin.state import checkpoint
-from streamlin.state.folder import CURRENT, LOCK, NEW, PREVIOUS, WAITING, has_checkpoint, sync
-from streamlin.state.history import HOUR, History, Kept
+from streamlin.state.checkpoint import State
+from streamlin.state.folder import (
+    CURRENT,
+    LOCK,
+    NEW,
+    PREVIOUS,
+    WAITING,
+    file_sizes,
+    has_checkpoint,
+    sync,
+    whole_files,
+)
+from streamlin.state.history import HOUR, History, SnapshotInfo
+from streamlin.state.room import Room
 
-ROLLED_BACK = "rolled_back"
-"""Among the sources, until the next start has told of it."""
+ROLLBACK_NOTE = "rolled_back"
+"""Among the sources: what a rollback did, until the next start has told of it."""
 LASTING = "lasting"
 """Among the sources: what holds for every snapshot too, such as where the inputs began."""
 KEPT_SCORES = ("labelled", "precision", "recall", "f1", "accuracy", "roc_auc", "log_loss")
@@ -48,7 +61,7 @@ class Store:
         self._lock = filelock.FileLock(self.folder / LOCK, blocking=False, thread_local=False)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
-        self._waiting = self.folder / WAITING
+        self._waiting, self.room = self.folder / WAITING, Room(self.folder, self._history_share)
 
     def __enter__(self) -> "Store":
         # Names, weights and waiting events reveal the users' data.
@@ -72,77 +85,84 @@ class Store:
 
     def open(self, given: Given) -> tuple[Pipeline, Sources]:
         """Restore the checkpoint, or start afresh if there has never been one."""
-        state = read_state(self.folder) if self.has_checkpoint else {}
-        # What a crash left behind.
-        self._delete({path.name for path in self._waiting.glob("*")}, checkpoint.files_of(state))
-        if not state:
-            return Pipeline(Settings.of(given), self._waiting), {}
+        state = read_state(self.folder) if self.has_checkpoint else {"parts": {}, "sources": {}}
+        sources, files = state["sources"], checkpoint.files_of(state)
+        self.marks = [("rollback", sources.pop(ROLLBACK_NOTE))] if ROLLBACK_NOTE in sources else []
+        if self.marks:
+            # It may name files that will now be written again, and would be deleted with it.
+            self.room.drop_previous(files)
+        self.room.delete(set(file_sizes(self.folder)), files)  # What a crash left behind.
+        self.room.make(files)
+        self.room.thin_history()
+        if not state["parts"] or _is_false_start(state, given, self._waiting):
+            return Pipeline(Settings.of(given), self._waiting), sources
         self._check_files(state)
-        saved, sources = Settings.of(state["settings"]), state["sources"]
-        if "scores" in state["parts"] and not any(state["parts"]["scores"]["totals"].values()):
-            # No event was ever accepted, so a mistaken setting can simply be put right.
-            try:
-                saved.resumed(given)
-            except UserError:
-                return Pipeline(Settings.of(given), self._waiting), sources
+        saved = Settings.of(state["settings"])
         pipeline = checkpoint.restored(state, given, self._waiting)
         changes = saved.changes(pipeline.settings)
-        self.marks = [("rollback", sources.pop(ROLLED_BACK))] if ROLLED_BACK in sources else []
-        if self._history_share and pipeline.version and (changes or pipeline.settings.run.learn):
-            about = _about(pipeline, "change" if changes else "start", saved.run.model)
+        about = describe(pipeline, state, "change" if changes else "start")
+        # The change may be a lower limit on waiting events, which must free their room at once.
+        is_full = bool(changes and files) and self.room.is_short(files)
+        if is_full:
+            pipeline.advance(pipeline.now())
+            self.room.truncate(
+                files - checkpoint.files_of(pipeline.freeze()) - {*about.model_files}
+            )
+        if about.model_version and (changes or pipeline.settings.run.learn):
             self._add_to_history(about, is_needed=bool(changes))
         for change in changes:
             log.info("%s", change)
             self.marks.append(("change", str(change)))
         if pipeline.version and any(change.alters_models for change in changes):
             pipeline.leap_version()
+        if is_full:
+            self.save(pipeline, sources)
+            self.wait()
         return pipeline, sources
 
-    def keep_snapshot(self, pipeline: Pipeline, reason: str) -> Kept:
-        """Of the checkpoint that the pipeline was loaded from. Older ones are thinned later."""
-        return self._snapshot(_about(pipeline, reason, pipeline.settings.run.model))
-
-    def _snapshot(self, about: Kept) -> Kept:
-        """In a loop of crashes, one snapshot serves every start."""
-        self._kept_at = about.time
-        for last in self.history.snapshots()[-1:]:
-            if (last.model_version, last.events) == (about.model_version, about.events):
-                return last
-        path = self.folder / (CURRENT if (self.folder / CURRENT).exists() else PREVIOUS)
-        present = {file.name for file in self._waiting.glob("*")}
-        return self.history.add(about, path, checkpoint.files_named(path) & present)
-
-    def _add_to_history(self, about: Kept, is_needed: bool = False) -> None:
-        """Unless a snapshot `is_needed`, learning matters more."""
-        try:
-            self._snapshot(about)
-            self.history.thin(about.time, self._history_share)
-        except OSError as error:
-            fault = f"cannot keep a snapshot in {self.folder}: {error.strerror}"
-            if is_needed:
-                raise UserError(fault) from None
-            log.warning("%s", fault)
-
-    def missing_files(self, state: dict[str, Any]) -> set[str]:
-        """The files of waiting events that a state needs, and that are gone."""
-        return checkpoint.files_of(state) - {path.name for path in self._waiting.glob("*")}
-
-    def _check_files(self, state: dict[str, Any]) -> None:
-        if not (missing := self.missing_files(state)):
+    def _check_files(self, state: State) -> None:
+        present = file_sizes(self.folder)
+        if not (missing := checkpoint.files_of(state) - present.keys()):
             return
-        if not self._waiting.is_dir() or any(self._waiting.iterdir()):
+        if present or not self._waiting.is_dir():
             raise UserError(
                 f"{self._waiting / min(missing)} is missing: restore the whole of {self.folder}, "
                 f"or make {self._waiting} an empty folder to go on without the waiting events"
             )
-        log.warning("%s is empty: the events that waited for labels are given up", self._waiting)
-        state["parts"]["join"] = without_waiting(state["parts"]["join"])
+        parts = state["parts"] | {"join": without_waiting(state["parts"]["join"])}
+        lost = [name for name in parts if checkpoint.files_of({"parts": {name: parts[name]}})]
+        state["parts"] = {name: parts[name] for name in parts if name not in lost}
+        subjects = ", ".join(["the events that waited for labels", *lost])
+        log.warning("%s is empty: %s are given up", self._waiting, subjects)
 
-    def _delete(self, names: set[str], needed: set[str]) -> None:
-        """Delete files of waiting events, unless they are needed or the previous checkpoint's."""
-        if names := names - needed:
-            for name in names - checkpoint.files_named(self.folder / PREVIOUS):
-                (self._waiting / name).unlink(missing_ok=True)
+    def keep_snapshot(self, about: SnapshotInfo) -> SnapshotInfo:
+        """Of the checkpoint on disk. In a loop of crashes, one snapshot serves every start."""
+        self._kept_at = about.time
+        path = self.folder / (CURRENT if (self.folder / CURRENT).exists() else PREVIOUS)
+        for last in self.history.snapshots()[-1:]:
+            folder = self.history.folder_of(last)
+            is_whole = checkpoint.files_named(folder / CURRENT) <= whole_files(folder)
+            is_same = (last.model_version, last.events) == (about.model_version, about.events)
+            if is_same and is_whole:
+                return last
+        return self.history.add(
+            about, path, checkpoint.files_named(path) & whole_files(self.folder)
+        )
+
+    def _add_to_history(self, about: SnapshotInfo, is_needed: bool = False) -> None:
+        """Unless a snapshot `is_needed`, learning matters more."""
+        if not self._history_share:
+            return
+        try:
+            self.keep_snapshot(about)
+            if about.reason == "hourly" and self.room.is_short():
+                self.history.drop_one(about.time)
+            self.room.thin_history()
+        except OSError as error:
+            fault = f"cannot keep a snapshot in {self.folder}: {error.strerror}"
+            if is_needed:
+                raise UserError(f"{fault}; --history-share 0 goes on without any") from None
+            log.warning("%s", fault)
 
     def go_back(self, is_wanted: Callable[[Sources], bool]) -> bool:
         """Make the previous checkpoint the current one, if there is one and its sources are wanted.
@@ -168,8 +188,9 @@ class Store:
     ) -> None:
         """Copy the state now, and write it in the background. `done` runs once it is durable."""
         self.wait()
+        state = pipeline.freeze() | {"sources": copy.deepcopy(sources)}
         is_due = self._history_share and not 0 <= time.time() - self._kept_at < HOUR
-        about = _about(pipeline, "hourly", pipeline.settings.run.model) if is_due else None
+        about = describe(pipeline, state, "hourly") if is_due else None
 
         def once_durable() -> None:
             if done:
@@ -177,9 +198,9 @@ class Store:
             if about:
                 self._add_to_history(about)
 
-        self.save_state(pipeline.freeze() | {"sources": copy.deepcopy(sources)}, once_durable)
+        self.save_state(state, once_durable)
 
-    def save_state(self, state: dict[str, Any], done: Callable[[], Any] | None = None) -> None:
+    def save_state(self, state: State, done: Callable[[], Any] | None = None) -> None:
         self._writing = self._writer.submit(self._write, state, done)
 
     def wait(self) -> None:
@@ -188,7 +209,7 @@ class Store:
         if writing:
             writing.result()
 
-    def _write(self, state: dict[str, Any], done: Callable[[], Any] | None) -> None:
+    def _write(self, state: State, done: Callable[[], Any] | None) -> None:
         current, previous, new = (self.folder / name for name in (CURRENT, PREVIOUS, NEW))
         needed, outgoing = checkpoint.files_of(state), checkpoint.files_named(previous)
         try:
@@ -196,17 +217,18 @@ class Store:
                 sync(*(self._waiting / name for name in unsynced), self._waiting, self.folder)
             with open(new, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 checkpoint.write(file, state)
-                file.flush()
-                os.fsync(file.fileno())
+            sync(new)
             if current.exists():
                 current.replace(previous)
             new.replace(current)
             sync(self.folder)
-            self._delete(outgoing, needed)
+            self.room.delete(outgoing, needed)
+            self.room.make(needed)
         except OSError as error:
             new.unlink(missing_ok=True)
             raise UserError(
-                f"cannot write a checkpoint in {self.folder}: {error.strerror}; the last one stands"
+                f"cannot write a checkpoint in {self.folder}: {error.strerror}; the last one "
+                "stands. Make room, lower --pending-megabytes, or give --history-share 0"
             ) from None
         finally:
             state.clear()
@@ -214,11 +236,25 @@ class Store:
             done()
 
 
-def _about(pipeline: Pipeline, reason: str, models: tuple[str, ...]) -> Kept:
-    """A model that the pipeline no longer runs has no scores."""
-    snapshot = pipeline.snapshot()
+def _is_false_start(state: State, given: Given, folder: Path) -> bool:
+    """Whether a setting conflicts, but no event was ever accepted: it can simply be put right."""
+    try:
+        Settings.of(state["settings"]).resumed(given)
+    except UserError:
+        if "python_labels" not in state:
+            return not any(checkpoint.restored(state, {}, folder).snapshot().kinds.values())
+    return False
+
+
+def describe(pipeline: Pipeline, state: State, reason: str) -> SnapshotInfo:
+    """Of a state that the pipeline holds. A model that it no longer runs has no scores."""
+    snapshot, saved = pipeline.snapshot(), state["settings"]["model"]
     windows = {name: model.window for name, model in snapshot.models.items()}
-    return Kept(
+    # With new options the pipeline may serve another model than the state did.
+    served = pipeline.served if list(saved) == list(pipeline.settings.run.model) else saved[0]
+    others = {name for name, part in pipeline.parts().items() if Fate.ROLLED_BACK not in part.fate}
+    rolled_back = {name: part for name, part in state["parts"].items() if name not in others}
+    return SnapshotInfo(
         time=time.time(),
         reason=reason,
         events=snapshot.events,
@@ -226,12 +262,13 @@ def _about(pipeline: Pipeline, reason: str, models: tuple[str, ...]) -> Kept:
         model_version=pipeline.version,
         models={
             name: {score: getattr(windows.get(name), score, None) for score in KEPT_SCORES}
-            for name in models
+            for name in (served, *saved)
         },
+        model_files=sorted(checkpoint.files_of({"parts": rolled_back})),
     )
 
 
-def read_state(folder: str | Path) -> dict[str, Any]:
+def read_state(folder: str | Path) -> State:
     """Needs no lock. Between a write's two renames there is only the previous checkpoint."""
     folder = Path(folder)
     for path in (folder / CURRENT, folder / PREVIOUS):
@@ -253,4 +290,4 @@ def load(folder: str | Path, given: Given | None = None) -> tuple[Pipeline, Sour
     saved = state["settings"]["model"]
     if unknown := [name for name in given.get("model", ()) if name not in saved]:
         raise UserError(f"--model: {folder} has no {unknown[0]}; it has {', '.join(saved)}")
-    return checkpoint.restored(state, given), state["sources"]
+    return checkpoint.restored(state, given, Path(folder) / WAITING), state["sources"]

@@ -3,8 +3,9 @@
 import shutil
 from types import SimpleNamespace
 
+from streamlin.state import room
 from streamlin.state import store as store_module
-from streamlin.state.history import DAY, HOUR, History, Kept, wanted_ids
+from streamlin.state.history import DAY, HOUR, History, SnapshotInfo, wanted_ids
 from streamlin.state.store import Store, load
 from tests.pipelines import feed, numeric, weights
 from tests.state.test_store import learn_and_save
@@ -14,7 +15,7 @@ NEW_YEAR = 1_800_000_000 // DAY * DAY
 
 def kept(number, time, reason="hourly"):
     facts = dict.fromkeys(("events", "labelled", "model_version"), number)
-    return Kept(id=number, time=time, reason=reason, models={}, **facts)
+    return SnapshotInfo(id=number, time=time, reason=reason, models={}, **facts)
 
 
 def thinned(snapshots, new):
@@ -39,6 +40,7 @@ def test_each_start_that_will_learn_keeps_what_it_found(tmp_path):
 def test_a_running_state_gets_one_an_hour(tmp_path, monkeypatch):
     clock = SimpleNamespace(time=lambda: NEW_YEAR + minutes * 60)
     monkeypatch.setattr(store_module, "time", clock)
+    monkeypatch.setattr(room, "time", clock)
     minutes = 0
     with Store(tmp_path) as store:
         pipeline, _ = store.open({})
@@ -85,4 +87,4 @@ def test_snapshots_stay_within_their_share_of_the_disk(tmp_path):
         history.thin(NEW_YEAR + hour * HOUR, share)
         assert history.size_bytes() <= 55_000
     ids = [one.id for one in history.snapshots()]
-    assert (len(ids), ids[0], ids[-1]) == (4, 1, 60)
+    assert (len(ids), ids[0], ids[-1]) == (6, 1, 60)

@@ -1,6 +1,7 @@
 """Rollback, on a stopped state and beside a running one."""
 
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +11,13 @@ import pytest
 from streamlin.errors import UserError
 from streamlin.join import pages
 from streamlin.state.history import History
-from streamlin.state.requests import Desk, ask
+from streamlin.state.requests import Inbox, ask
 from streamlin.state.rollback import Rollback
 from streamlin.state.store import Store, load
 from tests import commands
 from tests.pipelines import fed, feed, mixed, predicted
+from tests.state.disks import slow_disk
+from tests.state.test_formats import released
 from tests.state.test_store import learn_and_save
 
 EVENTS, PROBES = mixed(700, late=0.5), mixed(30, seed=9)
@@ -78,7 +81,8 @@ def test_rewind_goes_back_whole_and_can_be_undone(spoiled):
 
 def test_rewind_refuses_when_the_waiting_events_are_gone(spoiled):
     folder, good, bad = spoiled
-    shutil.rmtree(folder / "history/1/waiting")
+    for path in [*folder.glob("**/waiting/*")]:
+        path.unlink()
     with pytest.raises(UserError, match="waiting at snapshot 1"):
         ask(folder, Rollback(1, rewind=True))
     assert answers(folder) == bad
@@ -90,29 +94,85 @@ def test_a_change_of_options_and_new_classes_are_undone_too(tmp_path):
     learn_and_save(tmp_path, mixed(100, classes=3), multiclass=True)
     good = answers(tmp_path)
     learn_and_save(tmp_path, mixed(500, classes=12), model=["hinge"], l2=9, ignore=["amount"])
-    ask(tmp_path, Rollback(1, rewind=False))
+    learn_and_save(tmp_path, mixed(2000, classes=12))
+    said = ask(tmp_path, Rollback(1, rewind=False))
+    assert "logistic is now served, in place of hinge" in said
     assert answers(tmp_path) == good
     assert load(tmp_path)[0].settings.run.model == ("logistic", "perceptron")
-    assert len(learn_and_save(tmp_path, mixed(500, classes=12))) == 500
+    assert len(learn_and_save(tmp_path, mixed(500, classes=12, seed=1))) == 500
 
 
 def test_a_running_service_does_it_and_a_refusal_comes_back(spoiled):
     folder, good, _ = spoiled
 
-    def refuse(sources):
-        raise UserError(f"nothing is left of {sources}")
+    def refuse(_, sources):
+        if sources["read"] == len(GOOD):
+            raise UserError(f"nothing is left of {sources}")
 
-    with Store(folder) as store, Desk(store) as desk, ThreadPoolExecutor() as pool:
+    with Store(folder) as store, Inbox(store) as inbox, ThreadPoolExecutor() as pool:
         refused = pool.submit(ask, folder, Rollback(1, rewind=True))
-        commands.wait_until(desk.has_request)
-        assert desk.serve({"l2": 1}, refuse) == {"l2": 1}
+        commands.wait_until(inbox.has_request)
+        assert inbox.serve({"l2": 1}, refuse) == {"l2": 1}
         with pytest.raises(UserError, match="nothing is left of"):
             refused.result()
         done = pool.submit(ask, folder, Rollback(1, rewind=False))
-        commands.wait_until(desk.has_request)
-        assert desk.serve({"l2": 1, "window": 9}, refuse) == {"window": 9}
+        commands.wait_until(inbox.has_request)
+        assert inbox.serve({"l2": 1, "window": 9}, refuse) == {"window": 9}
         assert "rolled back to snapshot 1" in done.result()
     assert answers(folder) == good
+
+
+def test_no_fault_in_a_request_ends_the_service(spoiled):
+    folder, _, bad = spoiled
+    with Store(folder) as store, Inbox(store) as inbox, ThreadPoolExecutor() as pool:
+        asked = pool.submit(ask, folder, Rollback(1, rewind=False))
+        commands.wait_until(inbox.has_request)
+        assert inbox.serve({"l2": 1}, lambda *_: {}["units"]) == {"l2": 1}
+        with pytest.raises(UserError, match="units"):
+            asked.result()
+    assert answers(folder) == bad
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_rollback_that_is_ended_while_it_waits_does_not_happen(spoiled, number):
+    folder, _, bad = spoiled
+    with Store(folder) as store, Inbox(store) as inbox:
+        with commands.start("rollback", "--state", folder, "--to", 1) as rollback:
+            commands.wait_until(inbox.has_request)
+            rollback.send_signal(number)
+            rollback.wait()
+        inbox.serve({}, lambda *_: None)
+    assert answers(folder) == bad
+    assert not any((folder / "requests").glob("*.*"))
+
+
+@pytest.mark.parametrize("rewind", [False, True])
+@pytest.mark.parametrize("name", ["1-binary", "1-classes", "2-upgraded", "2-late"])
+def test_back_to_the_snapshot_that_an_upgrade_kept(tmp_path, name, rewind):
+    expected = released(name, tmp_path)
+    learn_and_save(tmp_path, BAD)
+    ask(tmp_path, Rollback(1, rewind))
+    then = expected["snapshots"]["1"] if "snapshots" in expected else None
+    found = predicted(load(tmp_path)[0], *expected["events"])
+    assert found == pytest.approx(then or expected["predicted"]["logistic"], abs=1e-5)
+
+
+def test_pages_that_are_written_again_after_a_rewind_outlive_a_slow_checkpoint(
+    tmp_path, monkeypatch
+):
+    """They get the names that they had before the rewind."""
+    slow_disk(monkeypatch)
+    waiting = [{"id": n, "a": n % 7, "b": n % 5} for n in range(900)]
+    learn_and_save(tmp_path, GOOD)
+    learn_and_save(tmp_path, waiting)
+    ask(tmp_path, Rollback(1, rewind=True))
+    with Store(tmp_path) as store:
+        pipeline, sources = store.open({})
+        store.save(pipeline, sources)
+        feed(pipeline, waiting)
+        store.save(pipeline, sources)
+    learn_and_save(tmp_path, [{"id": n, "y": n % 2} for n in range(900)])
+    assert load(tmp_path)[0].snapshot().labelled == fed(GOOD).snapshot().labelled + 900
 
 
 KILLED_AT_EACH_STEP = """

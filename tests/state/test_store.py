@@ -1,6 +1,7 @@
 import io
 import zipfile
 
+import numpy as np
 import pytest
 
 from streamlin.errors import UserError
@@ -75,6 +76,15 @@ def test_damage_anywhere_is_named_and_never_a_fresh_start(tmp_path):
             assert "damaged" in str(error)
     path.unlink()
     assert load(tmp_path)[1] == {"read": 50}
+
+
+def test_any_order_of_array_and_any_float_come_back_as_they_were():
+    table, file = np.arange(12.0).reshape(3, 4), io.BytesIO()
+    arrays = [np.asfortranarray(table), table[::2, 1:], table.T, np.empty((0, 3)), np.array(7)]
+    floats = [-np.inf, np.inf, np.nan, np.float64(0.1), None]
+    checkpoint.write(file, {"parts": {"arrays": arrays, "floats": floats}})
+    found = checkpoint.read(file, "")["parts"]
+    np.testing.assert_equal(found, {"arrays": arrays, "floats": floats})
 
 
 def test_a_newer_format_is_named(tmp_path):

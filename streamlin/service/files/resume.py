@@ -8,6 +8,7 @@ goes back to that checkpoint.
 import os
 import secrets
 import time
+from pathlib import Path
 from typing import Any
 
 from streamlin.connectors.files.chunk import Chunk
@@ -16,6 +17,7 @@ from streamlin.connectors.files.predictions import PredictionsFile
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline
 from streamlin.service.files.feed import PLACES_PER_FILE, Feed
+from streamlin.state.folder import sync
 from streamlin.state.store import Store
 
 
@@ -69,7 +71,8 @@ class Bookmark:
     @property
     def due(self) -> bool:
         waited = time.monotonic() - self._saved_at >= self._seconds
-        return self._moved and waited and not (self.store.busy or self._is_at_tail)
+        is_due = (waited and not self.store.busy) or self.store.room.is_filling
+        return self._moved and is_due and not self._is_at_tail
 
     def save(self, predictions: PredictionsFile | None, status: Status) -> None:
         self._since_tail = None
@@ -100,7 +103,7 @@ class Bookmark:
             "undoable": sorted(self._since_tail or ()),
         }
         if predictions and os.path.isfile(predictions.file.name):
-            os.fsync(predictions.file.fileno())
+            sync(Path(predictions.file.name))
             files["predictions"] = os.path.realpath(predictions.file.name)
             files["predictions_bytes"] = predictions.file.tell()
         self.store.save(self._pipeline, self._sources | {"files": files}, status.checkpointed)

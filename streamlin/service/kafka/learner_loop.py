@@ -30,7 +30,7 @@ IDLE_SECONDS = 1.0
 NOT_LEARNING = "--no-learn: events are predicted and counted, and the models stay as they are"
 
 
-class Lesson(NamedTuple):
+class Slice(NamedTuple):
     """A slice of a delivery, ready to learn."""
 
     delivery: Delivery
@@ -77,46 +77,48 @@ class LearnerLoop:
         else:
             self._announcer.prepared(self.pipeline, self.progress, [])()
         due_at = time.monotonic() + self._checkpoint_seconds
-        with contextlib.closing(ahead(self._read())) as lessons:
-            for lesson in lessons:
-                report(self._status, lesson.delivery, lesson.taken)
-                self._learn(lesson)
-                self._pass_idle_time(lesson.delivery)
+        with contextlib.closing(ahead(self._read())) as slices:
+            for one in slices:
+                report(self._status, one.delivery, one.taken)
+                self._learn(one)
+                self._pass_idle_time(one.delivery)
                 if was_interrupted := is_interrupted():
                     break
                 is_due = time.monotonic() >= due_at and not self._store.busy
-                if is_due or lesson.delivery.is_start:
+                if is_due or one.delivery.is_start or self._store.room.is_filling:
                     self._checkpoint()
                     due_at = time.monotonic() + self._checkpoint_seconds
         # What was read before a fault in the input is sound, and may not be there to read again.
         is_cut_short = was_interrupted or self._service.stop.is_set() or self._read_fault
+        if not is_cut_short:
+            self._advance(idle_seconds=0.0, is_over=True)
         self._checkpoint(is_final=True, has_read_all=not is_cut_short)
         self._store.wait()
         if self._read_fault and not was_interrupted:
             raise self._read_fault
         return not was_interrupted
 
-    def _read(self) -> Iterator[Lesson]:
+    def _read(self) -> Iterator[Slice]:
         """Runs on a thread of its own."""
         decoder, codecs = self.pipeline.input_decoder, self._service.codecs
         intake = Intake(decoder, self._reader, self.progress.marks, codecs)
         try:
             for delivery in self._reader.deliveries(self._service.stop):
                 for taken in intake.take(delivery):
-                    batches = [self._balanced(part) for part in taken.parts]
-                    yield Lesson(delivery, taken, batches)
+                    batches = [self._prepared(part) for part in taken.parts]
+                    yield Slice(delivery, taken, batches)
                     if self._service.stop.is_set():
                         return
         except UserError as error:
             self._read_fault = error
 
-    def _balanced(self, part: Part) -> Batch | Prepared:
-        """This thread prepares a batch unless it has the more work: JSON, and no predictions."""
+    def _prepared(self, part: Part) -> Batch | Prepared:
+        """With JSON in and no predictions out this thread is the busier, so the learner does it."""
         has_time = part.is_arrow or self._outlets.predictions
         return self.pipeline.prepare_input(part.batch) if has_time else part.batch
 
-    def _learn(self, lesson: Lesson) -> None:
-        delivery, taken, batches = lesson
+    def _learn(self, one: Slice) -> None:
+        delivery, taken, batches = one
         for part, batch in zip(taken.parts, batches, strict=True):
             result = self.pipeline.process(batch, audit=self._outlets.audit)
             form = part.table_rows, part.is_packed
@@ -139,9 +141,9 @@ class LearnerLoop:
         if is_idle and self.progress.is_direct:
             self._advance(idle_seconds)
 
-    def _advance(self, idle_seconds: float) -> None:
+    def _advance(self, idle_seconds: float, is_over: bool = False) -> None:
         before = self.pipeline.snapshot(brief=True)
-        self.pipeline.advance(self.pipeline.now(idle_seconds))
+        self.pipeline.advance(self.pipeline.now(idle_seconds), is_over)
         after = self.pipeline.snapshot(brief=True)
         self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
 

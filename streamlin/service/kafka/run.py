@@ -17,7 +17,8 @@ from streamlin.service.kafka.startup import Service
 from streamlin.settings.base import build
 from streamlin.settings.kafka import AnswerOptions
 from streamlin.settings.state import StateOptions
-from streamlin.state.requests import Desk
+from streamlin.state.checkpoint import dumps
+from streamlin.state.requests import Inbox
 from streamlin.state.store import Sources, Store
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def learn(service: Service) -> LearnOutcome:
     # Closed after the store, whose last write may still publish.
     announcer = Announcer(service, build(AnswerOptions, given).model_topic)
     store = stack.enter_context(Store(state.state or DEFAULT_STATE, state))
-    desk = stack.enter_context(Desk(store))
+    inbox = stack.enter_context(Inbox(store))
     service.outlets.open(given)
     while True:
         loop = LearnerLoop(service, store, announcer, given)
@@ -45,11 +46,22 @@ def learn(service: Service) -> LearnOutcome:
             events = loop.pipeline.snapshot(brief=True).events
             log.info("reading %s, after %d events", " and ".join(subscription.topics), events)
             started_at = time.perf_counter()
-            is_over = loop.run(reader, desk.has_request)
+            is_over = loop.run(reader, inbox.has_request)
             seconds, goals = seconds + time.perf_counter() - started_at, reader.goals
         if is_over:
             return LearnOutcome(loop.pipeline, seconds, loop.progress.skipped_offsets)
-        given = desk.serve(given, functools.partial(_check_rewind, service, loop.progress))
+        given = inbox.serve(given, functools.partial(_check, service, announcer, loop.progress))
+
+
+def _check(
+    service: Service, announcer: Announcer, present: Progress, pipeline: Pipeline, sources: Sources
+) -> None:
+    """Raises if the loop could not go on from this state."""
+    pipeline.prepare(pipeline.decoder.objects([]))
+    if announcer.publisher:
+        dumps(pipeline)
+    if Progress(sources).positions != present.positions:
+        _check_rewind(service, present, sources)
 
 
 def _check_rewind(service: Service, present: Progress, sources: Sources) -> None:
