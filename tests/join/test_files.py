@@ -84,16 +84,16 @@ def test_the_previous_checkpoint_stays_usable(folder):
 
 @pytest.mark.parametrize("writes", [0, 3, 11])
 def test_a_full_disk_loses_nothing(folder, monkeypatch, writes):
-    write, room = pages.Pages._write_file, iter(range(writes))
+    write, room = pages.write_page, iter(range(writes))
 
-    def fill(self, index, path):
+    def fill(path, page):
         if next(room, None) is None:
             path.write_bytes(b"cut off")
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        write(self, index, path)
+        write(path, page)
 
     with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
-        patch.setattr(pages.Pages, "_write_file", fill)
+        patch.setattr(pages, "write_page", fill)
         run(folder)
     assert_as_unbroken(run(folder))
 
@@ -111,7 +111,7 @@ run(sys.argv[1])
 def test_kills_while_saving_lose_nothing(folder):
     for syncs in (5, 40):
         command = [sys.executable, "-c", KILLED, folder, str(syncs)]
-        assert subprocess.run(command, cwd=Path(__file__).parents[3]).returncode == -signal.SIGKILL
+        assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -signal.SIGKILL
     assert 12_000 < read_state(folder)["sources"]["read"] < len(ROWS)
     assert_as_unbroken(run(folder))
 
