@@ -136,9 +136,12 @@ def restored(state: State, given: Given, folder: Path | None = None) -> Pipeline
 
 def dumps(pipeline: Pipeline) -> bytes:
     """The served model alone: enough to predict, and nothing of the events."""
-    served = pipeline.served
-    if pipeline.settings.model(served).river:
-        raise UserError(f"{served} is a river model, which cannot be published: put another first")
+    # A new first model is served only later.
+    for name in (pipeline.served, pipeline.settings.run.model[0]):
+        if pipeline.settings.model(name).river:
+            raise UserError(
+                f"{name} is a river model, which cannot be published: put another first"
+            )
     file = io.BytesIO()
     write(file, pipeline.published())
     return file.getvalue()

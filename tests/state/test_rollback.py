@@ -1,6 +1,5 @@
 """Rollback, on a stopped state and beside a running one."""
 
-import shutil
 import signal
 import subprocess
 import sys

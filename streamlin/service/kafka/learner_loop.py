@@ -1,7 +1,6 @@
 """The learner's loop: reads Kafka, predicts, learns, sends and checkpoints."""
 
 import contextlib
-import logging
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -24,10 +23,7 @@ from streamlin.settings.state import StateOptions
 from streamlin.state.checkpoint import dumps
 from streamlin.state.store import Store
 
-log = logging.getLogger(__name__)
-
 IDLE_SECONDS = 1.0
-NOT_LEARNING = "--no-learn: events are predicted and counted, and the models stay as they are"
 
 
 class Slice(NamedTuple):
@@ -54,9 +50,6 @@ class LearnerLoop:
         self._status.attach(pipeline, store.folder)
         for kind, text in store.marks:
             self._status.mark("rollback" if kind == "rollback" else "change", text)
-        if not pipeline.settings.run.learn:
-            log.warning("%s", NOT_LEARNING)
-            self._status.trouble("no-learn", NOT_LEARNING)
         self._check = MisreadCheck(
             pipeline.settings.flat(),
             build(MisreadOptions, given).max_rejected,
@@ -123,6 +116,7 @@ class LearnerLoop:
             result = self.pipeline.process(batch, audit=self._outlets.audit)
             form = part.table_rows, part.is_packed
             self._check.see(part.batch, result.rejections, part.origins, *form)
+            self._check.see_scores(result, part.origins)
             self._outlets.reject(part, result.rejections)
             self._outlets.answer(part, result)
             self.progress.is_direct = not part.is_packed
