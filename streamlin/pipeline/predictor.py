@@ -1,6 +1,7 @@
 """The half of the pipeline that only reads the models. Any thread may use it."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -39,9 +40,10 @@ class Curve(msgspec.Struct, frozen=True):
 
 
 class Predictor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         self.settings = settings
-        self._learners = learners = Learners(settings)
+        self._learners = learners = Learners(settings, folder)
+        self.entities = learners.entities
         self.dates, events = learners.input_dates, settings.events
         self.decoder = Decoder(events, BatchMaker(events, learners.dates))
         """Reads each event alone, by what has been learned, and remembers nothing."""
