@@ -14,19 +14,8 @@ from streamlin.settings.files import FileOptions, PredictionOptions, SavedOption
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import GROUPS
 
-USED = {
-    "label",
-    "id",
-    "time",
-    "time_format",
-    "dates",
-    "event_path",
-    "ignore",
-    "model",
-    "threshold",
-    "segment",
-    "void_label",
-}
+USED = {"label", "id", "time", "time_format", "dates", "event_path", "void_label", "ignore"}
+USED |= {"model", "threshold", "segment", "compare"}
 UNUSED = {name for group in GROUPS for name in group.__struct_fields__} - USED
 """Still accepted, as a script may give `replay` and `predict` the same options."""
 

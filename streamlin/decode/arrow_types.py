@@ -28,6 +28,7 @@ BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 LISTS = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType)
 END = 2**31 - 1
 SCHEMAS_KEPT = 16
+SPELLS_A_NUMBER = r"^\s*[-+]?\d*\.?\d+\.?([eE][-+]?\d+)?\s*$"
 
 
 def per_schema(make: Callable[[pa.Schema], Plan]) -> Callable[[pa.Schema], Plan]:
@@ -155,6 +156,13 @@ def _dictionary_converter(value_type: pa.DataType) -> Convert:
 
 def _unchanged(array: pa.Array) -> pa.Array:
     return array
+
+
+def has_numbers(categories: pa.ChunkedArray) -> bool:
+    """Whether a column that is declared as categories has any that would be read as a number."""
+    values = (getattr(chunk, "dictionary", chunk) for chunk in categories.chunks)
+    texts = (_binary_text(own) for own in values if not own.type.num_fields)
+    return any(pc.match_substring_regex(own, SPELLS_A_NUMBER).true_count for own in texts)
 
 
 def each(array: pa.Array, spell: Callable[[Any], str]) -> pa.StringArray:

@@ -1,4 +1,4 @@
-"""Cuts blocks of records into pieces, by the clock or by size."""
+"""Lets records out at a steady rate."""
 
 import math
 import time
@@ -23,23 +23,5 @@ def paced(blocks: Iterable[Any], rate: float | None) -> Iterator[Any]:
                 time.sleep(max(early, TICK_SECONDS))
             due = max(1, math.ceil((time.monotonic() - start) * rate) - sent)
             piece = block[at : at + due]
-            at, sent = at + len(piece), sent + len(piece)
-            yield piece
-
-
-def limited(blocks: Iterable[Any], most: int, growing: bool = False) -> Iterator[Any]:
-    """With `growing`, a piece is a hundredth of what went before, so any run makes a chart."""
-    sent = 0
-    for block in blocks:
-        at = 0
-        if not len(block):
-            yield block
-        while at < len(block):
-            size, left = (
-                min(most, max(5, min(sent // 20, 200), sent // 100) if growing else most),
-                len(block) - at,
-            )
-            # Equal parts, since a small remainder costs as much Python as a whole piece.
-            piece = block[at : at + math.ceil(left / math.ceil(left / size))]
             at, sent = at + len(piece), sent + len(piece)
             yield piece

@@ -62,9 +62,12 @@ class ReplayOptions(Options, frozen=True, kw_only=True):
         int, option("Passes over the files; fewer once a perceptron makes no mistake.", ge=1)
     ] = 1
     shuffle: Annotated[bool, option("Take the events in a new random order in each pass.")] = False
+    keep_order: Annotated[bool, option("Learn files that are sorted by label as they are.")] = False
     report: Annotated[str | None, option("Write the dashboard's charts to this HTML file.")] = None
 
     def __post_init__(self) -> None:
+        if self.keep_order and self.shuffle:
+            raise UserError("--keep-order and --shuffle exclude each other: give one of them")
         if self.labels and self.shuffle:
             raise UserError("--labels and --shuffle exclude each other: a late label has its time")
 

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from streamlin.decode import slices
 from streamlin.errors import UserError
-from streamlin.service.files import label_files, replay
+from streamlin.service.files import replay
 from tests.cli.replaying import replayed, rows_of, weights
 
 OPTIONS = ["--time", "t", "--pending-age", "1h"]
@@ -39,8 +40,7 @@ def expected(tmp_path):
 
 @pytest.mark.parametrize("most", [13, 8192])
 def test_labels_are_merged_by_time_whatever_else_they_hold(tmp_path, monkeypatch, expected, most):
-    for module in (label_files, replay):
-        monkeypatch.setattr(module, "batch_events", lambda _: most)
+    monkeypatch.setattr(slices, "SLICE_ROWS", most)
     events, labels = history()
     even, odd = ([row | {"amount": 1} for row in labels if row["t"] % 120 == t] for t in (0, 60))
     files = [written(tmp_path / "a.csv", events[:200]), written(tmp_path / "b.jsonl", events[200:])]
@@ -70,8 +70,7 @@ def test_a_replay_that_fails_midway_resumes_from_its_checkpoint(tmp_path, monkey
             raise OSError
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        for module in (label_files, replay):
-            patch.setattr(module, "batch_events", lambda _: 40)
+        patch.setattr(slices, "SLICE_ROWS", 40)
         patch.setattr(replay.Replay, "_tell", fail)
         replayed(*files, *flags)
     assert (tmp_path / "state" / "checkpoint").exists()

@@ -83,7 +83,7 @@ def test_long_names_over_arrays_are_decoded_a_few_rows_at_a_time(tmp_path, monke
     (tmp_path / "a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     whole = replayed(tmp_path / "a.jsonl")
     monkeypatch.setattr(slices, "SLICE_SIZE", 1000)
-    pieces = pieces_of(chunks(tmp_path / "a.jsonl"), new().decoder)
+    pieces = pieces_of(chunks(tmp_path / "a.jsonl"), new())
     assert max(len(piece.batch) for piece in pieces) < 5
     assert replayed(tmp_path / "a.jsonl") == whole
 
@@ -92,6 +92,12 @@ def test_many_text_columns_are_decoded_fewer_rows_at_a_time(tmp_path):
     columns = {f"c{column}": [f"v{n % 7}" for n in range(40_000)] for column in range(50)}
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
     first, *later = chunks(tmp_path / "a.parquet")
-    batches = [piece.batch for piece in pieces_of([first[:100], *later], new().decoder)]
+    batches = [piece.batch for piece in pieces_of([first[:100], *later], new())]
     assert sum(map(len, batches)) == 100 + sum(map(len, later))
     assert CELLS_AT_ONCE / 2 < max(len(b.cells.items) for b in batches) < 1.1 * CELLS_AT_ONCE
+
+
+def test_numbers_with_a_unit_are_pointed_out(file):
+    path = file("mass,size,y\n12 kg,1 m,1\n3 kg,2 m,0\n")
+    [notice] = [text for text in replayed(path, "--ignore", "size")["notices"] if "unit" in text]
+    assert "'12 kg'" in notice and "in 'mass'." in notice

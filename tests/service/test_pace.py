@@ -6,6 +6,8 @@ import pytest
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.events.batch import Rejection
 from streamlin.service import pace
+from streamlin.service.files.pieces import pieces_of
+from tests.pipelines import new
 
 
 class Clock:
@@ -30,7 +32,8 @@ def test_no_record_is_early_or_more_than_a_tick_late(monkeypatch, rate):
 def test_pieces_share_out_the_bad_lines_in_order():
     places = np.arange(2, 2000, 2)
     bad = [Rejection(line, "bad_row", "") for line in range(1, 2003, 2)]
-    pieces = list(pace.limited([Chunk([b"{}"] * len(places), places, bad)], 7, growing=True))
-    assert len(pieces) > 100
+    whole = Chunk([b'{"a": 1}'] * len(places), places, bad)
+    pieces = [piece.chunks[0] for piece in pieces_of([whole], new(), growing=True)]
+    assert len(pieces) > 50
     assert [rejection for piece in pieces for rejection in piece.bad] == bad
     assert all(a.end < b.bad[0].position for a, b in itertools.pairwise(pieces))

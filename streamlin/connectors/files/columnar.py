@@ -6,19 +6,19 @@ import io
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamlin.connectors.files.chunk import Chunk
-from streamlin.decode.arrow_types import per_schema
-from streamlin.decode.slices import BYTES_PER_VALUE, SLICE_SIZE, cut, row_sizes
+from streamlin.decode.arrow_types import has_numbers, per_schema
+from streamlin.decode.slices import BYTES_PER_VALUE, SLICE_ROWS, SLICE_SIZE, cut, row_sizes
 from streamlin.errors import UserError
 
 PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-CHUNK_ROWS = 1 << 16
+PARQUET_ROWS = 1 << 16
 PROBE_ROWS = 64
 SMALL_DICTIONARY_BYTES = 32 << 10
 COLUMN_BYTES = 2 << 20
@@ -26,7 +26,7 @@ COLUMN_BYTES = 2 << 20
 HELD_BYTES = 160 << 20
 
 
-def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
+def read_columnar(file: io.BufferedReader, head: bytes) -> Generator[Chunk, None, None]:
     rows, is_parquet = 0, head.startswith(PARQUET)
     try:
         for batch in _parquet(file.name) if is_parquet else _arrow(file, head):
@@ -34,8 +34,8 @@ def read_columnar(file: io.BufferedReader, head: bytes) -> Iterator[Chunk]:
             if (kept := _without_row_numbers(batch.schema)) is not None:
                 table = table.select(kept)
             # Parquet's batches come bounded, which spares weighing each.
-            slices = () if is_parquet else cut(row_sizes(table), CHUNK_ROWS)
-            for part in [table] if is_parquet else map(table.__getitem__, slices):
+            slices = [slice(0, len(table))] if is_parquet else cut(row_sizes(table), SLICE_ROWS)
+            for part in map(table.__getitem__, slices):
                 yield Chunk(part, np.arange(rows + 1, rows + 1 + len(part)))
                 rows += len(part)
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -49,10 +49,29 @@ def _without_row_numbers(schema: pa.Schema) -> list[int] | None:
     return kept if len(kept) < len(schema) else None
 
 
-def _parquet(path: str) -> Iterable[pa.RecordBatch]:
+def declared_categories(path: str | None, first_rows: pa.Table) -> list[str]:
+    """The categorical columns that could pass for numbers. Give the `path` of a Parquet file."""
     import pyarrow.parquet as pq
 
-    file = pa.OSFile(os.fsencode(path))
+    schema = first_rows.schema
+    if path:  # The rows also have dictionaries for other text, and have none for integers.
+        with pa.OSFile(os.fsencode(path)) as file:
+            schema = pq.read_schema(file)
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    names = {own.get("field_name") for own in described if own.get("pandas_type") == "categorical"}
+    names |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    columns = enumerate(first_rows.column_names)
+    return [name for at, name in columns if name in names and has_numbers(first_rows[at])]
+
+
+def _parquet(path: str) -> Iterator[pa.RecordBatch]:
+    with pa.OSFile(os.fsencode(path)) as file:
+        yield from _row_groups(file)
+
+
+def _row_groups(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+    import pyarrow.parquet as pq
+
     metadata = pq.read_metadata(file)
     # With a buffer and no read-ahead, a row group of any length is read a page at a time.
     parquet = pq.ParquetFile(
@@ -76,7 +95,7 @@ def _parquet(path: str) -> Iterable[pa.RecordBatch]:
             probe = _checked(next(parquet.iter_batches(PROBE_ROWS, [index])))
             row_size = row_sizes(pa.Table.from_batches([probe])).mean()
         size = max(values, group.total_byte_size / BYTES_PER_VALUE, row_size * group.num_rows, 1)
-        step = max(1, min(CHUNK_ROWS, int(group.num_rows * SLICE_SIZE / size)))
+        step = max(1, min(PARQUET_ROWS, int(group.num_rows * SLICE_SIZE / size)))
         read = functools.partial(parquet.iter_batches, step, [index])
         if held_bytes <= HELD_BYTES:
             yield from map(_checked, read())

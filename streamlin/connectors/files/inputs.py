@@ -10,16 +10,17 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+import weakref
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 from streamlin.connectors.files import columnar, json_files, research_formats
 from streamlin.connectors.files.chunk import Chunk, numbered, with_tail
 from streamlin.connectors.files.delimited import Delimited
+from streamlin.connectors.files.folders import Partition, with_partition
 from streamlin.connectors.files.layout import TableLayout, find_layout
 from streamlin.connectors.files.numbers import Numbers
-from streamlin.connectors.files.remarks import remark
 from streamlin.connectors.files.streams import (
     Text,
     check_utf8,
@@ -30,14 +31,14 @@ from streamlin.connectors.files.streams import (
 )
 from streamlin.decode import avro_files
 from streamlin.errors import UserError
-from streamlin.settings.events import field_key, with_parents
+from streamlin.names import FieldName, folded
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 TABLE_SUFFIXES = {".csv", ".tsv"}
 LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
-TELLING_BYTES = 16
+SIGNATURE_BYTES = 16
 SAMPLE_LINES = 50
 BLOCK_LINES = 2000
 """Each block, and each column in it, costs some Python, which must be spread over enough rows."""
@@ -50,7 +51,12 @@ class Input:
     """One file, or standard input for `-`."""
 
     def __init__(
-        self, path: str, options: FileOptions, settings: Settings, typed: bool = True
+        self,
+        path: str,
+        options: FileOptions,
+        settings: Settings,
+        typed: bool = True,
+        partition: Partition | None = None,
     ) -> None:
         """Unless `typed`, the numbers of a CSV file all stay strings, and keep every digit."""
         self.path, self._options, self._settings, self._typed = path, options, settings, typed
@@ -59,8 +65,6 @@ class Input:
             found = os.stat(0 if path == "-" else path)
         except OSError as error:
             raise UserError(f"{self.name}: {error.strerror}") from None
-        if stat.S_ISDIR(found.st_mode):
-            raise UserError(f"{path} is a folder: name its files, as in {Path(path, '*.csv')}")
         self.is_pipe = path == "-" or not stat.S_ISREG(found.st_mode)
         self.size = None if self.is_pipe else found.st_size
         """None for a pipe that has not been kept, and so can be read only once."""
@@ -71,11 +75,12 @@ class Input:
         """What the places of its records count."""
         self.columns: list[str] | None = None
         """The names in its header or schema, once it is open. JSON has none."""
-        self._copy: Any = None
-        self._is_new = True
+        self.categories: list[str] = []
+        """Those of them that it declares as categories, and that could pass for numbers."""
+        self._partition, self._readable, self._is_new = partition or {}, path, True
         features = settings.features
-        named = (settings.events.id, *features.ignore, *features.categorical, *features.text)
-        self._verbatim = set(map(field_key, named))
+        named = (*features.ignore, *features.categorical, *features.declared_categories)
+        self._verbatim = set(map(FieldName, (settings.events.id, *named, *features.text)))
 
     def again(self) -> "Input":
         """A second reader of the same file, which repeats none of the first one's notes."""
@@ -86,29 +91,23 @@ class Input:
     def keep(self) -> None:
         """Copy a pipe to a temporary file, so that it can be read again."""
         if self.size is None:
+            weakref.finalize(self, shutil.rmtree, folder := tempfile.mkdtemp(), ignore_errors=True)
             with self._open() as pipe:
-                self._copy = tempfile.NamedTemporaryFile()  # noqa: SIM115  (lives as long as this)
-                shutil.copyfileobj(pipe, self._copy)
-            self._copy.flush()
-            self.size = self._copy.tell()
+                self._readable = _copied(pipe, folder)
+            self.size = os.path.getsize(self._readable)
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self) -> Generator[Chunk, None, None]:
         try:
             with self._open() as file, unpacked(file) as contents:
                 for chunk in self._read(contents, packed=contents is not file):
                     self.bytes_read = max(self.bytes_read, file.tell()) if self.size else 0
-                    if self._is_new and len(chunk):
-                        label = self._settings.events.label.lower()
-                        remark(self.name, chunk.records, self._verbatim | {label})
-                        self._is_new = False
-                    yield chunk
+                    yield with_partition(chunk, self._partition)
         except UserError as error:
             raise UserError(f"{self.name}: {error}") from None
 
     def _open(self) -> io.BufferedReader:
         self.bytes_read = 0
-        path = self._copy.name if self._copy else self.path
-        return open(0, "rb", closefd=False) if path == "-" else open(path, "rb")
+        return open(0, "rb", closefd=False) if self._readable == "-" else open(self._readable, "rb")
 
     def _read(self, contents: io.BufferedReader, packed: bool) -> Iterator[Chunk]:
         head = contents.peek(8)
@@ -123,7 +122,7 @@ class Input:
         text = Text(contents, self._options.encoding, not (self.size or packed), size)
         rest, first = iter(text), b""
         for block in rest:
-            if len(first := first + block) >= TELLING_BYTES:
+            if len(first := first + block) >= SIGNATURE_BYTES:
                 break
         wanted = BLOCK_LINES * len(first) // (first.count(b"\n") + 1)
         # The first block is small, so that learning starts soon.
@@ -137,7 +136,7 @@ class Input:
 
     def has_line_break(self, offset: int) -> bool:
         """Whether a line of the file ends at this byte, or starts there."""
-        with open(self._copy.name if self._copy else self.path, "rb") as file:
+        with open(self._readable, "rb") as file:
             before = file.read(offset - file.seek(max(offset - 4, 0)))
             after = file.read(min(4, (self.size or 0) - offset))
         # UTF-16 and UTF-32 pad a line break with zeros.
@@ -150,7 +149,7 @@ class Input:
         is_table = suffixes & TABLE_SUFFIXES or self._options.columns or self._options.delimiter
         if ".arff" in suffixes or research_formats.LOOKS_LIKE_ARFF.match(first):
             arff = research_formats.Arff(whole_lines(blocks), label)
-            self.columns = arff.names
+            self.columns, self.categories = arff.names, arff.categories
             return arff.chunks()
         looks_sparse = not is_table and research_formats.LOOKS_LIKE_LIBSVM.match(first)
         if suffixes & LIBSVM_SUFFIXES or looks_sparse:
@@ -167,13 +166,15 @@ class Input:
         self.unit = "row"
         with contextlib.ExitStack() as stack:
             if not seekable and not head.startswith(columnar.ARROW_STREAM):  # The index comes last.
-                spool = stack.enter_context(tempfile.NamedTemporaryFile())
-                shutil.copyfileobj(contents, spool)
-                spool.flush()
-                contents = spool
-            for chunk in columnar.read_columnar(contents, head):
+                folder = stack.enter_context(tempfile.TemporaryDirectory())
+                contents = stack.enter_context(open(_copied(contents, folder), "rb"))
+            chunks = stack.enter_context(contextlib.closing(columnar.read_columnar(contents, head)))
+            for chunk in chunks:
                 assert not isinstance(chunk.records, list)
-                self.columns = self.columns or chunk.records.column_names
+                if self.columns is None:
+                    path = contents.name if head.startswith(columnar.PARQUET) else None
+                    self.categories = columnar.declared_categories(path, chunk.records)
+                    self.columns = [*chunk.records.column_names, *self._partition]
                 yield chunk
 
     def _table(self, blocks: Iterator[bytes]) -> Iterator[Chunk]:
@@ -182,13 +183,15 @@ class Input:
             raise UserError("it is empty")
         self.columns = [name for name in layout.names if name is not None]
         if layout.title_lines > 0 and self._is_new:
+            self._is_new = False
             log.info("%s: the header is line %d", self.name, layout.lines_above)
         *above, below = sample.split(b"\n", layout.lines_above)
-        verbatim = {name for name in self.columns if with_parents(name) & self._verbatim}
+        verbatim = {name for name in self.columns if FieldName.with_parents(name) & self._verbatim}
         numbers = Numbers(layout.delimiter, self._options.decimal, verbatim)
         events = self._settings.events
-        roles = {role.lower() for role in (events.label, events.weight, events.time) if role}
-        features = {name for name in self.columns if name.lower() not in roles} - verbatim
+        roles = {folded(role) for role in (events.label, events.weight, events.time) if role}
+        features = {name for name in self.columns if folded(name) not in roles} - verbatim
+        self.columns += self._partition
         header = above[-1].rstrip(b"\r") if above else b""
         reader = Delimited(layout, header, numbers, features if self._typed else set())
         return reader.read(itertools.chain([below], blocks))
@@ -209,3 +212,10 @@ class Input:
         if sample.count(b"\0", 0, 1024) > len(sample[:1024]) / 4:
             raise UserError("it is not UTF-8 text: name its encoding, as in --encoding utf-16-le")
         return sample, find_layout(sample.decode(), self._options, self._settings.events)
+
+
+def _copied(stream: io.BufferedReader, folder: str) -> str:
+    """The path of a copy. It is closed, since Windows opens no temporary file a second time."""
+    with open(path := os.path.join(folder, "input"), "wb") as file:
+        shutil.copyfileobj(stream, file)
+    return path

@@ -10,10 +10,12 @@ import msgspec
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
+from streamlin.connectors.files.layout import NUMBER
 from streamlin.connectors.files.streams import check_utf8
 from streamlin.errors import UserError
 from streamlin.events.batch import Rejection
 from streamlin.events.limits import MAX_FIELDS
+from streamlin.names import folded
 
 LOOKS_LIKE_ARFF = re.compile(rb"(?:\s|%.*\n)*+@relation\b", re.IGNORECASE)
 LOOKS_LIKE_LIBSVM = re.compile(
@@ -30,8 +32,10 @@ Row = dict[str, Any]
 class Arff:
     def __init__(self, blocks: Iterator[bytes], label: str) -> None:
         """Reads the header. The blocks hold whole lines."""
-        self._blocks, self._label = _numbered_lines(blocks), label.lower()
+        self._blocks, self._label = _numbered_lines(blocks), folded(label)
         self.names: list[str] = []
+        self.categories: list[str] = []
+        """The nominal attributes that could pass for numbers. For 0 and 1 that does no harm."""
         self._header = ["@relation stream"]
         self._target: str | None = None
         for lines in self._blocks:
@@ -53,9 +57,12 @@ class Arff:
             raise UserError(f"it has over {MAX_FIELDS:,} attributes")
         name, key = found[1] or found[2] or found[3], str(len(self.names))
         kind = "numeric" if found[4].lower().startswith(NUMERIC) else "string"
-        if name.lower() == self._label:
+        if folded(name) == self._label:
             # A sparse row leaves out the label if it is the first of its values.
             self._target, kind = key, found[4] if found[4].startswith("{") else kind
+        values = {value.strip(" \t'\"") for value in found[4][1:].partition("}")[0].split(",")}
+        if found[4][0] == "{" and any(map(NUMBER.fullmatch, values)) and values - {"0", "1"}:
+            self.categories.append(name)
         self.names.append(name)
         self._header.append(f"@attribute {key} {kind}")
 

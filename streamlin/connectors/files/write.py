@@ -65,6 +65,8 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str], give
             raise UserError(f"{flag} {output}: there is no folder {Path(str(output)).parent}")
         if state and path.is_relative_to(state) and STATE_FILES.match(os.path.relpath(path, state)):
             raise UserError(f"{flag} {output} would overwrite the state: name another file")
+        if any(_identity(folder) in taken for folder in path.parents):
+            raise UserError(f"{flag} {output} would become part of the input: name another file")
         if path.is_file() or not os.path.exists(str(output)):
             if (identity := _identity(path)) in taken:
                 raise UserError(

@@ -1,26 +1,22 @@
 """Several files as one stream of chunks, whose places also say which file they are in."""
 
+import contextlib
+import os
 from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
+from streamlin.connectors.files.folders import files_in
 from streamlin.connectors.files.inputs import Input
 from streamlin.errors import UserError
+from streamlin.names import folded
 from streamlin.settings.base import Given, build
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
 
 PLACES_PER_FILE = 1 << 40
-
-
-def batch_events(settings: Settings) -> int:
-    """The most to take at once. river's models are slow enough to hold up a stop, and a
-    multiclass task works on a margin for every event and class."""
-    if any(settings.model(name).river for name in settings.run.model):
-        return 256
-    return 8192 if settings.events.multiclass else 32_768
 
 
 class Feed:
@@ -36,13 +32,27 @@ class Feed:
     ) -> "Feed":
         if [*events, *labels].count("-") > 1:
             raise UserError("standard input can be read only once")
+
+        def inputs(paths: Sequence[str], options: FileOptions) -> list[Input]:
+            return [
+                Input(file, options, settings, partition=partition)
+                for path in paths
+                for file, partition in (files_in(path) if os.path.isdir(path) else [(path, {})])
+            ]
+
         options = build(FileOptions, given)
         # The names of --columns are those of the events.
         label_options = msgspec.structs.replace(options, columns=())
-        return cls(
-            [Input(path, options, settings) for path in events],
-            [Input(path, label_options, settings) for path in labels],
-        )
+        return cls(inputs(events, options), inputs(labels, label_options))
+
+    def declared_categories(self, settings: Settings) -> list[str]:
+        """Those of the first file, unless it is a pipe, which cannot be read ahead."""
+        first, events = self.inputs[0].again(), settings.events
+        if not first.is_pipe:
+            with contextlib.closing(first.chunks()) as chunks:
+                next(chunks, None)
+        roles = {folded(role) for role in (events.label, events.id, events.time) if role}
+        return [name for name in first.categories if folded(name) not in roles]
 
     def chunks(self, indices: Sequence[int] | None = None) -> Iterator[Chunk]:
         """Of the files at these indices; by default, of all that hold events."""

@@ -1,7 +1,6 @@
 """Puts the late labels of `--labels` among the events, as a topic of labels would bring them."""
 
 import itertools
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,13 +10,11 @@ from streamlin.connectors.merge import release
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.clock import LOOKAHEAD_ROWS
+from streamlin.findings import Finding
 from streamlin.pipeline import Pipeline
-from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.feed import Feed
 from streamlin.service.files.pieces import Piece, pieces_of
-from streamlin.service.pace import limited
 from streamlin.settings.base import seconds
-
-log = logging.getLogger(__name__)
 
 
 def with_labels(feed: Feed, pipeline: Pipeline, events: Iterator[Piece]) -> Iterator[Piece]:
@@ -31,9 +28,8 @@ def with_labels(feed: Feed, pipeline: Pipeline, events: Iterator[Piece]) -> Iter
 def _labels(feed: Feed, index: int, pipeline: Pipeline) -> Iterator[Piece]:
     settings, name = pipeline.settings, feed.inputs[index].name
     age = seconds(settings.join.pending_age, "pending_age")
-    has_times = is_unsorted = False
-    chunks = limited(feed.chunks([index]), batch_events(settings))
-    for piece in pieces_of(chunks, pipeline.input_decoder):
+    has_times = False
+    for piece in pieces_of(feed.chunks([index]), pipeline):
         batch = piece.batch.as_labels(np.ones(len(piece.batch), bool))
         has_times |= not np.isnan(batch.times).all()
         if settings.events.time and len(batch) and not has_times:
@@ -42,11 +38,9 @@ def _labels(feed: Feed, index: int, pipeline: Pipeline) -> Iterator[Piece]:
                 "each label needs the time at which it became known"
             )
         are_held_up = np.fmax.accumulate(batch.times) - batch.times > age
-        if not is_unsorted and 2 * np.count_nonzero(are_held_up) > len(batch):
-            is_unsorted = True
-            log.warning(
-                "%s is not in order of time, so labels will miss their events: sort it", name
-            )
+        if 2 * np.count_nonzero(are_held_up) > len(batch):
+            text = f"{name} is not in order of time, so labels will miss their events: sort it."
+            pipeline.findings.add(Finding("labels_out_of_order", text, subject=name))
         yield Piece(batch, piece.chunks)
 
 

@@ -77,10 +77,15 @@ def _resumed(
     stack: contextlib.ExitStack, files: Sequence[str], given: Given
 ) -> tuple[Pipeline, Feed, Bookmark | None]:
     state, labels = build(StateOptions, given), build(ReplayOptions, given).labels
-    if not state.state:
+    store = stack.enter_context(Store(state.state, state)) if state.state else None
+    if not (store and store.has_checkpoint):
+        # As a setting, these mean the same in every later input, whatever its format.
+        settings = Settings.of(given)
+        declared = Feed.of(files, (), given, settings).declared_categories(settings)
+        given = {"declared_categories": declared, **given}
+    if not store:
         pipeline = Pipeline(Settings.of(given))
         return pipeline, Feed.of(files, labels, given, pipeline.settings), None
-    store = stack.enter_context(Store(state.state, state))
     while True:
         pipeline, sources = store.open(given)
         feed = Feed.of(files, labels, given, pipeline.settings)

@@ -3,24 +3,26 @@
 import contextlib
 import functools
 import math
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.decode.decoder import Decoder
-from streamlin.decode.slices import decoded
+from streamlin.decode.slices import cut, decoded, slice_rows
 from streamlin.events.batch import Batch
 from streamlin.pipeline import Pipeline, Prepared
 from streamlin.read_ahead import ahead
-from streamlin.service.pace import limited
 
 CELLS_AT_ONCE = 1 << 18
 """A cell and its tokens take several times the memory of a number in a block, and the threads hold
 up to seven batches between them."""
+RIVER_ROWS = 256
+"""river's models are slow enough that more would hold up a stop."""
 
 
 class Piece(NamedTuple):
@@ -46,20 +48,29 @@ class Piece(NamedTuple):
         )
 
 
-def pieces_of(chunks: Iterable[Chunk], decoder: Decoder) -> Iterator[Piece]:
-    """One for each chunk, or several where its cells or its unfolded names are too many."""
-    most_rows, cells_per_row = sys.maxsize, 1.0
+def pieces_of(
+    chunks: Iterable[Chunk], pipeline: Pipeline, growing: bool = False
+) -> Iterator[Piece]:
+    """With `growing`, a piece is a small share of what went before, so any run makes a chart."""
+    settings = pipeline.settings
+    has_river = any(settings.model(name).river for name in settings.run.model)
+    most_rows = fitting_rows = RIVER_ROWS if has_river else slice_rows(settings.events)
+    done, cells_per_row = 0, 1.0
+
+    def rows_next() -> int:
+        charted = max(5, min(done // 20, 200), done // 100) if growing else most_rows
+        return min(fitting_rows, charted, math.ceil(CELLS_AT_ONCE / cells_per_row))
+
     for chunk in chunks:
-        parts = limited([chunk], min(most_rows, math.ceil(CELLS_AT_ONCE / cells_per_row)))
-        most_rows = min(2 * most_rows, sys.maxsize)
-        for part in parts:
-            for rows, batch in decoded(
-                functools.partial(_decode, part, decoder), slice(0, len(part))
-            ):
-                if rows.stop < len(part):  # Finding that out takes much memory, so remember it.
-                    most_rows = rows.stop - rows.start
+        decode = functools.partial(_decode, chunk, pipeline.input_decoder)
+        for tried in cut(np.zeros(len(chunk)), rows_next) if len(chunk) else [slice(0, 0)]:
+            for rows, batch in decoded(decode, tried):
+                if rows.stop < tried.stop:  # Finding that out takes much memory, so remember it.
+                    fitting_rows = rows.stop - rows.start
+                done += len(batch)
                 cells_per_row = max(len(batch.cells.items) / (len(batch) + 1), 1.0)
-                yield Piece(batch, [part[rows]])
+                yield Piece(batch, [chunk[rows]])
+        fitting_rows = min(2 * fitting_rows, most_rows)
 
 
 def _decode(chunk: Chunk, decoder: Decoder, rows: slice) -> Batch:
@@ -73,6 +84,7 @@ def prepared(
     stop: threading.Event,
     idle: Callable[[], None] = lambda: None,
     add_labels: Callable[[Iterator[Piece]], Iterator[Piece]] = iter,
+    growing: bool = False,
 ) -> Iterator[Iterator[tuple[Piece, Prepared]]]:
     """One thread reads and decodes the chunks, and another prepares their features."""
 
@@ -82,7 +94,7 @@ def prepared(
         return piece, pipeline.prepare_input(piece.batch)
 
     done = threading.Event()
-    pieces = add_labels(ahead(pieces_of(chunks, pipeline.input_decoder), 2, done))
+    pieces = add_labels(ahead(pieces_of(chunks, pipeline, growing), 2, done))
     with contextlib.closing(ahead(map(prepare, pieces), 1, stop, idle)) as batches:
         try:
             yield batches

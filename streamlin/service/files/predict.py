@@ -9,11 +9,10 @@ from streamlin.errors import UserError
 from streamlin.pipeline import HeldOut
 from streamlin.read_ahead import ahead
 from streamlin.scoring.snapshot import Snapshot
-from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.feed import Feed
 from streamlin.service.files.pieces import pieces_of
 from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
-from streamlin.service.pace import limited
 from streamlin.service.rejections import RejectionLog
 from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
@@ -25,10 +24,7 @@ from streamlin.state.store import load
 class FileScorer:
     def __init__(self, files: Sequence[str], output: str | None, given: Given) -> None:
         """The predictions go to `output`, if there is one."""
-        folder, max_rejected = (
-            build(SavedOptions, given).state,
-            build(MisreadOptions, given).max_rejected,
-        )
+        folder, misread = build(SavedOptions, given).state, build(MisreadOptions, given)
         check_outputs({"--predictions": output}, files, {**given, "state": folder})
         self._audit = build(AuditOptions, given)
         check_audit(self._audit, output)
@@ -36,14 +32,17 @@ class FileScorer:
         settings = self._pipeline.settings
         self.feed = Feed.of(files, (), given, settings)
         self._pipeline.dates.survey = FileSurvey(self.feed, settings)
-        self._check = MisreadCheck(settings.flat(), max_rejected, is_live=False, given=given)
+        self._held_out = HeldOut()
+        findings = self._held_out.findings
+        self._check = MisreadCheck(
+            settings.flat(), misread.max_rejected, is_live=False, given=given, findings=findings
+        )
 
     def run(self, show: Callable[[int, int], None]) -> Snapshot:
         """`show` is called with each batch's number of records, and of its pass."""
         pipeline, feed, check = self._pipeline, self.feed, self._check
-        held_out, rejections = HeldOut(), RejectionLog()
-        chunks = limited(feed.chunks(), batch_events(pipeline.settings))
-        decoded = (piece.batch for piece in pieces_of(chunks, pipeline.input_decoder))
+        held_out, rejections = self._held_out, RejectionLog()
+        decoded = (piece.batch for piece in pieces_of(feed.chunks(), pipeline))
         predicted = (
             pipeline.predict(pipeline.prepare_input(batch), held_out=held_out, audit=self._audit)
             for batch in decoded
@@ -55,7 +54,7 @@ class FileScorer:
             results = stack.enter_context(contextlib.closing(ahead(predicted)))
             for result in results:
                 check.see(result.batch, result.rejections, feed)
-                check.see_scores(result, feed)
+                check.see_scores(result, feed, pipeline)
                 rejections.note(result.rejections, feed.place)
                 if file:
                     file.write(result)

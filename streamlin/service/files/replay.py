@@ -15,13 +15,16 @@ from streamlin.errors import UserError
 from streamlin.events.batch import Batch, Rejection
 from streamlin.findings import listed
 from streamlin.monitor.status import Status
+from streamlin.names import folded
 from streamlin.pipeline import Pipeline, Prepared
-from streamlin.service.files.feed import Feed, batch_events
+from streamlin.service.files.feed import Feed
 from streamlin.service.files.label_files import with_labels
+from streamlin.service.files.label_order import OrderCheck
 from streamlin.service.files.pieces import Piece, prepared
 from streamlin.service.files.resume import Bookmark
+from streamlin.service.files.units import point_out_units
 from streamlin.service.misread import MisreadCheck
-from streamlin.service.pace import limited, paced
+from streamlin.service.pace import paced
 from streamlin.service.rejections import RejectionLog
 from streamlin.settings.audit import NO_AUDIT, AuditOptions
 from streamlin.settings.files import PaceOptions, ReplayOptions
@@ -54,15 +57,14 @@ class Replay:
     """Called after each batch, with the number of its records."""
 
     @property
-    def in_order(self) -> bool:
-        """Whether a place in the files says all that has been learned, as a checkpoint needs."""
-        return self.options.epochs == 1 and not self.options.shuffle
+    def _may_save_part(self) -> bool:
+        """A checkpoint needs a position in the files that says all that has been learned."""
+        return self.options.epochs == 1 and not (self.options.shuffle or self._order.is_in_doubt)
 
     def __post_init__(self) -> None:
-        self._log, self._was_warm = (
-            RejectionLog(self.status),
-            self.pipeline.snapshot(brief=True).labelled > 0,
-        )
+        self._log = RejectionLog(self.status)
+        self._was_warm = self.pipeline.snapshot(brief=True).labelled > 0
+        self._order = OrderCheck(self.feed, self.pipeline.settings.events)
         self._held: list[Rejection] = []
         """Not logged while the run is in doubt, so that one cause gets one line."""
 
@@ -72,6 +74,7 @@ class Replay:
         self.pipeline.advance(self.pipeline.now(), is_over=not self.stop.is_set())
         is_sound = self.check.allows_commit(has_read_all=not self.stop.is_set())
         self._log.note(self._held, self.feed.place)
+        self._order.refuse_if_sorted()
         if not (epochs[0].records or any(self.feed.skipped) or self.stop.is_set()):
             raise UserError(f"there are no events in {self.feed.names}")
         while len(epochs) < self.options.epochs and not self._settled(epochs[-1]):
@@ -79,28 +82,38 @@ class Replay:
         finished = not self.stop.is_set()
         if self.status.coverage:
             self.status.coverage.ending = "finished" if finished else "stopped"
-        if self.bookmark and is_sound and (finished or self.in_order):
+        if self.bookmark and is_sound and (finished or self._may_save_part):
             self.bookmark.save_last(self.predictions, self.status, finished)
         return epochs
 
     def _first_pass(self) -> Epoch:
-        epoch, bookmark = Epoch(1), self.bookmark if self.in_order else None
+        epoch, bookmark, settings = Epoch(1), self.bookmark, self.pipeline.settings
+        # Under --expire-negative only the positives have labels.
+        is_ordered = settings.run.learn and not (
+            self.options.shuffle or settings.join.expire_negative
+        )
         labels = functools.partial(with_labels, self.feed, self.pipeline)
 
         def checkpoint() -> None:
-            if bookmark and bookmark.due and self.check.allows_commit():
+            if bookmark and bookmark.due and self._may_save_part and self.check.allows_commit():
                 bookmark.save(self.predictions, self.status)
 
-        with prepared(self.pipeline, self._chunks(1), self.stop, checkpoint, labels) as batches:
+        chunks, charted = self._chunks(1), bool(self.options.report)
+        with prepared(self.pipeline, chunks, self.stop, checkpoint, labels, charted) as batches:
             for piece, batch in batches:
                 is_tail = any(chunk.tail for chunk in piece.chunks)
-                if bookmark and is_tail and self.check.allows_commit():
+                if bookmark and is_tail and self._may_save_part and self.check.allows_commit():
                     bookmark.save_ahead_of_tail(self.predictions, self.status)
+                if not epoch.records:
+                    point_out_units(batch.batch, settings.features, self.pipeline.findings)
                 result = self.pipeline.process(batch, audit=self.audit)
                 # Half a line may be all that a file has gained, and says nothing of the settings.
                 if not (is_tail and any(self.feed.skipped)):
                     self._judge(batch.batch, result.rejections)
+                    self.check.see_scores(result, self.feed)
                 self._report(result.rejections, piece)
+                if is_ordered and not self.options.keep_order:
+                    self._order.see(result)
                 if self.predictions:
                     self.predictions.write(result)
                 if self.options.epochs > 1:
@@ -130,11 +143,11 @@ class Replay:
     def _check_header(self, name: str, columns: list[str] | None) -> None:
         """Without a label column, a table is of use only if its events can get labels by id."""
         events = self.pipeline.settings.events
-        names = {column.strip().lower().partition(".")[0] for column in columns or ()}
-        if not columns or events.event_path or events.label.lower().partition(".")[0] in names:
+        names = {folded(column).partition(".")[0] for column in columns or ()}
+        if not columns or events.event_path or folded(events.label).partition(".")[0] in names:
             return
         labels_follow = len(self.feed.inputs) > 1 or self._was_warm
-        if not (labels_follow and events.id.lower().partition(".")[0] in names):
+        if not (labels_follow and folded(events.id).partition(".")[0] in names):
             raise UserError(
                 f"{name} has no column {events.label!r}: name the label's column with --label, "
                 f"or give --columns if there is no header; the columns are {listed(columns)}"
@@ -158,8 +171,7 @@ class Replay:
             chunks = shuffled(
                 map(self._marked, chunks), np.random.default_rng([self.pace.seed, number])
             )
-        charted = bool(self.options.report) and number == 1
-        return paced(limited(chunks, batch_events(self.pipeline.settings), charted), self.pace.rate)
+        return paced(chunks, self.pace.rate)
 
     def _marked(self, chunk: Chunk) -> Chunk:
         """Reading may run ahead of learning here, since such a run is saved only when whole."""

@@ -65,9 +65,8 @@ def test_the_first_decimal_comma_may_come_late(read):
     assert read("n;y\n" + "1;0\n" * 80 + "2,5;1\n").rows[-1]["n"] == "2.5"
 
 
-def test_units_are_pointed_out(column, caplog):
+def test_numbers_with_a_unit_stay_as_they_are(column):
     assert column(["12 kg", "3 kg"]) == ["12 kg", "3 kg"]
-    assert "'n' holds numbers with a unit" in caplog.text
 
 
 @pytest.mark.parametrize("late", ["NaN", "NA", "many", "0x10", " 1e3 ", "+5", "", "inf", "1_0"])
