@@ -92,6 +92,6 @@ def test_a_label_delay_hides_each_label_for_so_long(tmp_path, delay):
     payments(2000, 1).to_csv(tmp_path / "a.csv", index=False)
     output = tmp_path / "predictions.csv"
     found = replayed(tmp_path / "a.csv", "--label-delay", *delay, "--predictions", output)
-    probabilities = pd.read_csv(output).probability
+    probabilities = pd.read_csv(output).query("model == 'logistic'").probability
     assert found["labelled"] == 2000
     assert probabilities[:500].nunique() == 1 < probabilities[:510].nunique()

@@ -80,7 +80,8 @@ class Input:
         self._partition, self._readable, self._is_new = partition or {}, path, True
         features = settings.features
         named = (*features.ignore, *features.categorical, *features.declared_categories)
-        self._verbatim = set(map(FieldName, (settings.events.id, *named, *features.text)))
+        named += (settings.events.id, *features.text, *settings.entities.fields)
+        self._verbatim = set(map(FieldName, named))
 
     def again(self) -> "Input":
         """A second reader of the same file, which repeats none of the first one's notes."""

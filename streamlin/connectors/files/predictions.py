@@ -26,12 +26,14 @@ class PredictionsFile:
     file: IO[bytes]
     columns: list[str]
     models: list[str]
-    """The first is the served one."""
 
     def write(self, result: Result) -> None:
         """Write event by event, and model by model within each."""
-        if not len(result.rows):
-            return
+        for own in result.by_served():
+            if len(own.rows):
+                self._write(own)
+
+    def _write(self, result: Result) -> None:
         whole = pa.concat_tables(result.table(name).select(OF_EACH_MODEL) for name in self.models)
         events, models = np.divmod(np.arange(len(whole)), len(self.models))
         rows = whole.take(number_array(models * len(result.rows) + events))
@@ -40,7 +42,7 @@ class PredictionsFile:
         if self.columns[len(COLUMNS) :]:
             for name, values in result.audit_values().items():
                 texts = strings_of(msgspec.json.encode(value).decode() for value in values)
-                is_shown = (models == 0) | (name == "model_version")
+                is_shown = (models == self.models.index(result.served)) | (name == "model_version")
                 columns[name] = texts.take(number_array(events, is_shown))
         else:
             columns["model_version"] = result.audit_arrays()["model_version"].take(

@@ -13,7 +13,7 @@ from streamlin.events.labels import spelling
 from streamlin.native.arrow import number_array, values_of
 from streamlin.pipeline import Result
 from streamlin.service.files.feed import Feed
-from streamlin.settings.events import EventOptions
+from streamlin.settings.pipeline import Settings
 
 LEAST_ROWS = 20
 """Outside the commonest label. Fewer may be a burst of rare events, or a toy example."""
@@ -54,8 +54,9 @@ class OrderCheck:
     With --positive they may be sorted by that class, or by the labels as they are written.
     """
 
-    def __init__(self, feed: Feed, options: EventOptions) -> None:
-        self._feed, self._has_times = feed, options.time is not None
+    def __init__(self, feed: Feed, settings: Settings) -> None:
+        self._feed, self._has_times = feed, settings.events.time is not None
+        self._remedy = "sort them by time" if settings.entities.names else "give --shuffle"
         self._classes, self._written = _Runs(), _Runs()
         self._first_time = self._last_time = np.nan
 
@@ -87,5 +88,5 @@ class OrderCheck:
         if self._classes.is_sorted or self._written.is_sorted:
             raise UserError(
                 f"the rows of {self._feed.names} are sorted by label, so a model would only learn "
-                "to repeat the last one: give --shuffle, or --keep-order if they came in this order"
+                f"to repeat the last one: {self._remedy}, or give --keep-order if they came so"
             )

@@ -62,9 +62,16 @@ class Replay:
         return self.options.epochs == 1 and not (self.options.shuffle or self._order.is_in_doubt)
 
     def __post_init__(self) -> None:
+        if self.pipeline.settings.entities.names and (
+            self.options.shuffle or self.options.epochs > 1
+        ):
+            raise UserError(
+                "--entity needs each event once and in order: with --shuffle or --epochs, "
+                "an entity's past would hold labels from its future"
+            )
         self._log = RejectionLog(self.status)
         self._was_warm = self.pipeline.snapshot(brief=True).labelled > 0
-        self._order = OrderCheck(self.feed, self.pipeline.settings.events)
+        self._order = OrderCheck(self.feed, self.pipeline.settings)
         self._held: list[Rejection] = []
         """Not logged while the run is in doubt, so that one cause gets one line."""
 

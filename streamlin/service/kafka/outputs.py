@@ -107,10 +107,13 @@ class Outlets(contextlib.ExitStack):
 
         `version` is the one that a model was published under. Those of format 1 do not hold theirs.
         """
-        if not (sender := self.predictions) or not len(result.rows):
-            return
+        for own in result.by_served() if self.predictions else ():
+            if self.predictions and len(own.rows):
+                self._answer(self.predictions, part, own, version)
+
+    def _answer(self, sender: Sender, part: Part, result: "Result", version: int | None) -> None:
         positions = result.batch.positions[result.rows]
-        origins, model = part.origins[positions], next(iter(result.models))
+        origins, model = part.origins[positions], result.served
         most_bytes = sender.room_bytes // TEXT_SHARE
         table = _without_long_text(result.table(), most_bytes)
         if part.is_arrow and part.keys is None:
