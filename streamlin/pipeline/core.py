@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from streamlin import parts
 from streamlin.events.batch import Batch, Rejection
-from streamlin.events.examples import NO_EXAMPLES, REJECTED, Examples
+from streamlin.events.examples import NO_EXAMPLES, REJECTED, Examples, Verdicts
 from streamlin.features import kept_features
+from streamlin.features.entities.stage import USUAL_VERDICT_WORDS, Arrivals
 from streamlin.join.joiner import Join, Rows, limits_of
 from streamlin.join.repeats import Identity
 from streamlin.join.steps import Steps
@@ -38,13 +39,14 @@ class Pipeline(Predictor):
 
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         """Events that wait for labels may be kept in `folder`."""
-        super().__init__(settings)
+        super().__init__(settings, folder)
         self._baselines = Baselines(self._learners.multiclass)
         self._scores = Scoreboard(settings, labels=self._learners.labels)
         self.findings = self._scores.findings
         self._known_fields = KnownFields(self._learners.encoder)
         self._serving = Serving(settings, self._serve)
-        verdicts = 0, len(self._scores.verdict_names)
+        of_entities = USUAL_VERDICT_WORDS * len(settings.entities.names)
+        verdicts = of_entities, len(self._scores.verdict_names)
         limits = limits_of(settings.join, settings.delay, verdicts)
         self._join = Join(limits, settings.join.unique_ids, not settings.events.multiclass, folder)
 
@@ -69,13 +71,17 @@ class Pipeline(Predictor):
             labels, bad_labels = learners.labels.encode(batch)
             learners.follow_classes()
             rejections = sorted(batch.rejections + bad_labels)
+            if self.entities:
+                self.entities.begin()
             if training:
                 examples = learners.examples(prepared, labels, labels >= 0)
                 answered = self._unjoined(prepared, examples, audit)
                 return self._result(batch, rejections, labels, answered)
             self._scores.begin(prepared, labels, rejections)
             joined, auditor = self._joined(prepared, labels), Auditor(learners, audit)
-            parts = [part for some in joined for part in self._take(*some, auditor)]
+            parts = [
+                part for some in joined for part in self._take(*some, auditor, prepared.arrivals)
+            ]
             result = self._result(batch, rejections, labels, parts)
             self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
             return result
@@ -105,12 +111,21 @@ class Pipeline(Predictor):
             else:
                 yield steps, kept_features.assembled(sparse(), first, steps, stored)
 
-    def _take(self, steps: Steps, examples: Examples, auditor: Auditor) -> Iterator[Answered]:
+    def _take(
+        self, steps: Steps, examples: Examples, auditor: Auditor, arrivals: Arrivals | None = None
+    ) -> Iterator[Answered]:
         """The order of the stages, for steps that the join has put in order."""
         if (was_broken := self._scores.watch(steps)).any():
             examples = examples._replace(weights=np.where(was_broken, 0.0, examples.weights))
         for start, end in self._stretches(steps.labels):
             stretch = examples.part(start, end)
+            past: Verdicts = {}
+            # 0. An event gains its entities' past, and adds to it. So does a label that is known.
+            if self.entities:
+                own, changes = steps.part(start, end), (True, self._learners.learns)
+                stretch, past = self.entities.add_past(
+                    own, stretch, arrivals, changes, self._join.recall
+                )
             # 1. Each model predicts an event, and then learns from it if it has a label.
             predicted = self._learners.test_then_train(stretch, False, auditor.explainer)
             for place, some, margins in predicted:
@@ -120,7 +135,7 @@ class Pipeline(Predictor):
                 verdicts = self._baselines.test_then_train(some) | margins
                 verdicts |= self._scores.decide(margins, part.rows, part.labels)
                 # 3. An event that waits keeps these verdicts. One that waited gets its own back.
-                self._join.settle(part, verdicts, {})
+                self._join.settle(part, verdicts, {name: past[name][place] for name in past})
                 # 4. The verdicts are held against the labels.
                 answers = self._scores.count(verdicts, part)
                 yield Answered(part.rows, answers, trail, self.served).of_arrivals(part.labels)
@@ -153,12 +168,16 @@ class Pipeline(Predictor):
         served_only: bool = False,
         held_out: HeldOut | None = None,
         audit: AuditOptions = NO_AUDIT,
+        advances: bool = False,
     ) -> Result:
-        """Score events with every model, or only the served one. Nothing changes but `held_out`."""
+        """Score events with every model, or only the served one. Nothing changes but `held_out`
+        and, if it `advances`, the past of their entities."""
         prepared = super().prepare(batch)
         batch = prepared.batch
         with self._turns:
             labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
+            if self.entities:
+                examples = self.entities.add_past_to_rows(examples, prepared.arrivals, advances)
             if held_out is None:
                 parts = self._unjoined(prepared, examples, audit, served_only)
                 return self._result(batch, batch.rejections, labels, parts)
