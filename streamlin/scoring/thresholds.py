@@ -21,6 +21,8 @@ F1_PLATEAU = 0.02
 """An F1 within this share of the highest is as good, for all that a sample can tell."""
 SURGE = 3
 """Below 0.5, a rule flags at most this many times the share that it flagged of the labels."""
+WARM_POSITIVES, POSITIVES_PER_STEP = 100, 7
+"""On fewer positives, it also flags at most a multiple of their share that grows by these steps."""
 SHORTEST_HOLD, LONGEST_HOLD = 16, 2048
 """A rule's choice holds for a sixteenth of the steps so far, within these bounds."""
 
@@ -85,13 +87,10 @@ def _lowest_cut(histograms: np.ndarray, index: int, latest: np.ndarray) -> float
     that the model no longer gives."""
     labelled, positives = histograms.sum(), histograms[1].sum()
     share = SURGE * flagged(histograms)[:, index].sum() / labelled
-    if positives < RAMP:
-        share = min(share, max(SURGE, positives / RAMP2) * positives / labelled)
+    if positives < WARM_POSITIVES:
+        share = min(share, max(2, positives / POSITIVES_PER_STEP) * positives / labelled)
     fits = flagged(latest[None])[0] <= share * latest.sum()
     return min(float(CUTS[fits.argmax()]), 0.0)
-
-
-RAMP, RAMP2 = 100, 5
 
 
 class Threshold:
