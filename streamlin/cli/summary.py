@@ -133,6 +133,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
             "fields": [_field_json(problem) for problem in snapshot.fields],
             "notices": [finding.text for finding in snapshot.findings],
         }
+        | ({"entities": snapshot.entities} if snapshot.entities else {})
         | ({"classes": snapshot.classes} if snapshot.multiclass else {})
     )
 
@@ -195,6 +196,7 @@ def counts_line(snapshot: Snapshot) -> str:
         line += f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.items())})"
     others = {"pending": snapshot.pending, "labels held": snapshot.join.held}
     others["labels waiting"] = snapshot.early_labels
+    others["entities"] = snapshot.entities["held"] if snapshot.entities else 0
     others |= snapshot.joins | {"drifts": snapshot.drifts}
     return line + "".join(f", {name} {count:,}" for name, count in _non_zero(others).items())
 

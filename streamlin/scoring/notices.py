@@ -87,6 +87,12 @@ def _learning(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
             "--no-learn: events are predicted and counted, and the models stay as they are. "
             "Restart without it to learn again.",
         )
+    if evicted := (snapshot.entities or {}).get("evicted"):
+        yield Finding(
+            "entities_evicted",
+            f"{evicted:,} entities were evicted for lack of room, and their past is lost: raise "
+            "--entity-megabytes.",
+        )
 
 
 def _late_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:

@@ -11,6 +11,8 @@ from streamlin.scoring.snapshot import Fall, Period
 
 PERIODS, FIRST_LABELS = 64, 16
 TRUE_NEGATIVES, HITS, ERRORS = range(3)
+PERIODS_BEFORE = 3
+"""A fall is from a level that so many periods have shown."""
 CLEAR_FALL, SURE_FALL = 0.8, 5.0
 """A fall leaves at most this share of the F1 to be expected, by this many standard errors."""
 
@@ -62,6 +64,8 @@ class Periods:
         sums = self._used[:, :, HITS:].cumsum(axis=0)
         own, others = sums[:, code], sums.sum(axis=1) - sums[:, code]
         previous, last = np.triu_indices(len(sums), 1)
+        counts = self._used[:, code, HITS:]
+        has_past = counts.any(axis=1).cumsum()[previous] >= PERIODS_BEFORE
         with np.errstate(invalid="ignore", divide="ignore"):
             before, earlier_trials = _shares(own[previous])
             during, trials = _shares(own[last] - own[previous])
@@ -69,8 +73,10 @@ class Periods:
             expected = before * np.fmin(kept, 1.0)
             pooled = (expected * earlier_trials + during * trials) / (earlier_trials + trials)
             variance = np.maximum(pooled * (1 - pooled), expected * (1 - expected))
-            sureness = (expected - during) / np.sqrt(variance * (1 / trials + 1 / earlier_trials))
+            variance *= (1 / trials + 1 / earlier_trials) * _dispersion(counts)
+            sureness = (expected - during) / np.sqrt(variance)
         is_fall = (sureness > SURE_FALL) & (self._f1(during) < CLEAR_FALL * self._f1(expected))
+        is_fall &= has_past
         if not is_fall.any():
             return None
         run = np.where(is_fall, sureness, 0).argmax()
@@ -85,6 +91,15 @@ class Periods:
         used = len(state["counts"])
         self._counts[:used], self._times[:used] = state["counts"], state["times"]
         self._labels, self._period_labels = state["labels"]
+
+
+def _dispersion(counts: np.ndarray) -> float:
+    """How much more a share varies from one period to the next than chance explains. The two
+    largest steps are left out, since they may be the ends of a fall."""
+    shares, trials = _shares(counts[counts.any(axis=1)])
+    pooled = np.clip((shares[1:] + shares[:-1]) / 2, 0.01, 0.99)
+    steps = np.diff(shares) ** 2 / (pooled * (1 - pooled) * (1 / trials[1:] + 1 / trials[:-1]))
+    return max(float(np.sort(steps)[:-2].mean()), 1.0) if len(steps) > 2 else 1.0
 
 
 def _shares(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

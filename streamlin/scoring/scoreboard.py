@@ -255,7 +255,11 @@ class Scoreboard:
         return Counter(self._named_totals() | self._rejected | join.outcomes | drifts)
 
     def snapshot(
-        self, moment: Moment, learning_rates: Mapping[str, float | None], join: JoinStatus = NO_JOIN
+        self,
+        moment: Moment,
+        learning_rates: Mapping[str, float | None],
+        join: JoinStatus = NO_JOIN,
+        entities: msgspec.Struct | None = None,
     ) -> Snapshot:
         counts = self._counts(join) - (self._before_run if moment.this_run else Counter())
         moment = moment._replace(is_biased=(self._is_biased(False), self._is_biased(True)))
@@ -270,6 +274,7 @@ class Scoreboard:
             early_labels=join.labels,
             joins={outcome: counts[outcome] for outcome in join.outcomes},
             join=join,
+            entities=msgspec.structs.asdict(entities) if entities else None,
             drifts=counts["drifts"],
             drift_marks=list(self._drift_marks),
             multiclass=self._multiclass,

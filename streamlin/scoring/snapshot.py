@@ -10,7 +10,7 @@ from streamlin.join.status import JoinStatus
 PROBLEMS = ("missing", "new", "shifted")
 FEWEST_OF_EACH_LABEL = 5
 """On fewer, no threshold is chosen and no model is called the best."""
-TINY_EVENTS, TINY_TRIALS = 30, 10
+TINY_EVENTS, TINY_TRIALS = 100, 10
 """A segment's F1 says little on fewer labelled events, or true positives and errors."""
 
 
@@ -176,6 +176,8 @@ class Snapshot(msgspec.Struct, frozen=True):
     """What became of waiting events and late labels."""
     join: JoinStatus
     """All that the join tells, always over the state's life."""
+    entities: dict[str, int] | None
+    """With --entity: those `held`, `evicted` and `forgotten`, their `bytes` and `limit_bytes`."""
     drifts: int
     drift_marks: list[DriftMark]
     """The latest of them."""
@@ -233,10 +235,13 @@ class Weight(msgspec.Struct, frozen=True):
 def worst_first(segments: dict[str, SegmentSnapshot]) -> dict[str, SegmentSnapshot]:
     """Those that fell, then by F1 in the window and over the lifetime. Tiny ones come last."""
 
+    largest = max((one.window.labelled for one in segments.values()), default=0)
+    fewest = min(TINY_EVENTS, largest / 2)
+
     def rank(value: str) -> list[float]:
         one = segments[value]
         window = one.window
-        is_tiny = window.labelled < TINY_EVENTS or window.tp + window.fp + window.fn < TINY_TRIALS
+        is_tiny = window.labelled < fewest or window.tp + window.fp + window.fn < TINY_TRIALS
         ratios = [2.0 if ratio is None else ratio for ratio in (window.f1, one.lifetime.f1)]
         return [one.fall is None, is_tiny, *ratios]
 

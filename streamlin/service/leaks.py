@@ -21,10 +21,8 @@ class LeakCheck:
     as much as a common one, and where labels come in runs a field that counts up tells nothing."""
 
     def __init__(self, learner: Pipeline) -> None:
-        self._learner, self._ignored = (
-            learner,
-            set(map(FieldName, learner.settings.features.ignore)),
-        )
+        self._learner, settings = learner, learner.settings
+        self._ignored = set(map(FieldName, settings.features.ignore + settings.entities.fields))
         self._events, self._next_look = 0, FEWEST_EVENTS
         self._is_sampling = self._trusts_predictions = False
         self._classes: list[int] = []
@@ -33,7 +31,7 @@ class LeakCheck:
 
     def see(self, result: Result) -> None:
         self._events += len(result.rows)
-        if self._events >= self._next_look and not self._is_sampling:
+        if self._events >= self._next_look:
             served = self._learner.snapshot().models[self._learner.served]
             skill = served.recent.roc_auc if served.recent else served.window.accuracy
             self._is_sampling, self._next_look = (skill or 0) > VERY_GOOD, self._events * 5 // 4

@@ -209,8 +209,8 @@ class MisreadCheck:
             if evidence.rejected_share > 0.5 and evidence.counts["rejected"] >= DOUBT_ROWS:
                 text = f"Most records of {name} are rejected, such as {evidence.example}."
                 yield Finding("rejected", text, "error", name)
-            if self._lacks_labels(evidence, has_read_all):
-                yield Finding("no_label", f"So far {self._no_label(name)}.", "error", name)
+            if self.learner and self._is_unlabelled(evidence):
+                yield from self._lacking_labels(self.learner, name, has_read_all)
         if self.learner and (cause := _useless_labels(self.learner)):
             yield Finding("useless_labels", f"So far, {cause}.")
 
@@ -318,13 +318,23 @@ class MisreadCheck:
             raise self._fault(self._no_label(name))
         return self.max_rejected < 1
 
-    def _lacks_labels(self, evidence: _Evidence, has_read_all: bool) -> bool:
-        if not self._is_unlabelled(evidence):
-            return False
-        is_hopeless, has_many = self._is_hopeless(evidence), evidence.events >= PROOF_ROWS
-        if is_hopeless and (self._is_first or has_many or has_read_all):
-            return True
-        return self.is_live and self._is_first and has_many
+    def _lacking_labels(
+        self, learner: Pipeline, name: str, has_read_all: bool
+    ) -> Iterator[Finding]:
+        evidence, cause = self._inputs[name], self._no_label(name)
+        has_many = evidence.events >= PROOF_ROWS
+        if self._is_hopeless(evidence) and (self._is_first or has_many or has_read_all):
+            yield Finding("no_label", f"These events teach nothing: so far {cause}.", "error", name)
+        elif self.is_live and self._is_first and has_many and not self.settings["expire_negative"]:
+            # They have ids, so their labels may only be late.
+            is_overdue = learner.snapshot(brief=True).joins["expired"] > 0
+            text = f"Events wait for their labels. If none are on their way: so far {cause}."
+            yield Finding(
+                "overdue" if is_overdue else "waiting",
+                text,
+                "error" if is_overdue else "hint",
+                name,
+            )
 
     def _has_learned(self, learner: Pipeline) -> bool:
         return learner.snapshot(brief=True).labelled > self._learned_before

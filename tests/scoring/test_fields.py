@@ -6,7 +6,7 @@ import pytest
 
 from streamlin.pipeline import HeldOut
 from streamlin.scoring.fields.records import MOST_FIELDS
-from tests.pipelines import feed, new
+from tests.pipelines import feed, new, predicted
 from tests.scoring.streams import restarted
 
 COUNTRIES = np.array(["de", "fr", "it", "es", "pl", "nl", "se", "at"])
@@ -169,3 +169,52 @@ def test_ever_new_names_take_bounded_room_and_hide_nothing():
     feed(pipeline, events(12_000, 2000, "b"))
     assert problems(pipeline) == {("a", "missing"), ("b", "new")}
     assert pipeline.freeze()["parts"]["scores"]["fields"]["places"].max() <= MOST_FIELDS
+
+
+def failures(count, share, seed):
+    random = np.random.default_rng(seed)
+    return {"score": random.normal(size=count), "failures": (random.random(count) < share) * 3}
+
+
+@pytest.mark.parametrize(("share", "events"), [(0.2, 4000), (0.05, 10_000), (0.01, 60_000)])
+def test_a_number_that_is_usually_0_and_becomes_always_0_has_shifted(share, events, caplog):
+    pipeline = send(new(model=["logistic"]), failures(150_000, share, 0))
+    assert "field" not in caplog.text
+    assert problems(send(pipeline, failures(events, 0, 1))) == {("failures", "shifted")}
+    assert abs(pipeline.snapshot().fields[0].at_event - 150_000) < events / 4
+    assert problems(send(pipeline, failures(events, share, 2))) == set()
+
+
+def test_a_changed_field_has_the_streams_time():
+    start = 1_735_689_600  # 2025-01-01, and then an event a minute.
+    pipeline = send(new(time="t"), payments(5120) | {"t": start + 60 * np.arange(5120)})
+    send(pipeline, renamed(payments(2000, 1, 5120)) | {"t": start + 60 * np.arange(5120, 7120)})
+    snapshot = restarted(pipeline).snapshot()
+    assert snapshot.fields[0].at_time == pytest.approx(start + 60 * 5120, abs=1000)
+    assert "2025-01-04" in snapshot.findings[0].text
+
+
+def test_events_that_came_while_a_field_was_broken_are_scored_but_not_learned():
+    def run(is_broken, size):
+        columns = failures(30_000, 0, 0)
+        y = np.random.default_rng(1).logistic(size=30_000) < 3 * columns["score"]
+        scores = columns["score"] * np.where(is_broken & (np.arange(30_000) // 6000 == 2), -30, 1)
+        table = pa.table({"score": scores, "y": y})
+        pipeline = send(new(model=["logistic"], label_delay=10_000), table[:20_000], size)
+        pipeline = restarted(pipeline, label_delay=10_000) if size < 1000 else pipeline
+        send(pipeline, table[20_000:], size)
+        assert pipeline.snapshot().labelled == pytest.approx(20_000, abs=1)
+        return predicted(pipeline, {"score": -0.5}, {"score": 0.5})
+
+    assert run(True, 777) == run(True, 8192) == pytest.approx(run(False, 8192), abs=0.05)
+
+
+def test_an_event_with_no_known_field_is_told():
+    pipeline = new(ignore=["host"])
+    events = [{"foo": 1}, {"Score": 1, "foo": 1}, {"x": {"country": "zz"}}, {"host": "a"}]
+    assert pipeline.unknown_events(pipeline.decoder.objects(events)) == []
+    send(pipeline, labelled(payments(100)) | {"host": ["a"] * 100})
+    unknown = pipeline.unknown_events(pipeline.decoder.objects(events))
+    assert [one.position for one in unknown] == [0, 3] and "fields 'foo'" in unknown[0].detail
+    table = pa.table({"score": [1.0, None], "foo": [1.0, 2.0]})
+    assert [one.position for one in pipeline.unknown_events(pipeline.decoder.table(table))] == [1]

@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn import metrics
 
@@ -6,7 +9,9 @@ from streamlin.decode.packed import pack, unpack
 from streamlin.scoring.segments import MAX_VALUES
 from tests.pipeline.test_pipeline import ODD_VALUES
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric, records
-from tests.scoring.streams import restarted
+from tests.scoring.streams import pour, restarted
+
+NEW_YEAR = 1_735_689_600
 
 
 def by_country(count=3000):
@@ -89,3 +94,51 @@ def test_segments_add_up_whatever_the_batch_size(given):
     for field in ("shop", "size"):
         total = sum(np.array(each.lifetime.confusion) for each in segments(one, field).values())
         assert total.tolist() == lifetime(one).confusion
+
+
+def a_year(count=36_500, seed=0):
+    """`fr` is always noisy, `de` fails in March, and `va` is tiny and always wrong."""
+    random, day = np.random.default_rng(seed), np.arange(count) * 365 / count
+    a = random.normal(size=count)
+    country = random.choice(
+        ["de", "fr", "it", "es", "va"], count, p=[0.2, 0.1, 0.4, 0.2997, 0.0003]
+    )
+    is_noise = (country == "fr") | ((country == "de") & (day >= 59) & (day < 90))
+    y = np.where(is_noise, random.random(count) < 0.5, (4 * a + random.logistic(size=count) > 0))
+    return pa.table(
+        {"a": a, "country": country, "t": NEW_YEAR + day * 86400, "y": y ^ (country == "va")}
+    )
+
+
+@pytest.mark.parametrize("count", [12_000, 100_000])
+def test_a_segment_that_failed_for_a_month_comes_first_with_its_dates(count):
+    pipeline = new(segment=["country"], time="t", model=["logistic"])
+    pour(pipeline, a_year(count))
+    found = segments(pipeline)
+    assert list(found)[:2] == ["de", "fr"] and list(found)[-1] == "va"
+    [notice] = [one for one in pipeline.snapshot().findings if one.kind == "segment"]
+    assert "'country' is 'de'" in notice.text and re.search(
+        "between 2025-0[23].* and 2025-0[34]", notice.text
+    )
+    history = found["de"].history
+    assert sum(period.labelled for period in history) == found["de"].lifetime.labelled
+    assert history[0].time == NEW_YEAR and history[found["de"].fall.first + 1].f1 < 0.7
+
+
+def test_a_fall_of_all_segments_is_drift_and_has_a_time():
+    table = a_year()
+    noise = np.random.default_rng(1).random(len(table)) < 0.5
+    y = np.where(np.arange(len(table)) >= 30_000, noise, table["a"].to_numpy() > 0)
+    pipeline = new(segment=["country"], time="t", model=["logistic"])
+    pour(pipeline, table.set_column(3, "y", pa.array(y)))
+    snapshot = restarted(pipeline).snapshot()
+    assert not any(one.fall for one in snapshot.segments["country"].values())
+    mark = snapshot.drift_marks[0]
+    assert 30_000 < mark.labelled < 30_300
+    assert mark.time == pytest.approx(table["t"][mark.labelled - 1].as_py())
+
+
+def test_long_values_that_differ_anywhere_are_told_apart():
+    values = ["x" * 300 + "a", "x" * 300 + "b", "x" * 150 + "c" + "x" * 149 + "a"]
+    found = sizes(fed([{"a": 1, "y": 1, "s": value} for value in values], segment=["s"]), "s")
+    assert len(found) == 3 and max(map(len, found)) <= 100

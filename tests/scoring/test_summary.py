@@ -110,3 +110,21 @@ def test_the_manuals_example_runs(tmp_path):
     (script,) = blocks("docs/scores.md", "sh")
     outputs = [commands.run(*line.split()[1:], cwd=tmp_path).stdout for line in script.splitlines()]
     assert "threshold now" in outputs[1] and "recall:0.8" in outputs[2]
+
+
+def test_many_classes_come_weakest_first_with_their_whole_names(printed):
+    name = "a long name that several classes share until the very end {}".format
+    events = [event | {"y": name(event["y"])} for event in mixed(1500, classes=12)]
+    pipeline = fed(events, multiclass=True)
+    classes, text = pipeline.snapshot().models["logistic"].lifetime.classes, printed(pipeline)
+    shown = sorted(classes, key=lambda one: text.index(f"f1 of {one} "))
+    assert [classes[one].f1 for one in shown] == sorted(one.f1 for one in classes.values())
+
+
+def test_a_compared_field_has_a_column_and_a_key(printed):
+    pipeline = fed(
+        [event | {"rules": event["f0"] > 0} for event in numeric(300)], compare=["rules"]
+    )
+    found = printed(pipeline, as_json=True)
+    assert found["compared"]["rules"].keys() == found["models"]["logistic"].keys()
+    assert "rules (compared)" in printed(pipeline)

@@ -4,6 +4,7 @@ import pytest
 from sklearn import metrics
 
 from streamlin.errors import UserError
+from streamlin.pipeline import HeldOut
 from streamlin.scoring.notices import threshold_words
 from streamlin.state.checkpoint import dumps, loads
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
@@ -129,3 +130,70 @@ def test_there_is_no_hint_for_a_good_threshold_or_a_useless_model(noise):
 def test_thresholds_are_spelled_to_three_figures():
     spelled = [threshold_words(value) for value in (0.5, 0.04987, 0.000123456, 0.9987654)]
     assert spelled == ["0.5", "0.0499", "0.000123", "0.99877"]
+
+
+def flagged_in_5000(flags):
+    counts = np.convolve(flags[1000:], np.ones(5000), "valid")
+    return counts.min(), counts.max()
+
+
+def unlabelled(table):
+    return table.drop_columns("y")
+
+
+def test_the_top_share_holds_untrained_while_learning_and_when_the_stream_moves():
+    moved = rare(8000, 0, 3)
+    moved = moved.set_column(0, "a", pa.array(moved["a"].to_numpy() + np.linspace(9, -9, 8000)))
+    tables = unlabelled(rare(7000, -7, 1)), rare(30_000, -7, 2), unlabelled(moved)
+    pipeline = new(threshold="top:0.01")
+    flags = [pour(pipeline, table) for table in tables]
+    fewest, most = flagged_in_5000(np.concatenate(flags))
+    assert fewest >= 25 and most <= 75
+    hindsight = 2 * tables[1]["a"].to_numpy() + 1.5 * tables[1]["b"].to_numpy()
+    assert np.mean(hindsight[flags[1] == 1] > np.quantile(hindsight, 0.98)) > 0.85
+
+
+def test_the_top_share_depends_on_no_batch_size_or_restart():
+    events, runs = mixed(1500, late=0.4), []
+    for size in (9, 1000):
+        pipeline = new(threshold="top:0.05")
+        found = feed(pipeline, events[: size + 300], size, column="prediction")
+        pipeline = restarted(pipeline)
+        runs.append(found + feed(pipeline, events[size + 300 :], size, column="prediction"))
+    assert runs[0] == runs[1]
+
+
+@pytest.mark.parametrize("saved", ["top:0.01", 0.5])
+def test_a_replica_flags_the_top_share_of_its_own_events(saved):
+    pipeline, held_out, events = new(threshold=saved), HeldOut(), unlabelled(rare(12_000, -7, 1))
+    pour(pipeline, rare(10_000, -7))
+    replica = loads(dumps(restarted(pipeline, threshold="top:0.01")))
+    before, cut = dumps(replica), served(replica).threshold
+    usual = replica.predict(replica.decoder.table(events)).table()["prediction"].to_numpy()
+    assert 0.003 < usual.mean() < 0.03
+    riskier = replica.decoder.table(events.set_column(0, "a", pa.array(events["a"].to_numpy() + 2)))
+    flags = replica.predict(riskier, held_out=held_out).table()["prediction"].to_numpy()
+    fewest, most = flagged_in_5000(flags)
+    assert fewest >= 25 and most <= 75
+    assert dumps(replica) == before and served(held_out).threshold > cut
+
+
+@pytest.mark.parametrize("rule", ["best-f1", "recall:0.8", "precision:0.5"])
+@pytest.mark.parametrize("delay", [0, 10_000])
+def test_no_rule_floods_while_it_warms_up(rule, delay):
+    flags = pour(new(threshold=rule, label_delay=delay), rare(80_000, -7.4, 4))
+    daily = flags.reshape(-1, 4000).sum(axis=1)
+    assert daily.max() < 3 * max(np.median(daily[-8:]), 40)  # 40 a day are positive.
+
+
+def test_the_hint_and_the_table_of_thresholds_agree():
+    for count, has_interval in ((30_000, True), (200_000, False)):
+        pipeline = new(model=["logistic"])
+        pour(pipeline, rare(count, -8.7))
+        curves, [hint] = pipeline.curves(), pipeline.snapshot().findings
+        row = curves.choices["best-f1"]
+        assert f"--threshold {threshold_words(row.threshold)} would" in hint.text
+        assert f"F1 of {row.f1:.3f}" in hint.text and f"{curves.labelled:,} labelled" in hint.text
+        assert (
+            "interval of F1 {:.2f}-{:.2f}".format(*row.intervals["f1"]) in hint.text
+        ) == has_interval

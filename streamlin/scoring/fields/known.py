@@ -15,6 +15,8 @@ from streamlin.native.arrow import number_array
 from streamlin.scoring.fields.records import MOST_FIELDS
 
 LISTED = 4
+OF_AN_ENTITY = "(entity "
+"""Starts the names of the entries that stand for the fields of --entity."""
 
 
 class KnownFields:
@@ -33,6 +35,10 @@ class KnownFields:
                 fields = dict.fromkeys(
                     map(key, _fields(table.names, table.name_offsets[first:end]))
                 )
+                if any(field.startswith(OF_AN_ENTITY) for field in fields):
+                    fields = {field: None for field in fields if not field.startswith(OF_AN_ENTITY)}
+                    entities = self._encoder.ignored[len(self._encoder.options.ignore) :]
+                    self._names |= dict.fromkeys(map(key, entities))
                 self._names |= fields
                 self._numbers |= {} if index else fields
                 self._entries_read[index] = end
