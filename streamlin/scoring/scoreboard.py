@@ -106,6 +106,8 @@ class Scoreboard:
         }
         """All that have a threshold."""
         self._following = [one for one in self._deciding.values() if one.threshold.needs_labels]
+        self.holds_thresholds = False
+        """While the guard distrusts the labels, no threshold follows them."""
         has_voids = settings.events.void_label is not None and not multiclass
         self._voids = {name: Voids() for name in self._deciding if has_voids}
         self._learns, self._drift, self._next_drift_log = learns, Drift(), 0.0
@@ -176,7 +178,8 @@ class Scoreboard:
             yield start, end
             start = end
             for scorer in self._following:
-                scorer.pass_steps(size, moves=not self._is_biased(lately=True))
+                holds = self.holds_thresholds or self._is_biased(lately=True)
+                scorer.pass_steps(size, moves=not holds)
         if start < len(labels):
             yield start, len(labels)
 

@@ -203,6 +203,8 @@ class Snapshot(msgspec.Struct, frozen=True):
     """Whether events were voided by what was predicted of them, so that some ratios are None."""
     findings: list[Finding]
     """All that users should be told, the most urgent first. Empty in a brief snapshot."""
+    guard: str = "sound"
+    """`worse` while the served model is worse than guessing, and `stopped` once --guard acted."""
 
 
 class Curves(msgspec.Struct, frozen=True):

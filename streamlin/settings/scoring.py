@@ -24,6 +24,10 @@ class ScoringOptions(Options, frozen=True, kw_only=True):
     compare: Annotated[
         Names, option("Also score another system, whose probability or decision is in this field.")
     ] = ()
+    guard: Annotated[
+        bool,
+        option("If the served model turns worse than guessing, put it back and stop learning."),
+    ] = False
 
     def __post_init__(self) -> None:
         counts_events = self.window is not None and not self.window_seconds
