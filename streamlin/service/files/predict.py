@@ -42,10 +42,10 @@ class FileScorer:
         """`show` is called with each batch's number of records, and of its pass."""
         pipeline, feed, check = self._pipeline, self.feed, self._check
         held_out, rejections = self._held_out, RejectionLog()
-        decoded = (piece.batch for piece in pieces_of(feed.chunks(), pipeline))
+        prepared = (pipeline.prepare_input(own.batch) for own in pieces_of(feed.chunks(), pipeline))
         predicted = (
-            pipeline.predict(pipeline.prepare_input(batch), held_out=held_out, audit=self._audit)
-            for batch in decoded
+            pipeline.predict(batch, held_out=held_out, audit=self._audit, advances=True)
+            for batch in prepared
         )
         with contextlib.ExitStack() as stack:
             file = self._output and stack.enter_context(
