@@ -19,6 +19,7 @@ from streamlin.features.inputs import Inputs, SlotMoves
 from streamlin.features.mixing import LARGEST_INPUT
 from streamlin.features.naming import entry_name
 from streamlin.learn.decisions import SMALLEST_PROBABILITY
+from streamlin.learn.horizon import INSTANT, Horizon
 from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.models import ModelOptions
 
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 class Challenger:
     """Trees get categories by name, the others one-hot. Trees and naive Bayes need no scaling."""
 
-    learning_rate, rows_at_once = None, 32
+    learning_rate, rows_at_once, blends = None, 32, ()
 
     def __init__(self, options: ModelOptions, encoder: Encoder) -> None:
         from river import naive_bayes, preprocessing
@@ -53,10 +54,12 @@ class Challenger:
     def widen(self, columns: int, moves: SlotMoves) -> None:
         pass
 
-    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> None:
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None, use: int) -> None:
         pass
 
-    def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
+    def test_then_train(
+        self, examples: Examples, inputs: Inputs, margins: np.ndarray, horizon: Horizon = INSTANT
+    ) -> None:
         examples = examples.sparse()
         for row, label in enumerate(examples.labels.tolist()):
             items = slice(examples.starts[row], examples.starts[row + 1])
@@ -140,17 +143,19 @@ class Challenger:
 class UnopenedChallenger:
     """A saved challenger that the caller did not name. Its pickle is kept, and never loaded."""
 
-    learning_rate, rows_at_once = None, INPUT_ROWS
+    learning_rate, rows_at_once, blends = None, INPUT_ROWS, ()
 
     def __init__(self, options: ModelOptions, name: str) -> None:
         self.options = options
         self._state: dict[str, Any] = {}
         log.info("%s sits out: its pickle is loaded only if --model names it", name)
 
-    def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
+    def test_then_train(
+        self, examples: Examples, inputs: Inputs, margins: np.ndarray, horizon: Horizon = INSTANT
+    ) -> None:
         margins[: len(examples.labels)] = math.nan
 
-    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> None:
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None, use: int) -> None:
         pass
 
     def weigh_classes(self, weights: np.ndarray) -> None:

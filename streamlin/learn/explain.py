@@ -13,6 +13,7 @@ from streamlin.features.encoder import Encoder
 from streamlin.features.inputs import Inputs
 from streamlin.features.naming import feature_slots, slot_name
 from streamlin.features.probes import is_number, probes, records_of
+from streamlin.learn.horizon import LASTING, Horizon
 from streamlin.learn.protocol import Model
 
 
@@ -38,7 +39,7 @@ def responses(
 ) -> np.ndarray:
     """What each of the `probes` adds to each learned class's margin."""
     inputs = probes(encoder, slots, deviations)
-    effects = model.effects(inputs, len(slots), None)
+    effects = model.effects(inputs, len(slots), None, LASTING)
     if effects is None or not effects.size:
         return np.empty((len(slots), 0))
     return effects.reshape(-1, len(slots), effects.shape[1]).sum(axis=0)
@@ -78,15 +79,20 @@ class Explainer:
         return found
 
     def test_then_train(
-        self, model: Model, examples: Examples, inputs: Inputs, margins: np.ndarray
+        self,
+        model: Model,
+        examples: Examples,
+        inputs: Inputs,
+        margins: np.ndarray,
+        horizon: Horizon,
     ) -> None:
         """The weights are read anew after each lesson, so that they are those that predicted."""
         total, terms = len(examples.labels), []
         ends = np.flatnonzero((examples.labels >= 0) & (examples.weights > 0)) + 1
         for start, end in itertools.pairwise(sorted({0, *ends.tolist(), total})):
             part, own = examples.part(start, end), inputs.from_row(start)
-            effects = model.effects(own, end - start, part)
-            model.test_then_train(part, own, margins[start:])
+            effects = model.effects(own, end - start, part, horizon.use)
+            model.test_then_train(part, own, margins[start:], horizon.after(start))
             if effects is not None and effects.size:
                 rows, slots, _ = own.terms(end - start)
                 columns = margins[start:end].argmax(axis=1)[rows]

@@ -6,6 +6,7 @@ the models. The pipeline joins late labels between the first two; the Python cla
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from streamlin.join.repeats import Identity
 from streamlin.learn.background import Background
 from streamlin.learn.challenger import Challenger, UnopenedChallenger
 from streamlin.learn.explain import Explainer
+from streamlin.learn.horizon import LASTING, LIVE, VERSION, Horizon, Waiting, until_silence
 from streamlin.learn.linear.model import Linear
 from streamlin.learn.protocol import Model
 from streamlin.parts import Fate, Part, Parts
@@ -68,7 +70,11 @@ class Learners:
         self.served = settings.run.model[0]
         """The model whose predictions users get."""
         self.learns, self.version = settings.run.learn, 0
-        """The version counts the labels learned, and leaps when the models change otherwise."""
+        """The version counts the labels learned, and the times that predictions changed as labels
+        stopped. It leaps when the models change otherwise."""
+        self.kept: Verdicts = {}
+        """For the part just yielded: what must wait with its events, beside the margins."""
+        self._silence = np.zeros(VERSION + 1)
         self.background = Background()
         """While it runs, margins are filled in only some time after they are yielded."""
         self._weighed_classes = -1
@@ -108,35 +114,77 @@ class Learners:
         return self.encoder.examples(prepared.reading.part(*rows), labels, weights, adds)
 
     def test_then_train(
-        self, examples: Examples, served_only: bool = False, explainer: Explainer | None = None
+        self,
+        examples: Examples,
+        served_only: bool = False,
+        explainer: Explainer | None = None,
+        *,
+        use: int = LIVE,
+        in_stream: bool = False,
+        waiting: Waiting | None = None,
     ) -> Iterator[tuple[slice, Examples, Verdicts]]:
-        """Work through the examples, and yield each part's place, the part and its margins."""
+        """Work through the examples, and yield each part's slice, the part and its margins.
+
+        `use` names the blend that predicts. Examples that are only read are not `in_stream`, where
+        a long run of them with no label counts as the labels' end.
+        """
         models = {self.served: self.models[self.served]} if served_only else self.models
         rows = min(MARGINS_AT_ONCE // self.columns, *(m.rows_at_once for m in models.values()))
-        served, start, total = self.models[self.served], 0, len(examples.labels)
+        start, total, use = 0, len(examples.labels), use if self.learns else LASTING
         while start < total:
-            end = self._fitting(examples.labels, start, min(start + rows, total))
-            part, done = examples.part(start, end), 0
-            margins = {name: np.empty((end - start, self.columns)) for name in models}
-            lessons = part if self.learns else part._replace(weights=np.zeros(end - start))
-            for some, inputs in self.encoder.inputs(lessons, self.background.buffers):
-                for name, model in models.items():
-                    own = margins[name][done:]
-                    if explainer and model is served:
-                        explainer.test_then_train(model, some, inputs, own)
-                    else:
-                        self.background.call(model.test_then_train, some, inputs, own)
-                done += len(some.labels)
-            self.version += self.learns * int(np.count_nonzero(part.labels >= 0))
-            yield slice(start, end), part, margins
+            end, labels_stop = (
+                self._fitting(examples.labels, start, min(start + rows, total)),
+                False,
+            )
+            if in_stream and self.learns:
+                last = start + until_silence(
+                    self._silence, examples.labels[start:end], self.version
+                )
+                end, labels_stop = min(last + 1, end), last < end
+            part, horizons = examples.part(start, end), dict.fromkeys(models, Horizon(use))
+            self.kept = {}
+            if waiting and (steps := waiting.steps.part(start, end)).events.max() >= 0:
+                is_learned = (part.labels >= 0) & self.learns
+                versions = self.version + np.cumsum(is_learned) - is_learned
+                blends = {name: len(model.blends) for name, model in models.items()}
+                own = waiting._replace(steps=steps)
+                horizons, self.kept = own.horizons(use, versions, blends, self.columns)
+            yield slice(start, end), part, self._run(part, horizons, explainer)
+            if labels_stop and self.stop_following():
+                self.version += 1
+                self._silence[VERSION] = self.version
             start = end
+
+    def _run(
+        self, part: Examples, horizons: dict[str, Horizon], explainer: Explainer | None
+    ) -> Verdicts:
+        margins = {name: np.empty((len(part.labels), self.columns)) for name in horizons}
+        if not self.learns:
+            part = part._replace(weights=np.zeros(len(part.labels)))
+        done = 0
+        for some, inputs in self.encoder.inputs(part, self.background.buffers):
+            for name, horizon in horizons.items():
+                model, given = self.models[name], (margins[name][done:], horizon.after(done))
+                if explainer and name == self.served:
+                    explainer.test_then_train(model, some, inputs, *given)
+                else:
+                    self.background.call(model.test_then_train, some, inputs, *given)
+            done += len(some.labels)
+        self.version += self.learns * int(np.count_nonzero(part.labels >= 0))
+        return margins
+
+    def stop_following(self) -> bool:
+        """Give the predictions that last until the next label. Return whether they differ."""
+        self.background.wait()
+        blends = [blend for model in self.models.values() for blend in model.blends]
+        return sum(blend.stop_following() for blend in blends) > 0
 
     def versions_of(self, labels: np.ndarray) -> np.ndarray:
         """For the part just yielded: the version that predicted each example."""
-        is_lesson = (labels >= 0) & self.learns
-        if is_lesson.all():
+        is_learned = (labels >= 0) & self.learns
+        if is_learned.all():
             return np.arange(self.version - len(labels), self.version)
-        return self.version - np.cumsum(is_lesson[::-1])[::-1]
+        return self.version - np.cumsum(is_learned[::-1])[::-1]
 
     def _fitting(self, labels: np.ndarray, start: int, end: int) -> int:
         """Where a part must end, so that the models widen at the same event in any batch."""
@@ -183,6 +231,9 @@ class Learners:
             **self.labels.parts(),
             "dates": Part(Fate.PUBLISHED, self.dates.freeze, self._restore_dates),
             "version": Part.attribute(Fate.PUBLISHED, self, "version"),
+            "silence": Part(
+                Fate.ROLLED_BACK, self._silence.copy, partial(np.copyto, self._silence)
+            ),
             "columns": Part(
                 Fate.PUBLISHED | Fate.ROLLED_BACK,
                 lambda: self._model_columns,

@@ -20,8 +20,9 @@ from streamlin.features.inputs import Inputs
 from streamlin.features.tokenise import Tokenised, fill_tokens, write_sides
 from streamlin.features.tokens import Tokens
 from streamlin.features.words import normal_form
+from streamlin.learn.horizon import INSTANT
 from streamlin.learn.linear.kernel import test_then_train
-from streamlin.learn.linear.model import Linear
+from streamlin.learn.linear.model import NO_ROWS, Linear
 from streamlin.native.compile import as_int, inline, kernel
 from streamlin.native.pinning import PINNED_BYTES, pin, read_pinned
 from streamlin.native.text import append_text, is_ascii
@@ -82,8 +83,9 @@ def _respell(cells: Cells, unusual: np.ndarray, blob: np.ndarray, normal: Cells)
 def _run_linear(linear: Any, buffers: Buffers) -> None:
     """A function of its own, since only a test of an argument for None is compiled away."""
     if linear is not None:
-        lessons = buffers.inputs, buffers.examples.labels, buffers.examples.weights
-        test_then_train(linear[0], linear[1], linear[2], lessons, buffers.margins)
+        state, stamps, batch, earlier, horizon, no_rows = linear
+        examples = buffers.inputs, buffers.examples.labels, buffers.examples.weights, horizon
+        test_then_train(state, stamps, batch, earlier, examples, buffers.margins, no_rows)
 
 
 @kernel
@@ -154,7 +156,7 @@ class Single:
             cells.text.data,
             cells.name_text.data,
         )
-        linear = (model.state, model.stamps, model.batch) if type(model) is Linear else None
+        linear = (*model.arrays, INSTANT, NO_ROWS) if type(model) is Linear else None
         self._other_model = None if linear else model
         features = self._rules, (encoder.numbers, encoder.categories), encoder.space, encoder.mixer
         self._state, self._memory = (buffers, features, linear), np.empty(PINNED_BYTES // 8)

@@ -44,7 +44,7 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
         float | str,
         option(
             "Predict positive above this probability, or follow the stream: "
-            "best-f1, precision:0.9 or recall:0.8."
+            "best-f1, precision:0.9, recall:0.8 or top:0.01."
         ),
     ] = 0.5
     units: Annotated[

@@ -6,6 +6,7 @@ import numpy as np
 
 RATES = np.array([0.25, 0.125, 0.15, 0.6])
 USES_KNOTS = np.array([0.0, 1, 1, 1])
+IS_FIRST = np.array([True, False, False, False])
 IS_SLOW = np.array([True, True, False, False])
 
 
@@ -85,7 +86,8 @@ class Twin:
         belief = np.exp(-0.2 * self.recent)
         self.shares = belief / belief.sum()
         is_behind = self.recent - self.recent[~IS_SLOW].min() > 20
-        return 1 - news * np.where(IS_SLOW, 0.01 * is_behind, 0.015)
+        catching_up = 0.01 * is_behind * IS_FIRST * 2 / max(self.classes, 2)
+        return 1 - news * np.where(IS_SLOW, catching_up, 0.015)
 
     def _restart_if_lost(self, loss):
         ignorance = math.log(max(self.classes, 2)) if self.loss == "logistic" else 1
@@ -101,6 +103,7 @@ class Twin:
 
     def _step(self, terms, gradients, kept):
         rates = RATES * math.sqrt(20 / sum(value**2 for _, value, _ in terms))
+        rates *= np.where(IS_FIRST, math.sqrt(math.log2(max(self.classes, 2))), 1)
         moving = gradients.any(axis=1)
         for name, value, is_knot in terms:
             gradient = gradients[moving] * value * (USES_KNOTS if is_knot else 1)

@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 
 from streamlin.features.inputs import LINEAR, LOWER_KNOT, PLAIN, UPPER_KNOT, Inputs, span
+from streamlin.learn import blend
+from streamlin.learn.blend import FRESH, LOST_LIMIT, lost_after
+from streamlin.learn.horizon import Horizon
 from streamlin.learn.linear import penalties, race
+from streamlin.learn.linear.earlier import Earlier, learn_from_copy
 from streamlin.learn.linear.mini_batch import MiniBatch, step_in_batch
 from streamlin.learn.linear.penalties import weight_now
 from streamlin.learn.linear.state import (
@@ -36,9 +40,6 @@ from streamlin.native.lanes import LANES, has_lanes, least, like, load, multiply
 USUAL_NORM = 20.0
 """The adaptive rates are for inputs whose squares sum to this. Wider events take smaller steps."""
 LARGEST_GRADIENT, LARGEST_RACE_WEIGHT = 1e5, 1e3
-LOST_SLACK, LOST_CAP, LOST_LIMIT = 1.25, 4.5, 50.0
-"""The model is lost when its losses, as multiples of the loss of knowing nothing, capped and less
-the slack, add up to the limit."""
 RESTART_SPACING = 500
 RARE_SHARE, LABEL_MEMORY = 0.1, 0.9999
 
@@ -111,9 +112,10 @@ def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], l
     believed_loss = total(losses * load(model.race, race.SHARE))
     if not classes:
         _weigh_labels(counters, label, importance)
-    race.rank(model.race, min(losses, 1e6), importance, min(importance, 1) * (1 - counters[RARITY]))
-    surprise = min(believed_loss / loss_of_ignorance(loss, classes), LOST_CAP)
-    counters[LOST] = max(counters[LOST] + (surprise - LOST_SLACK) * min(importance, 1), 0)
+    news = min(importance, 1) * (1 - counters[RARITY])
+    race.rank(model.race, min(losses, 1e6), importance, news, classes)
+    ignorance = loss_of_ignorance(loss, classes)
+    counters[LOST] = lost_after(counters[LOST], believed_loss, ignorance, importance)
     if counters[LOST] > LOST_LIMIT:
         counters[LOST] = 0
         if counters[UPDATES] >= counters[NEXT_RESTART]:
@@ -134,7 +136,7 @@ def _prepare_step(
     scale = like(model.race, importance)
     if adaptive:
         counters[LAST_FACTOR] = math.sqrt(USUAL_NORM / squared_norm(inputs, row))
-        rate = load(model.race, race.RATE) * counters[LAST_FACTOR]
+        rate = race.rates(model.race, classes) * counters[LAST_FACTOR]
         has_loss = _judge_lanes(model, loss, event, losses)
         if recipe.loss == PERCEPTRON:
             scale *= has_loss
@@ -152,15 +154,18 @@ def test_then_train(
     model: LinearState,
     stamps: np.ndarray | None,
     batch: MiniBatch | None,
-    lessons: tuple[Inputs, np.ndarray, np.ndarray],
+    earlier: Earlier | None,
+    examples: tuple[Inputs, np.ndarray, np.ndarray, Horizon],
     margins: np.ndarray,
+    earlier_margins: np.ndarray,
 ) -> None:
     """Write each row's margins, then learn from it if it has a label and a weight.
 
     A binary task has one margin. A class that has not been learned yet has minus infinity.
-    Penalties and mini-batches are compiled only if their state is given.
+    Penalties, mini-batches and the blend are compiled only if their state is given.
+    `earlier_margins` has no rows, unless a network needs those of the earlier copy.
     """
-    (inputs, labels, weights), counters = lessons, model.counters
+    (inputs, labels, weights, horizon), counters = examples, model.counters
     multiclass, adaptive = model.weights.ndim == 3, has_lanes(model.weights)
     for row in range(len(labels)):
         label = as_int(labels[row])
@@ -177,17 +182,23 @@ def test_then_train(
             margins[row, column] = mixed = total(margin * race.mixture(model.race))
             store(model.work[MARGINS], column, margin)
             store(model.work[MIXED], column, like(model.work, mixed))
+            if earlier is not None:
+                store(earlier.blend.candidates, column, margin)
+                earlier.blend.candidates[column, FRESH] = mixed
         if multiclass:
             margins[row, known:] = -math.inf
+        if earlier is not None:
+            blend.serve(earlier.blend, horizon, margins, row, label < 0)
         if importance <= 0:
             continue
-        # The race reckons the next share to keep meanwhile, and the step need not wait for it.
+        event = label, classes, importance
+        if earlier is not None:
+            blend.learn_live(earlier.blend, horizon, row, event)
+            learn_from_copy(model, stamps, earlier, (inputs, row, earlier_margins), event)
+        # Read before the race updates it, so that the processor can work on both at once.
         kept = load(model.race, race.FORGET)
-        rate = _prepare_step(model, inputs, row, (label, classes, importance))
-        step, counters[CLASSES] = (
-            (rate, model.recipe.min_rate, kept),
-            classes,
-        )
+        step = _prepare_step(model, inputs, row, event), model.recipe.min_rate, kept
+        counters[CLASSES] = classes
         if stamps is not None:
             penalties.pay(model, stamps, inputs, row, width)
         if batch is None:
@@ -195,16 +206,20 @@ def test_then_train(
         elif not step_in_batch(model, batch, (inputs, row), width, step):
             continue
         counters[UPDATES] += 1
-        counters[PENALTY_CLOCK] += counters[LAST_FACTOR] if adaptive else total(rate)
+        counters[PENALTY_CLOCK] += counters[LAST_FACTOR] if adaptive else total(step[0])
 
 
 @kernel
 def mixed_weights(
-    model: LinearState, stamps: np.ndarray | None, slots: np.ndarray, weights: np.ndarray
+    model: LinearState,
+    stamps: np.ndarray | None,
+    mixture: np.ndarray,
+    slots: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
-    """Write what a value of 1 in each slot adds to each margin."""
+    """Write what a value of 1 in each slot adds to each margin, in a mixture of the lanes."""
     for index, slot in enumerate(slots):
         for column in range(weights.shape[1]):
             weight = load(model.weights, item_of(model, slot, column))
             weight = weight if slot == BIAS else weight_now(model, stamps, slot, column)
-            weights[index, column] = total(weight * race.mixture(model.race))
+            weights[index, column] = total(weight * load(mixture, 0))

@@ -9,7 +9,11 @@ from streamlin.events.examples import Examples
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.features.encoder import INPUT_ROWS, Encoder
 from streamlin.features.inputs import Inputs, SlotMoves
+from streamlin.learn.arrays import copied, fill
+from streamlin.learn.blend import FRESH, Blend
+from streamlin.learn.horizon import INSTANT, LASTING, Horizon
 from streamlin.learn.linear import kernel, penalties, race
+from streamlin.learn.linear.earlier import Earlier
 from streamlin.learn.linear.mini_batch import MiniBatch
 from streamlin.learn.linear.state import (
     CLASSES,
@@ -25,7 +29,8 @@ from streamlin.learn.linear.state import (
     Recipe,
     scheduled_rate,
 )
-from streamlin.learn.losses import LOSSES
+from streamlin.learn.linear.steps import BIAS
+from streamlin.learn.losses import HINGE, LOSSES, PERCEPTRON
 from streamlin.native.lanes import LANES
 from streamlin.native.memory import aligned_zeros
 from streamlin.parts import Fate, Part, Parts
@@ -34,6 +39,7 @@ from streamlin.settings.models import ModelOptions
 DEFAULT_RATE = 0.1
 SHAPING_OPTIONS = ("schedule", "learning_rate", "l1", "l2", "mini_batch")
 """Saved weights can be read only with these options, which may since have changed."""
+NO_ROWS = np.empty((0, 0))
 
 
 class Linear:
@@ -79,12 +85,50 @@ class Linear:
             self.batch = MiniBatch(
                 np.zeros((slots, columns, lanes), kind), np.zeros(slots, np.int32)
             )
+        self.earlier = self.blend = None
+        if self._adaptive:
+            loss = HINGE if recipe.loss == PERCEPTRON else recipe.loss
+            self.blend = Blend.empty(loss, options.bias, columns)
+            self.earlier = Earlier.empty(self.blend, len(self.state.regions))
 
-    def _by_slot(self) -> dict[str, np.ndarray]:
-        stamps = {} if self.stamps is None else {"stamps": self.stamps}
-        return (
-            {"weights": self.state.weights} | stamps | (self.batch._asdict() if self.batch else {})
-        )
+    @property
+    def blends(self) -> tuple[Blend, ...]:
+        return (self.blend,) if self.blend else ()
+
+    @property
+    def arrays(self) -> tuple[LinearState, np.ndarray | None, MiniBatch | None, Earlier | None]:
+        """The kernel's first arguments."""
+        return self.state, self.stamps, self.batch, self.earlier
+
+    def _published(self, regions: list[slice]) -> dict[str, Any]:
+        """Views of what predicts. The squared gradients do only if penalties fall due by them."""
+        model = self.state
+        views = {
+            "weights": [model.weights[region][..., :LANES] for region in regions],
+            "race": model.race,
+            "counters": model.counters,
+        }
+        if self.stamps is not None:
+            views |= {"stamps": [self.stamps[region] for region in regions]} | self._squares(
+                regions
+            )
+        return views | ({"blend": self.blend.published()} if self.blend else {})
+
+    def _training(self, regions: list[slice]) -> dict[str, Any]:
+        """Views of what only learning needs."""
+        views = self._squares(regions) if self.stamps is None else {}
+        if self.batch:
+            views["batch"] = [[array[region] for array in self.batch] for region in regions]
+            views["gathered"] = self.state.counters[GATHERED : LAST_GATHERED + 1]
+        if self.earlier:
+            blend, weights, views["mixture"] = self.earlier
+            sizes = [region.stop - region.start for region in regions]
+            views["earlier"] = [own[:size] for own, size in zip(weights, sizes, strict=True)]
+            views["blend"] = blend.training()
+        return views
+
+    def _squares(self, regions: list[slice]) -> dict[str, Any]:
+        return {"squares": [self.state.weights[region][..., LANES:] for region in regions]}
 
     def weigh_classes(self, weights: np.ndarray) -> None:
         """To an adaptive model only the ratios matter, and it learns best with none above 1."""
@@ -92,23 +136,44 @@ class Linear:
         self.state.class_weights[:] = weights / heaviest
 
     def widen(self, columns: int, moves: SlotMoves) -> None:
-        old, arrays = self.state, self._by_slot()
+        old, sources = self.state, [source for source, _ in moves]
+        published, training = self._published(sources), self._training(sources)
         if len(old.weights) != self._encoder.layout.slots:  # A mini-batch's chain names old slots.
-            arrays = {name: arrays[name] for name in arrays.keys() - MiniBatch._fields}
+            training = {name: training[name] for name in training.keys() - {"batch", "gathered"}}
         self._allocate(columns)
-        saved = {name: [array[source] for source, _ in moves] for name, array in arrays.items()}
-        self._fill(saved | {"race": old.race, "counters": old.counters})
+        self._fill(published)
+        fill(self._training(self._encoder.regions()), training)
         self.state.class_weights[:] = old.class_weights
 
-    def test_then_train(self, examples: Examples, inputs: Inputs, margins: np.ndarray) -> None:
-        lessons = inputs, examples.labels, examples.weights
-        kernel.test_then_train(self.state, self.stamps, self.batch, lessons, margins)
+    def test_then_train(
+        self,
+        examples: Examples,
+        inputs: Inputs,
+        margins: np.ndarray,
+        horizon: Horizon = INSTANT,
+        earlier_margins: np.ndarray = NO_ROWS,
+    ) -> None:
+        """For each example learned, `earlier_margins` gets what an earlier copy predicts."""
+        given = inputs, examples.labels, examples.weights, horizon
+        kernel.test_then_train(*self.arrays, given, margins, earlier_margins)
+        if len(earlier_margins) and not self.earlier:
+            earlier_margins[:] = margins[: len(earlier_margins)].clip(-1e30)
 
-    def effects(self, inputs: Inputs, rows: int, examples: Examples | None) -> np.ndarray:
+    def _mixture(self, use: int) -> np.ndarray:
+        """What each lane counts for in a blend."""
+        fresh = self.state.race[race.SHARE] + self.state.race[race.STACK]
+        if not self.blend:
+            return fresh
+        weights = self.blend.weights[use].astype(np.float32)
+        return np.append(weights[:FRESH], np.float32(0)) + weights[FRESH] * fresh
+
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None, use: int) -> np.ndarray:
         _, slots, values = inputs.terms(rows)
         classes = 1 if self.columns == 1 else int(self.state.counters[CLASSES])
         weights = np.empty((len(slots), classes))
-        kernel.mixed_weights(self.state, self.stamps, slots, weights)
+        kernel.mixed_weights(self.state, self.stamps, self._mixture(use), slots, weights)
+        if self.blend:
+            weights[slots == BIAS] += self.blend.offsets(use)[:classes]
         return weights * values[:, None]
 
     @property
@@ -122,16 +187,19 @@ class Linear:
         return float(rates @ model.race[race.SHARE])
 
     def parts(self) -> Parts:
-        return {"model": Part.of(Fate.PUBLISHED | Fate.ROLLED_BACK, self)}
+        return {
+            "model": Part.of(Fate.PUBLISHED | Fate.ROLLED_BACK, self),
+            "training": Part(Fate.ROLLED_BACK, self.freeze_training, self.restore_training),
+        }
+
+    def _shaping_options(self) -> dict[str, Any]:
+        return {"options": {name: getattr(self.options, name) for name in SHAPING_OPTIONS}}
 
     def freeze(self) -> dict[str, Any]:
-        regions = self._encoder.regions()
-        state = {name: [a[part].copy() for part in regions] for name, a in self._by_slot().items()}
-        return state | {
-            "race": self.state.race.copy(),
-            "counters": self.state.counters.copy(),
-            "options": {name: getattr(self.options, name) for name in SHAPING_OPTIONS},
-        }
+        return copied(self._published(self._encoder.regions())) | self._shaping_options()
+
+    def freeze_training(self) -> dict[str, Any]:
+        return copied(self._training(self._encoder.regions())) | self._shaping_options()
 
     def restore(self, state: dict[str, Any]) -> None:
         """Into a new model, which predicts as the saved one did even if it learns otherwise."""
@@ -143,23 +211,26 @@ class Linear:
         old._fill(state)
         if old.stamps is not None:
             penalties.pay_all(old.state, old.stamps)
-        old.state.counters[PENALTY_CLOCK] = 0
-        weights = [old.state.weights[part] for part in self._encoder.regions()]
-        if old._adaptive and not self._adaptive:
-            mixture = old.state.race[race.SHARE] + old.state.race[race.STACK]
-            weights = [part[..., :LANES] @ mixture[:, None] for part in weights]
+        old.state.counters[PENALTY_CLOCK], old.stamps = 0, None
+        regions = self._encoder.regions()
+        state = old._published(regions) | old._squares(regions)
+        if old.blend and not self._adaptive:
+            state["weights"] = [own @ old._mixture(LASTING)[:, None] for own in state["weights"]]
+            state["weights"][0][BIAS] += old.blend.offsets(LASTING).squeeze()[..., None]
         elif self._adaptive and not old._adaptive:
-            weights = [part.repeat(LANES, axis=-1) for part in weights]
-        own_race = old.state.race if old._adaptive == self._adaptive else self.state.race
-        self._fill({"weights": weights, "race": own_race, "counters": old.state.counters})
+            state["weights"] = [own.repeat(LANES, axis=-1) for own in state["weights"]]
+        self._fill(state | ({} if old._adaptive == self._adaptive else {"race": self.state.race}))
+
+    def restore_training(self, state: dict[str, Any]) -> None:
+        regions = self._encoder.regions()
+        views = self._training(regions) | self._squares(regions)
+        if state["options"] != self._shaping_options()["options"]:
+            views = {name: views[name] for name in views.keys() - {"batch", "gathered"}}
+        fill(views, state)
 
     def _fill(self, state: dict[str, Any]) -> None:
-        """The saved arrays may cover fewer slots and classes. The lanes keep their own rates."""
+        """The lanes keep their own rates, and a mini-batch is empty until it is put back too."""
         model, regions = self.state, self._encoder.regions()
-        model.race[race.RECENT :] = state["race"][race.RECENT :]
-        model.counters[:] = state["counters"]
-        for name, array in self._by_slot().items():
-            for part, saved in zip(regions, state.get(name, ()), strict=False):
-                array[part][tuple(map(slice, saved.shape))] = saved
-        if "links" not in state:
-            model.counters[[GATHERED, LAST_GATHERED]] = 0
+        rates = model.race[: race.RECENT].copy()
+        fill(self._published(regions) | self._squares(regions), state)
+        model.race[: race.RECENT], model.counters[[GATHERED, LAST_GATHERED]] = rates, 0

@@ -13,7 +13,8 @@ RATE, KNOT_USE, FULL_MEMORY, RECENT, SHARE, STACK, STACK_SQUARES, FORGET = range
 
 RATES = (0.25, 0.125, 0.15, 0.6)
 KNOT_USES = (0, 1, 1, 1)
-"""The first lane ignores the knots. It wins while data is scarce, or when the truth is linear."""
+"""The first lane ignores the knots. It wins while data is scarce, or when the truth is linear.
+The second never forgets, and so gives the predictions that last."""
 FULL_MEMORIES = (1, 1, 0, 0)
 SHORT_MEMORY = 0.985
 """At each update, the other lanes multiply a weight's sum of squared gradients by this."""
@@ -46,17 +47,27 @@ def mixture(race: np.ndarray) -> Any:
 
 
 @inline
-def rank(race: np.ndarray, losses: Any, importance: float, news: float) -> None:
+def rates(race: np.ndarray, classes: int) -> Any:
+    """Among many classes the right margin has further to rise, and each word or category meets a
+    class more seldom. The first lane makes up for that, and the others stay safe for noisy data."""
+    if classes <= 2:
+        return load(race, RATE)
+    return load(race, RATE) * (1 + (1 - load(race, KNOT_USE)) * (math.sqrt(math.log2(classes)) - 1))
+
+
+@inline
+def rank(race: np.ndarray, losses: Any, importance: float, news: float, classes: int) -> None:
     """`news`, from 0 to 1, is how much the event makes memories fade."""
     recent = load(race, RECENT) * (1 - (1 - DISCOUNT) * news) + losses * importance
     recent = min(recent - least(recent), LONGEST_LEAD)
     belief = math.exp(recent * -SHARPNESS)
     store(race, RECENT, recent)
     store(race, SHARE, belief / total(belief))
-    # A slow lane that falls behind the fast ones has seen a drift, and forgets until it is level.
+    # A first lane that falls behind the fast ones has seen a drift, and forgets until it is level.
     full = load(race, FULL_MEMORY)
     behind = recent - least(recent + full * LONGEST_LEAD) > CATCH_UP_LEAD
-    fading = full * behind * (1 - CATCH_UP_MEMORY) + (1 - full) * (1 - SHORT_MEMORY)
+    catching_up = (1 - load(race, KNOT_USE)) * behind * (2 / max(classes, 2))
+    fading = catching_up * (1 - CATCH_UP_MEMORY) + (1 - full) * (1 - SHORT_MEMORY)
     store(race, FORGET, 1 - fading * news)
 
 

@@ -93,7 +93,7 @@ def of_forest(
         table[places, fields] = _probed_values(encoder, slots[hits], values[hits])
     else:
         table = _table(forest, examples, encoder.layout.numbers)[rows]
-    nodes = forest.fields, forest.thresholds, covers, means
+    nodes = forest.fields, forest.thresholds, forest.absent_right, covers, means
     _follow_paths(nodes, table, term_of, np.empty((2 * LEAVES, 2)), effects)
     return effects
 
@@ -153,7 +153,7 @@ def _table(forest: Forest, examples: Examples, first_category: int) -> np.ndarra
 
 @kernel
 def _follow_paths(
-    nodes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    nodes: tuple[np.ndarray, ...],
     table: np.ndarray,
     term_of: np.ndarray,
     queue: np.ndarray,
@@ -161,7 +161,7 @@ def _follow_paths(
 ) -> None:
     """At a value that is not known (NaN), a row goes both ways, as the events did. The queue holds
     the nodes that it reaches, each with the share of it that does."""
-    fields, thresholds, covers, means = nodes
+    fields, thresholds, absent_right, covers, means = nodes
     for row in range(len(table)):
         for tree in range(TREES):
             queue[0], done, queued = 1, 0, 1
@@ -173,7 +173,10 @@ def _follow_paths(
                         part = share * covers[tree, child] / covers[tree, node]
                         queue[queued, 0], queue[queued, 1], queued = child, part, queued + 1
                     continue
-                child = 2 * node + (value > thresholds[tree, node])
+                is_right = (
+                    absent_right[tree, node] if value == ABSENT else value > thresholds[tree, node]
+                )
+                child = 2 * node + int(is_right)
                 queue[queued, 0], queue[queued, 1], queued = child, share, queued + 1
                 for column in range(effects.shape[1] if term >= 0 else 0):
                     change = means[tree, child, column] - means[tree, node, column]

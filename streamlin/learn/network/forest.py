@@ -22,7 +22,7 @@ MOST_FIELDS, MOST_FIELDS_FOR_CATEGORIES = 248, 64
 """A feature gets a field of the table when it is first learned, while it has fewer than this."""
 BLOCK = 8
 """The table's width is a multiple of this, the number of splits that are tried at once."""
-LARGEST, ABSENT, NO_SPLIT = 1e37, -1e38, 3e38
+LARGEST, ABSENT, NO_SPLIT = 1e37, np.float32(-1e38), 3e38
 IN_HAND = CAPACITY
 """The place of an event that is not learned."""
 FIELDS, GROWN, NEXT_GROWTH = range(3)
@@ -30,15 +30,17 @@ FIELDS, GROWN, NEXT_GROWTH = range(3)
 
 
 class Forest(NamedTuple):
+    fields: np.ndarray
+    thresholds: np.ndarray
+    absent_right: np.ndarray
+    """These three are by tree and node. An event goes right if its value is above the threshold,
+    or if it has none and `absent_right` says so."""
+    values: np.ndarray
+    """By class, tree, leaf, and STEADY or QUICK."""
     field_of: np.ndarray
     """By entry of the directory: its field plus 1, or 0 if it has none."""
     entries: np.ndarray
     """By field."""
-    fields: np.ndarray
-    thresholds: np.ndarray
-    """These two are by tree and node. An event goes right if its value is above the threshold."""
-    values: np.ndarray
-    """By class, tree, leaf, and STEADY or QUICK."""
     covers: np.ndarray
     """By tree and leaf: how many events it was fitted to."""
     table: np.ndarray
@@ -55,6 +57,7 @@ class Forest(NamedTuple):
             entries=np.zeros(MOST_FIELDS, np.int64),
             fields=np.zeros((TREES, LEAVES), np.uint8),
             thresholds=np.full((TREES, LEAVES), NO_SPLIT, np.float32),
+            absent_right=np.zeros((TREES, LEAVES), np.uint8),
             values=np.zeros((columns, TREES, LEAVES, QUICK + 1), np.float32),
             covers=np.zeros((TREES, LEAVES), np.uint16),
             table=np.full((CAPACITY + 1, BLOCK), ABSENT, np.float32),
@@ -108,7 +111,10 @@ def write_event(
 def child_of(forest: Forest, tree: int, node: np.uint64, values: np.ndarray) -> np.uint64:
     """The child to which a row of the table goes."""
     at = np.uint64(tree * LEAVES) + node
-    is_right = values[forest.fields.flat[at]] > forest.thresholds.flat[at]
+    value = values[forest.fields.flat[at]]
+    is_right = (value > forest.thresholds.flat[at]) | (value == ABSENT) & forest.absent_right.flat[
+        at
+    ]
     return node + node + np.uint64(is_right)
 
 

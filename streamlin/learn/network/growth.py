@@ -1,7 +1,8 @@
 """How the oldest tree is replaced by one that corrects the others' errors on the replay buffer.
 
 The splits are chosen on a sample that favours large errors. A threshold is tried halfway between
-two of its events, so thresholds need no bins or scale, and crowd where the errors are.
+two of its events, so thresholds need no bins or scale, and crowd where the errors are. The best is
+then moved into the gap between the nearest values, so that a published model holds no event's.
 """
 
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from streamlin.learn.network.buffer import (
     place_of,
 )
 from streamlin.learn.network.forest import (
+    ABSENT,
     BLOCK,
     DEPTH,
     FIELDS,
@@ -43,11 +45,13 @@ FEWEST_BLOCKS, MOST_BLOCKS = 4, 12
 PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 128, 2, 4096, 16
 """When the rule is n events old, a tree is grown every n / PACE events, within these limits. A
 tree costs more for many classes, and then comes less often."""
+GAP_SHARE = 0.4771
+"""How far into its gap a threshold lies. Halfway between two round values may be a third."""
 GAINS, THRESHOLDS = range(2)
 """The rows of the trials."""
 
 
-class Nursery(NamedTuple):
+class Workspace(NamedTuple):
     """Working memory."""
 
     gradients: np.ndarray
@@ -65,7 +69,7 @@ class Nursery(NamedTuple):
     """The same two derivatives by leaf and class."""
 
     @classmethod
-    def empty(cls, columns: int) -> "Nursery":
+    def empty(cls, columns: int) -> "Workspace":
         return cls(
             gradients=np.zeros((CAPACITY, columns)),
             scales=np.zeros(CAPACITY),
@@ -84,7 +88,9 @@ def _curvature(gradient: float) -> float:
 
 
 @inline
-def _fell(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes: int) -> float:
+def _remove_tree(
+    forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, classes: int
+) -> float:
     """Take a tree out of the margins, and find the errors of the rest. Return their sum."""
     errors = 0.0
     for event in range(oldest(buffer), buffer.counters[LEARNED]):
@@ -93,32 +99,39 @@ def _fell(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes: 
         node = forest.leaves[place, tree]
         for column in range(max(classes, 1)):
             margins[column] -= forest.values.flat[value_at(column, tree, node, STEADY)]
-        evaluate(LOGISTIC, margins, label, nursery.gradients[place], classes)
-        error = abs(nursery.gradients[place, label if classes else 0]) * buffer.importances[place]
-        nursery.scales[place] = error + 1e-12
-        errors += nursery.scales[place]
+        evaluate(LOGISTIC, margins, label, workspace.gradients[place], classes)
+        error = abs(workspace.gradients[place, label if classes else 0]) * buffer.importances[place]
+        workspace.scales[place] = error + 1e-12
+        errors += workspace.scales[place]
     return errors
 
 
 @inline
-def _draw_sample(buffer: Buffer, nursery: Nursery, errors: float) -> int:
+def _draw_sample(buffer: Buffer, workspace: Workspace, errors: float) -> int:
     """Take events with odds in proportion to their errors. Return how many."""
     first, end = oldest(buffer), buffer.counters[LEARNED]
     factor, credit, size = min(SAMPLE, (end - first) * SAMPLED_SHARE) / errors, chance(buffer), 0
     for event in range(first, end):
         place = place_of(event)
-        odds = min(nursery.scales[place] * factor, 1.0)
+        odds = min(workspace.scales[place] * factor, 1.0)
         credit += odds
         if credit >= 1:
-            nursery.sample[size], nursery.scales[place] = place, buffer.importances[place] / odds
+            workspace.sample[size], workspace.scales[place] = (
+                place,
+                buffer.importances[place] / odds,
+            )
             credit, size = credit - 1, size + 1
     return size
 
 
 @inline
-def _erring_class(buffer: Buffer, nursery: Nursery, start: int, end: int, classes: int) -> int:
+def _erring_class(buffer: Buffer, workspace: Workspace, start: int, end: int, classes: int) -> int:
     """A node splits for one class: one that a random event of it is wrong about."""
-    gradients, chosen, most = nursery.gradients[nursery.sample[one_of(buffer, start, end)]], 0, 0.0
+    gradients, chosen, most = (
+        workspace.gradients[workspace.sample[one_of(buffer, start, end)]],
+        0,
+        0.0,
+    )
     for column in range(classes):
         error = abs(gradients[column]) * chance(buffer)
         if error > most:
@@ -127,24 +140,26 @@ def _erring_class(buffer: Buffer, nursery: Nursery, start: int, end: int, classe
 
 
 @inline
-def _pivot(buffer: Buffer, nursery: Nursery, start: int, end: int, column: int) -> int:
+def _pivot(buffer: Buffer, workspace: Workspace, start: int, end: int, column: int) -> int:
     """The place of whichever of two random events has the larger error."""
     one, other = (
-        nursery.sample[one_of(buffer, start, end)],
-        nursery.sample[one_of(buffer, start, end)],
+        workspace.sample[one_of(buffer, start, end)],
+        workspace.sample[one_of(buffer, start, end)],
     )
-    is_worse = abs(nursery.gradients[other, column]) > abs(nursery.gradients[one, column])
+    is_worse = abs(workspace.gradients[other, column]) > abs(workspace.gradients[one, column])
     return as_int(other if is_worse else one)
 
 
 @inline
-def _gains(forest: Forest, nursery: Nursery, node: int, first_field: int, thresholds: Any) -> Any:
+def _gains(
+    forest: Forest, workspace: Workspace, node: int, first_field: int, thresholds: Any
+) -> Any:
     """For a block of fields: twice the fall in loss if each side takes a Newton step."""
     right = right_curve = whole = whole_curve = zeros(BLOCK)
-    for item in range(np.uint64(nursery.bounds[node, 0]), np.uint64(nursery.bounds[node, 1])):
-        at = as_int(nursery.sample[item]) * forest.table.shape[1] + first_field
+    for item in range(np.uint64(workspace.bounds[node, 0]), np.uint64(workspace.bounds[node, 1])):
+        at = as_int(workspace.sample[item]) * forest.table.shape[1] + first_field
         is_right = read(forest.table, at, BLOCK) > thresholds
-        slope, curve = nursery.derivatives[item, 0], nursery.derivatives[item, 1]
+        slope, curve = workspace.derivatives[item, 0], workspace.derivatives[item, 1]
         right, right_curve = right + is_right * slope, right_curve + is_right * curve
         whole, whole_curve = whole + slope, whole_curve + curve
     left, left_curve = whole - right, whole_curve - right_curve
@@ -155,41 +170,72 @@ def _gains(forest: Forest, nursery: Nursery, node: int, first_field: int, thresh
 
 @inline
 def _best_split(
-    forest: Forest, buffer: Buffer, nursery: Nursery, node: int, classes: int
+    forest: Forest, buffer: Buffer, workspace: Workspace, node: int, classes: int
 ) -> tuple[int, float]:
-    start, end = nursery.bounds[node, 0], nursery.bounds[node, 1]
-    column = _erring_class(buffer, nursery, start, end, classes) if classes else 0
+    start, end = workspace.bounds[node, 0], workspace.bounds[node, 1]
+    column = _erring_class(buffer, workspace, start, end, classes) if classes else 0
     for item in range(np.uint64(start), np.uint64(end)):
-        place = nursery.sample[item]
-        gradient, scale = nursery.gradients[place, column], nursery.scales[place]
-        nursery.derivatives[item, 0] = gradient * scale
-        nursery.derivatives[item, 1] = _curvature(gradient) * scale
+        place = workspace.sample[item]
+        gradient, scale = workspace.gradients[place, column], workspace.scales[place]
+        workspace.derivatives[item, 0] = gradient * scale
+        workspace.derivatives[item, 1] = _curvature(gradient) * scale
     blocks = (forest.counters[FIELDS] + BLOCK - 1) // BLOCK
     best, field, threshold, block = 0.0, 0, NO_SPLIT, one_of(buffer, as_int(0), blocks)
     for _ in range(min(max(blocks, FEWEST_BLOCKS), MOST_BLOCKS)):
         block, halfway = block + 1 if block + 1 < blocks else 0, zeros(BLOCK)
         for _ in range(2):
-            at = _pivot(buffer, nursery, start, end, column) * forest.table.shape[1] + block * BLOCK
+            at = (
+                _pivot(buffer, workspace, start, end, column) * forest.table.shape[1]
+                + block * BLOCK
+            )
             halfway += read(forest.table, at, BLOCK) * 0.5
-        write(nursery.trials, GAINS * BLOCK, _gains(forest, nursery, node, block * BLOCK, halfway))
-        write(nursery.trials, THRESHOLDS * BLOCK, halfway)
+        write(
+            workspace.trials, GAINS * BLOCK, _gains(forest, workspace, node, block * BLOCK, halfway)
+        )
+        write(workspace.trials, THRESHOLDS * BLOCK, halfway)
         for trial in range(BLOCK):
-            if nursery.trials[GAINS, trial] > best:
-                best, threshold = nursery.trials[GAINS, trial], nursery.trials[THRESHOLDS, trial]
+            if workspace.trials[GAINS, trial] > best:
+                best, threshold = (
+                    workspace.trials[GAINS, trial],
+                    workspace.trials[THRESHOLDS, trial],
+                )
                 field = block * BLOCK + trial
     return field, threshold
 
 
 @inline
-def _branch(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes: int) -> None:
+def _set_split(
+    forest: Forest, workspace: Workspace, tree: int, node: int, field: int, threshold: float
+) -> None:
+    """If no event here lacks the field, one that does will go the way that most of them go."""
+    below, above, lowest, right_lead = ABSENT, np.float32(NO_SPLIT), np.float32(NO_SPLIT), 0.0
+    for item in range(np.uint64(workspace.bounds[node, 0]), np.uint64(workspace.bounds[node, 1])):
+        value = forest.table[workspace.sample[item], np.uint64(field)]
+        is_right, lowest = value > threshold, min(lowest, value)
+        below, above = (
+            max(below, ABSENT if is_right else value),
+            min(above, value if is_right else above),
+        )
+        right_lead += workspace.scales[workspace.sample[item]] * (2 * is_right - 1)
+    inside = np.float32(below + GAP_SHARE * (np.float64(above) - below))
+    is_split = below < inside < above < np.float32(NO_SPLIT)
+    forest.fields[tree, node], forest.thresholds[tree, node] = (
+        field,
+        inside if is_split else NO_SPLIT,
+    )
+    forest.absent_right[tree, node] = is_split and lowest > ABSENT and right_lead > 0
+
+
+@inline
+def _branch(forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, classes: int) -> None:
     """Split each node, and part its events between its children."""
-    sample, bounds = nursery.sample, nursery.bounds
+    sample, bounds = workspace.sample, workspace.bounds
     for node in range(1, LEAVES):
         start, end, field, threshold = bounds[node, 0], bounds[node, 1], 0, NO_SPLIT
         if end - start >= FEWEST_TO_SPLIT:
-            field, threshold = _best_split(forest, buffer, nursery, node, classes)
-        forest.fields[tree, node], forest.thresholds[tree, node] = field, threshold
-        middle = np.uint64(start)
+            field, threshold = _best_split(forest, buffer, workspace, node, classes)
+        _set_split(forest, workspace, tree, node, field, threshold)
+        middle, threshold = np.uint64(start), forest.thresholds[tree, node]
         for item in range(np.uint64(start), np.uint64(end)):
             place = sample[item]
             sample[item], sample[middle] = sample[middle], place
@@ -199,9 +245,11 @@ def _branch(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, classes
 
 
 @inline
-def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, width: int) -> None:
+def _fit_leaves(
+    forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, width: int
+) -> None:
     """Give each leaf a shrunken Newton step on all its events, and add that to their margins."""
-    events, sums = range(oldest(buffer), buffer.counters[LEARNED]), nursery.sums
+    events, sums = range(oldest(buffer), buffer.counters[LEARNED]), workspace.sums
     sums[:] = forest.values[:, tree] = forest.covers[tree] = 0
     for event in events:
         node, values = np.uint64(1), forest.table[place_of(event)]
@@ -213,8 +261,8 @@ def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, wid
         leaf, importance = np.uint64(forest.leaves[place, tree] - LEAVES), buffer.importances[place]
         forest.covers[tree, leaf] += 1
         for column in range(width):
-            sums[leaf, column, 0] += nursery.gradients[place, column] * importance
-            sums[leaf, column, 1] += _curvature(nursery.gradients[place, column]) * importance
+            sums[leaf, column, 0] += workspace.gradients[place, column] * importance
+            sums[leaf, column, 1] += _curvature(workspace.gradients[place, column]) * importance
     for column in range(width):
         for index in range(LEAVES):
             step = clip(sums[index, column, 0] / (sums[index, column, 1] + RIDGE), LARGEST_STEP)
@@ -226,14 +274,14 @@ def _fit_leaves(forest: Forest, buffer: Buffer, nursery: Nursery, tree: int, wid
 
 
 @inline
-def grow_if_due(forest: Forest, buffer: Buffer, nursery: Nursery, classes: int) -> None:
+def grow_if_due(forest: Forest, buffer: Buffer, workspace: Workspace, classes: int) -> None:
     counters, learned = forest.counters, buffer.counters[LEARNED]
     if learned < counters[NEXT_GROWTH]:
         return
     wait = min(max(age_of_rule(buffer) // PACE, SHORTEST_WAIT), LONGEST_WAIT)
     counters[NEXT_GROWTH] = learned + wait * max(classes // CLASSES_PER_WAIT, 1)
     tree, counters[GROWN] = counters[GROWN] % TREES, counters[GROWN] + 1
-    errors = _fell(forest, buffer, nursery, tree, classes)
-    nursery.bounds[1, 1] = _draw_sample(buffer, nursery, errors)
-    _branch(forest, buffer, nursery, tree, classes)
-    _fit_leaves(forest, buffer, nursery, tree, max(classes, 1))
+    errors = _remove_tree(forest, buffer, workspace, tree, classes)
+    workspace.bounds[1, 1] = _draw_sample(buffer, workspace, errors)
+    _branch(forest, buffer, workspace, tree, classes)
+    _fit_leaves(forest, buffer, workspace, tree, max(classes, 1))

@@ -52,24 +52,24 @@ MASKS = ((2 * DROPOUT - 1 < NOISE) / (1 - DROPOUT)).astype(np.float32)
 
 
 class Layer(NamedTuple):
-    row_of: np.ndarray
-    """By slot. 0 if it has none."""
     weights: np.ndarray
     """By team, row and unit."""
-    squares: np.ndarray
-    """By team and row: the sum of squared gradients that a row's weights share."""
     outputs: np.ndarray
     """By team and class: a weight for each unit, then their sums of squared gradients."""
     biases: np.ndarray
     """The same for the outputs' biases."""
+    sums: np.ndarray
+    """Working memory: by team and unit, for the last event."""
+    row_of: np.ndarray
+    """By slot. 0 if it has none."""
+    squares: np.ndarray
+    """By team and row: the sum of squared gradients that a row's weights share."""
     rows: np.ndarray
     values: np.ndarray
     """These two are the terms of the buffer's events, in a ring; then those of the one in hand."""
     spans: np.ndarray
     """By place in the buffer: how many terms came before an event's, and how many it has."""
     counters: np.ndarray
-    sums: np.ndarray
-    """By team and unit, for the last event. This and the next are working memory."""
     work: np.ndarray
 
     @classmethod

@@ -7,18 +7,25 @@ import numpy as np
 
 from streamlin.events.examples import Examples
 from streamlin.features.inputs import Inputs
+from streamlin.learn import blend
+from streamlin.learn.horizon import Horizon
 from streamlin.learn.losses import LOGISTIC, evaluate, loss_of_ignorance
-from streamlin.learn.network import buffer, forest, growth, hidden, stack
+from streamlin.learn.network import buffer, earlier, forest, growth, hidden, stack
 from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, QUICK_PART, STEADY_PART
 from streamlin.native.compile import as_int, inline, kernel
+
+CANDIDATES = np.array([[1, 0, 0, 0], [0.5, 0.25, 0.25, 0], [0, 0.5, 0.5, 0]])
+"""What the blend may serve in place of the stack: sums of the parts, with no quick leaves."""
 
 
 class NetworkState(NamedTuple):
     buffer: buffer.Buffer
     layer: hidden.Layer
     forest: forest.Forest
-    nursery: growth.Nursery
+    workspace: growth.Workspace
     stack: stack.Stack
+    blend: blend.Blend
+    earlier: earlier.Earlier
     class_weights: np.ndarray
     replay_steps: int
     first_category: int
@@ -30,7 +37,11 @@ def _teach_forest(
     network: NetworkState, place: np.uint64, label: int, classes: int, importance: float
 ) -> None:
     """The steady values learn from the buffer alone, so their loss tells when it is out of date."""
-    parts, gradients, width = network.stack.parts, network.nursery.gradients[place], max(classes, 1)
+    parts, gradients, width = (
+        network.stack.parts,
+        network.workspace.gradients[place],
+        max(classes, 1),
+    )
     for column in range(width):
         network.forest.margins[place, column] = parts[STEADY_PART, column]
         parts[QUICK_PART, column] += parts[STEADY_PART, column]
@@ -42,7 +53,38 @@ def _teach_forest(
     if buffer.cut_if_drifted(network.buffer, surprise, importance):
         forest.forget(network.forest)
         hidden.forget(network.layer)
-    growth.grow_if_due(network.forest, network.buffer, network.nursery, classes)
+    growth.grow_if_due(network.forest, network.buffer, network.workspace, classes)
+
+
+@inline
+def _learn_from_copy(
+    network: NetworkState,
+    example: tuple[tuple[int, int], np.uint64, np.ndarray],
+    event: tuple[int, int, float],
+) -> None:
+    """The example is its terms, its place, and the margins of the logistic model's own copy."""
+    copy, layer, trees = network.earlier, network.layer, network.forest
+    stands_for = blend.sample_weight(network.blend, event[0], event[1])
+    if stands_for:
+        earlier.predict(copy, layer, trees, example, max(event[1], 1))
+        for column in range(max(event[1], 1)):
+            margin = 0.0
+            for part in range(stack.PARTS):
+                margin += copy.stack[part] * copy.parts[part, column]
+            _offer(network.blend, copy.parts, column, margin)
+        blend.learn_lasting(network.blend, event, stands_for)
+    if blend.starts_copy(network.blend):
+        earlier.copy(copy, layer, trees, network.stack)
+
+
+@inline
+def _offer(own: blend.Blend, parts: np.ndarray, column: int, stacked: float) -> None:
+    for candidate in range(blend.FRESH):
+        margin = 0.0
+        for part in range(stack.PARTS):
+            margin += CANDIDATES[candidate, part] * parts[part, column]
+        own.candidates[column, candidate] = margin
+    own.candidates[column, blend.FRESH] = stacked
 
 
 @kernel
@@ -51,11 +93,14 @@ def test_then_train(
     columns: int | None,
     examples: Examples,
     inputs: Inputs,
+    horizon: Horizon,
     margins: np.ndarray,
+    earlier_margins: np.ndarray,
 ) -> None:
     """Replace the logistic model's margins by the network's, and learn as that model did.
 
     A binary task has no `columns`, so that its loops over classes compile away.
+    `earlier_margins` are those of the logistic model's earlier copy.
     """
     parts = network.stack.parts
     for row in range(len(examples.labels)):
@@ -75,8 +120,15 @@ def test_then_train(
         for column in range(1 if columns is None else known):
             parts[LINEAR_PART, column] = margins[row, column]
             margins[row, column] = stack.mixed(network.stack, column)
+            _offer(network.blend, parts, column, margins[row, column])
+        blend.serve(network.blend, horizon, margins, row, label < 0)
         if weight <= 0:
             continue
+        if classes > known:
+            network.blend.candidates[known:classes] = 0
+        event = label, classes, weight
+        blend.learn_live(network.blend, horizon, row, event)
+        _learn_from_copy(network, ((start, end), place, earlier_margins[row]), event)
         importance = buffer.add(network.buffer, label, weight)
         if classes == known:
             stack.learn(network.stack, label, classes, importance)

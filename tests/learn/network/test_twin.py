@@ -3,15 +3,24 @@
 import numpy as np
 import pytest
 
-from streamlin.learn.network import forest
+from streamlin.learn.arrays import copied
+from streamlin.learn.network import forest, hidden
 from tests.learn.network.twin import Twin
 from tests.pipelines import feed, new
 
 REPLAY_STEPS, WARM, COMPARED = 2, 620, 9
+HOLDERS = ("buffer", "layer", "forest", "stack")
 
 
 def state_of(network):
-    return network.freeze() | {"events": network.parts()["replay buffer"].freeze()}
+    """Copies of all its arrays, by holder."""
+    state = {name: copied(getattr(network.state, name)._asdict()) for name in HOLDERS}
+    rows = state["layer"]["counters"][hidden.LAST_ROW] + 1
+    teams = {name: state["layer"][name] for name in ("outputs", "biases")}
+    teams |= {name: state["layer"][name][:, :rows] for name in ("weights", "squares")}
+    stack = {name: state["stack"][name] for name in ("shares", "weights", "covariance")}
+    events = network.parts()["replay buffer"].freeze()
+    return state | {"teams": teams, "stack": stack, "events": events}
 
 
 def events_of(classes):
