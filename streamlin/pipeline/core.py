@@ -18,6 +18,7 @@ from streamlin.join.repeats import Identity
 from streamlin.join.steps import Steps
 from streamlin.learn.baselines import Baselines
 from streamlin.learn.decisions import answers_of
+from streamlin.learn.horizon import LASTING, LIVE, Waiting
 from streamlin.learn.learners import weights_of
 from streamlin.native.arrow import is_valid
 from streamlin.parts import Fate, Part, Parts
@@ -46,7 +47,8 @@ class Pipeline(Predictor):
         self._known_fields = KnownFields(self._learners.encoder)
         self._serving = Serving(settings, self._serve)
         of_entities = USUAL_VERDICT_WORDS * len(settings.entities.names)
-        verdicts = of_entities, len(self._scores.verdict_names)
+        blends = sum(len(model.blends) for model in self._learners.models.values())
+        verdicts = 1 + of_entities, len(self._scores.verdict_names) + blends
         limits = limits_of(settings.join, settings.delay, verdicts)
         self._join = Join(limits, settings.join.unique_ids, not settings.events.multiclass, folder)
 
@@ -75,7 +77,7 @@ class Pipeline(Predictor):
                 self.entities.begin()
             if training:
                 examples = learners.examples(prepared, labels, labels >= 0)
-                answered = self._unjoined(prepared, examples, audit)
+                answered = self._unjoined(prepared, examples, audit, use=LIVE)
                 return self._result(batch, rejections, labels, answered)
             self._scores.begin(prepared, labels, rejections)
             joined, auditor = self._joined(prepared, labels), Auditor(learners, audit)
@@ -127,7 +129,10 @@ class Pipeline(Predictor):
                     own, stretch, arrivals, changes, self._join.recall
                 )
             # 1. Each model predicts an event, and then learns from it if it has a label.
-            predicted = self._learners.test_then_train(stretch, False, auditor.explainer)
+            waiting = Waiting(steps.part(start, end), self._join.recall)
+            predicted = self._learners.test_then_train(
+                stretch, False, auditor.explainer, in_stream=True, waiting=waiting
+            )
             for place, some, margins in predicted:
                 part = steps.part(start + place.start, start + place.stop)
                 trail = auditor.trail(part.labels, margins)
@@ -135,7 +140,8 @@ class Pipeline(Predictor):
                 verdicts = self._baselines.test_then_train(some) | margins
                 verdicts |= self._scores.decide(margins, part.rows, part.labels)
                 # 3. An event that waits keeps these verdicts. One that waited gets its own back.
-                self._join.settle(part, verdicts, {name: past[name][place] for name in past})
+                others = {name: past[name][place] for name in past} | self._learners.kept
+                self._join.settle(part, verdicts, others)
                 # 4. The verdicts are held against the labels.
                 answers = self._scores.count(verdicts, part)
                 yield Answered(part.rows, answers, trail, self.served).of_arrivals(part.labels)
@@ -193,6 +199,7 @@ class Pipeline(Predictor):
         audit: AuditOptions,
         served_only: bool = False,
         scores: Scoreboard | None = None,
+        use: int = LASTING,
     ) -> Iterator[Answered]:
         """Run the models on all but the late labels, which have nothing to join here."""
         batch = prepared.batch
@@ -202,7 +209,7 @@ class Pipeline(Predictor):
         if auditor.explainer:
             auditor.explainer.reading = prepared.reading
         for place, part, margins in self._learners.test_then_train(
-            examples, served_only, auditor.explainer
+            examples, served_only, auditor.explainer, use=use
         ):
             rows = np.arange(place.start, place.stop)
             if scores:
