@@ -251,7 +251,7 @@ def _table_of(models: dict[str, ModelSnapshot], scope: str, further: Rows | None
 def _intervals(scores: list[Scores], ratio: str) -> Rows:
     """A row, if the ratio has intervals and rests on few positives."""
     spans = [one.intervals.get(ratio) for one in scores]
-    if not any(spans) or min(one.positives or 0 for one in scores) >= FEW_POSITIVES:
+    if not any(spans) or (scores[0].positives or 0) >= FEW_POSITIVES:
         return []
     return [["  95% interval", *(span and "{:.2f}-{:.2f}".format(*span) for span in spans)]]
 

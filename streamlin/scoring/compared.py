@@ -26,18 +26,19 @@ CERTAIN = 1e6
 MOST_ANSWERS, TELLING_WORDS = 4 * MAX_CLASSES, 100
 
 
-class ComparedScores:
+class ComparedScores(ModelScorer):
     """In a binary task. The verdict is a margin, and --threshold applies to it."""
 
     def __init__(self, field: str, settings: Settings, span: Span, findings: Findings) -> None:
+        super().__init__(settings.learner.threshold, span, multiclass=False)
         self._field, self._findings, self._labels = field, findings, Labels(settings.events)
-        self.scorer = ModelScorer(settings.learner.threshold, span, multiclass=False)
         self._positive = settings.events.positive
         self._is_word = self._positive is not None and not _is_number(spelling(self._positive))
         self._words_before_positive = 0
         """Decisions in words since the process started, or -1 once any has been positive."""
 
     def read(self, batch: Batch) -> None:
+        """Set `verdicts`, with an item for each row."""
         cells, values = field_values(batch, self._field)
         present = values[values >= 0]
         if (cells.offsets[present + 1] > cells.offsets[present]).any():
@@ -52,7 +53,7 @@ class ComparedScores:
         if (is_outside := (chances < 0) | (chances > 1)).any():
             self._refuse(f"{chances[is_outside][0]:g}")
         with np.errstate(divide="ignore", invalid="ignore"):
-            self._margins = (np.log(chances) - np.log1p(-chances)).clip(-CERTAIN, CERTAIN)
+            self.verdicts = (np.log(chances) - np.log1p(-chances)).clip(-CERTAIN, CERTAIN)
 
     def _probability(self, text: str) -> float:
         """A decision is spelled as a label is. Beside labels that are words, so is 0 or 1."""
@@ -87,29 +88,16 @@ class ComparedScores:
         )
         self._findings.add(Finding("not_comparable", words, subject=self._field))
 
-    def verdicts(self, rows: np.ndarray, arrives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The margins and the decisions. No threshold overrules a system that is certain."""
-        margins = np.full((len(rows), 1), math.nan)
-        if arrives.any():
-            margins[arrives, 0] = self._margins[rows[arrives]]
-        decisions = self.scorer.decide(margins, arrives)
-        return margins, np.where(abs(margins) == CERTAIN, margins > 0, decisions)
+    def decide(self, margins: np.ndarray, arrives: np.ndarray) -> np.ndarray:
+        """No threshold overrules a system that is certain."""
+        return np.where(abs(margins) == CERTAIN, margins > 0, super().decide(margins, arrives))
 
-    def count(self, margins: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> None:
-        self.scorer.count(margins, decisions, truth)
-
-    def snapshot(self, moment: Moment) -> ModelSnapshot:
+    def snapshot(self, moment: Moment) -> ModelSnapshot:  # type: ignore[override]
         """Decisions alone have no log loss, and no threshold."""
-        if self.scorer.histograms("lifetime")[:, 1:-1].any():
-            return self.scorer.snapshot(moment)
-        scores = self.scorer.snapshot(moment, has_loss=False)
+        if self.histograms("lifetime")[:, 1:-1].any():
+            return super().snapshot(moment)
+        scores = super().snapshot(moment, has_loss=False)
         return msgspec.structs.replace(scores, threshold=None, threshold_rule=None)
-
-    def freeze(self) -> dict[str, Any]:
-        return self.scorer.freeze()
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.scorer.restore(state)
 
 
 class ComparedClasses:
@@ -126,13 +114,7 @@ class ComparedClasses:
         for text in texts:
             if len(self._answers) < MOST_ANSWERS:
                 self._answers.setdefault(text, len(self._answers))
-        self._numbers = np.array([*(self._answers.get(t, -1) for t in texts), math.nan])[indices]
-
-    def verdicts(self, rows: np.ndarray, arrives: np.ndarray) -> tuple[np.ndarray, None]:
-        numbers = np.full((len(rows), 1), math.nan)
-        if arrives.any():
-            numbers[arrives, 0] = self._numbers[rows[arrives]]
-        return numbers, None
+        self.verdicts = np.array([*(self._answers.get(t, -1) for t in texts), math.nan])[indices]
 
     def count(self, numbers: np.ndarray, _: np.ndarray | None, truth: Truth) -> None:
         answers, classes = list(self._answers), numbers.ravel().copy()

@@ -20,7 +20,7 @@ from streamlin.learn.decisions import Answers
 from streamlin.learn.learners import Prepared
 from streamlin.native.compile import kernel
 from streamlin.parts import Fate, Part, Parts, Saved
-from streamlin.scoring.compared import ComparedClasses, ComparedScores, compared_scorer
+from streamlin.scoring.compared import ComparedClasses, compared_scorer
 from streamlin.scoring.drift import Drift
 from streamlin.scoring.fields.watch import FieldWatch
 from streamlin.scoring.notices import findings_of, time_words
@@ -99,11 +99,8 @@ class Scoreboard:
         self._former_segments: dict[str, Any] = {}
         """Waiting events may still carry the codes of a field that is no longer a --segment."""
         self.fields = FieldWatch(learns and settings.run.learn)
-        self._deciding = self.models | {
-            field: one.scorer
-            for field, one in self._compared.items()
-            if isinstance(one, ComparedScores)
-        }
+        others = {f: one for f, one in self._compared.items() if isinstance(one, ModelScorer)}
+        self._deciding = self.models | others
         """All that have a threshold."""
         self._following = [one for one in self._deciding.values() if one.threshold.needs_labels]
         self.holds_thresholds = False
@@ -193,12 +190,13 @@ class Scoreboard:
         arrives, verdicts = (rows >= 0) & (labels != REJECTED), {}
         for field, segments in self._segments.items():
             verdicts[SEGMENT.format(field)] = segments.codes(rows, arrives)
-        for name in () if self._multiclass else margins:
-            verdicts[DECISION.format(name)] = self.models[name].decide(margins[name], arrives)
         for field, compared in self._compared.items():
-            verdicts[field], decisions = compared.verdicts(rows, arrives)
-            if decisions is not None:
-                verdicts[DECISION.format(field)] = decisions
+            verdicts[field] = np.full((len(rows), 1), np.nan)
+            if arrives.any():
+                verdicts[field][arrives, 0] = compared.verdicts[rows[arrives]]
+        for name, own in () if self._multiclass else (margins | verdicts).items():
+            if name in self._deciding:
+                verdicts[DECISION.format(name)] = self._deciding[name].decide(own, arrives)
         return verdicts
 
     def count(self, verdicts: Verdicts, steps: Steps) -> dict[str, Answers]:

@@ -1,5 +1,6 @@
 """All that is counted of one model or baseline. None of it depends on which others run."""
 
+from statistics import harmonic_mean
 from typing import Any, NamedTuple
 
 import msgspec
@@ -173,7 +174,7 @@ class ModelScorer:
             return {}
         counts = self._recent.window(2, moment.now)
         histograms = trained(counts.cells.sum(axis=1))
-        has_labels = bool(histograms.sum(axis=1).min() >= ENOUGH_TO_JUDGE)
+        has_labels = harmonic_mean(histograms.sum(axis=1).tolist()) >= ENOUGH_TO_JUDGE
         return {
             "recent": scores_of(counts, None, hints=hints),
             "expected_tp": float(counts.cells[:, -1].sum(axis=0) @ BIN_PROBABILITIES),

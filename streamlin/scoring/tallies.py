@@ -17,7 +17,8 @@ from streamlin.settings.scoring import ScoringOptions
 DEFAULT_EVENTS, DEFAULT_OF_EACH_LABEL, DEFAULT_LIMIT = 1000, 50, 1_000_000
 TIME_SLICES = 100
 IN_DOUBT = 0.5
-"""Added to a slice's number while the clock doubts a gap. Its next sure time then replaces it."""
+"""Added to a slice's number while a jump in time may be a wild value. Once the clock is sure of
+the time, those entries move to that slice."""
 SLICE_ENTRY = np.dtype([("cell", "<i8"), ("count", "<i8"), ("loss", "<f8"), ("slice", "<f8")])
 CAME, LEFT = 0, 1
 LIFETIME, WINDOW = 0, 1

@@ -15,8 +15,9 @@ CUTS = bin_margins(np.arange(1, BINS))
 THRESHOLDS = logistic(CUTS)
 UNTRAINED_BIN = BINS // 2 - 1
 """Holds the margin of 0, which is all that a model gives before its first label."""
-ENOUGH_TO_JUDGE = 200
-"""With so many of each label, a model that shows no skill has next to none."""
+ENOUGH_TO_JUDGE = 180
+"""With so many of each label, or half as many of a rare one, a model that shows no skill has next
+to none."""
 F1_PLATEAU = 0.02
 """An F1 within this share of the highest is as good, for all that a sample can tell."""
 SURGE = 3
@@ -118,7 +119,7 @@ class Threshold:
         has had so many false and true positives in its life.
 
         The lowest cut that reached a precision did so partly by luck, and falls short of it later
-        on. So what was missed is a debt, of which about what chance could explain is kept.
+        on. So the true positives that were missed are made up for, up to two standard errors.
         """
         shortfall, most = (
             self.rule.value * (false + true) - true,

@@ -34,17 +34,18 @@ REFRESH_SECONDS = 1.0
 LABEL_NAMES = {"y", "label"}
 
 
-class Places(Protocol):
-    """Where the positions of a batch lie."""
+class Origins(Protocol):
+    """Which file or topic each position of a batch came from."""
 
     @property
     def input_names(self) -> Sequence[str]:
         """A name may repeat, as a topic's does for its partitions."""
 
     def input_indices(self, positions: np.ndarray) -> np.ndarray:
-        """For each position, its place in `input_names`."""
+        """For each position, its index in `input_names`."""
 
-    def place(self, position: int) -> str: ...
+    def place(self, position: int) -> str:
+        """In words, such as "a.csv line 7"."""
 
 
 @dataclass
@@ -52,7 +53,7 @@ class _Evidence:
     """What one input has given."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    """Of rows `accepted` and `rejected`; among the latter, unreadable `tables` and `labels`."""
+    """Rows `accepted` and `rejected`. Of the latter: whole `tables`, and `labels` of no class."""
     example: str = ""
     has_new_rejections: bool = False
     """Since the last commit."""
@@ -64,7 +65,7 @@ class _Evidence:
     fields: list[str] = field(default_factory=list)
     is_known: bool = False
     """Whether the model has known a field of some event."""
-    unknown: Finding | None = None
+    unknown_fields: list[str] = field(default_factory=list)
 
     @property
     def rejected_share(self) -> float:
@@ -118,16 +119,16 @@ class MisreadCheck:
         self,
         batch: Batch,
         rejections: Sequence[Rejection],
-        places: Places,
+        origins: Origins,
         table_rows: int = 0,
         is_packed: bool = False,
     ) -> None:
         """`table_rows`: those of the longest table in a record. `is_packed`: a packer's."""
         self._names.see(batch, is_packed)
         self._uncommitted += len(batch)
-        indices = places.input_indices(batch.positions)
+        indices = origins.input_indices(batch.positions)
         for index in np.flatnonzero(np.bincount(indices)).tolist():
-            evidence, rows = self._inputs[places.input_names[index]], indices == index
+            evidence, rows = self._inputs[origins.input_names[index]], indices == index
             evidence.counts["accepted"] += int(np.count_nonzero(rows))
             evidence.events += int(np.count_nonzero(rows))
             evidence.table_rows = max(evidence.table_rows, min(table_rows, len(batch)))
@@ -138,33 +139,33 @@ class MisreadCheck:
         # Tombstones are how a compacted topic deletes, and say nothing about the settings.
         if faults := [rejection for rejection in rejections if rejection.reason != "tombstone"]:
             is_table = table_rows > 0 and not len(batch) and len(faults) == 1
-            self._count(faults, batch, places, is_table)
+            self._count(faults, batch, origins, is_table)
         if time.monotonic() - self._refreshed_at > REFRESH_SECONDS:
             self._refresh(has_read_all=False, logs=False)
 
-    def _count(self, faults: list[Rejection], batch: Batch, places: Places, is_table: bool) -> None:
+    def _count(
+        self, faults: list[Rejection], batch: Batch, origins: Origins, is_table: bool
+    ) -> None:
         positions, by_input = np.array([fault.position for fault in faults]), defaultdict(list)
         # The learner rejects a label after its row has been decoded, and counted above.
         decoded = np.isin(positions, batch.positions).tolist()
         for fault, index, was_counted in zip(
-            faults, places.input_indices(positions).tolist(), decoded, strict=True
+            faults, origins.input_indices(positions).tolist(), decoded, strict=True
         ):
-            evidence = self._inputs[places.input_names[index]]
+            evidence = self._inputs[origins.input_names[index]]
             evidence.counts["accepted"] -= was_counted
             evidence.events -= was_counted
-            by_input[places.input_names[index]].append(fault)
-        read = self._other_labels(batch, positions)
+            by_input[origins.input_names[index]].append(fault)
+        stated = self._other_labels(batch, positions)
         for name, own in by_input.items():
             evidence = self._inputs[name]
-            labels = [
-                fault for fault in own if fault.reason == "bad_label" and fault.position in read
-            ]
+            labels = [f for f in own if f.reason == "bad_label" and f.position in stated]
             evidence.has_new_rejections = True
             evidence.counts.update(rejected=len(own), tables=is_table, labels=len(labels))
             [(reason, _)] = Counter(fault.reason for fault in own).most_common(1)
-            evidence.example = _words(next(f for f in own if f.reason == reason), places)
+            evidence.example = _words(next(f for f in own if f.reason == reason), origins)
             if labels:
-                evidence.label_example = _words(labels[0], places)
+                evidence.label_example = _words(labels[0], origins)
 
     def _other_labels(self, batch: Batch, positions: np.ndarray) -> set[int]:
         """Of some rejected rows, those that were read and state a label. Only in a plain binary
@@ -172,31 +173,24 @@ class MisreadCheck:
         if self.settings["multiclass"] or self.settings["positive"] is not None:
             return set()
         rows = np.flatnonzero(np.isin(batch.positions, positions) & is_valid(batch.labels))
-        labels = zip(
-            batch.positions[rows].tolist(),
-            batch.labels.take(number_array(rows)).to_pylist(),
-            strict=True,
-        )
-        return {position for position, label in labels if folded(label or "") not in MISSING_WORDS}
+        labels = batch.labels.take(number_array(rows)).to_pylist()
+        is_word = [folded(label or "") not in MISSING_WORDS for label in labels]
+        return set(batch.positions[rows][is_word].tolist())
 
-    def see_scores(self, result: Result, places: Places, model: Pipeline | None = None) -> None:
+    def see_scores(self, result: Result, origins: Origins, model: Pipeline | None = None) -> None:
         """After `see`. Where nothing is learned, give the `model` that scored these events."""
         for check in self._label_checks:
             check.see(result)
         if model is None:
             return
-        batch = result.batch
-        indices = places.input_indices(batch.positions)
-        for index in np.flatnonzero(np.bincount(indices[result.rows])).tolist():
-            if self._inputs[name := places.input_names[index]].is_known:
-                continue
-            rows = np.zeros(len(batch), bool)
-            rows[result.rows] = indices[result.rows] == index
-            unknown = model.unknown_events(batch.select(rows))
-            self._inputs[name].is_known = len(unknown) < int(rows.sum())
-            if not self._inputs[name].is_known:
-                text = f"The events of {name} all get one score, as {unknown[0].detail}."
-                self._inputs[name].unknown = Finding("unknown_events", text, "error", name)
+        positions = result.batch.positions[result.rows]
+        inputs = origins.input_indices(positions)
+        for index in np.flatnonzero(np.bincount(inputs)).tolist():
+            evidence = self._inputs[origins.input_names[index]]
+            if not evidence.is_known:
+                unknown = [event.position for event in model.unknown_events(result.batch)]
+                evidence.is_known = not np.isin(positions[inputs == index], unknown).all()
+                evidence.unknown_fields = [] if evidence.is_known else result.batch.names
 
     def _found(self, has_read_all: bool) -> Iterator[Finding]:
         """What holds now. None of it is sure enough to end the process."""
@@ -204,8 +198,12 @@ class MisreadCheck:
         for check in self._label_checks:
             yield from check.found
         for name, evidence in self._inputs.items():
-            if evidence.unknown and not evidence.is_known:
-                yield evidence.unknown
+            if evidence.unknown_fields:
+                text = (
+                    f"The events of {name} all get one score: the model knows none of their "
+                    f"fields, {listed(evidence.unknown_fields)}. Give the names that it learned."
+                )
+                yield Finding("unknown_events", text, "error", name)
             if evidence.rejected_share > 0.5 and evidence.counts["rejected"] >= DOUBT_ROWS:
                 text = f"Most records of {name} are rejected, such as {evidence.example}."
                 yield Finding("rejected", text, "error", name)
@@ -269,8 +267,8 @@ class MisreadCheck:
         if not evidence.has_new_rejections or evidence.rejected_share <= self.max_rejected:
             return False
         is_new = self._is_new and not evidence.events
-        is_barren = has_read_all and rejected >= DOUBT_ROWS and not evidence.events
-        if rejected >= PROOF_ROWS or (is_final and is_new) or is_barren:
+        has_no_event = has_read_all and rejected >= DOUBT_ROWS and not evidence.events
+        if rejected >= PROOF_ROWS or (is_final and is_new) or has_no_event:
             lost = f"{rejected:,} of the last {rejected + rows:,} records were rejected"
             lost = lost if rows or self.is_live else "every record was rejected"
             raise self._fault(f"{lost}, such as {evidence.example}")
@@ -283,14 +281,18 @@ class MisreadCheck:
         for name, evidence in self._inputs.items():
             if evidence.counts["labels"] and not are_a_pair(learner.labels_seen):
                 doubts.append(self._judge_other_class(evidence, has_read_all))
-            if self._is_unlabelled(evidence) and self._is_first and self._is_hopeless(evidence):
+            if (
+                self._is_unlabelled(evidence)
+                and self._expects_own_labels
+                and self._cannot_be_joined(evidence)
+            ):
                 doubts.append(self._judge_unlabelled(name, is_final, has_read_all))
         if has_read_all and not self.is_live and learner.settings.run.learn:
             self._judge_learned(learner)
         return doubts
 
     def _judge_other_class(self, evidence: _Evidence, has_read_all: bool) -> bool:
-        """Many bad labels beside a single good one are the other class, not slips."""
+        """Many bad labels beside a single good one are the other class, not typing errors."""
         bad = evidence.counts["labels"]
         are_many = bad >= max(2, evidence.counts["accepted"] / 4) and self.max_rejected < 1
         is_plain = bad >= (DOUBT_ROWS if has_read_all else PROOF_ROWS) and self.max_rejected < 1
@@ -303,14 +305,14 @@ class MisreadCheck:
         return bool(learns and evidence.events and not evidence.has_labels)
 
     @property
-    def _is_first(self) -> bool:
+    def _expects_own_labels(self) -> bool:
         """Whether no label has come, and none has an input of its own to come from."""
         return not (self.labels_follow or (self.learner and self.learner.labels_seen))
 
-    def _is_hopeless(self, evidence: _Evidence) -> bool:
+    def _cannot_be_joined(self, evidence: _Evidence) -> bool:
         """Whether its events have no id to get a label by, or have it in another field."""
-        has_rival = not LABEL_NAMES.isdisjoint(map(folded, evidence.fields))
-        return not evidence.has_ids or (has_rival and not self.labels_follow)
+        has_other_label = not LABEL_NAMES.isdisjoint(map(folded, evidence.fields))
+        return not evidence.has_ids or (has_other_label and not self.labels_follow)
 
     def _judge_unlabelled(self, name: str, is_final: bool, has_read_all: bool) -> bool:
         is_plain = self.is_live and (is_final or self._inputs[name].events >= PROOF_ROWS)
@@ -323,28 +325,28 @@ class MisreadCheck:
     ) -> Iterator[Finding]:
         evidence, cause = self._inputs[name], self._no_label(name)
         has_many = evidence.events >= PROOF_ROWS
-        if self._is_hopeless(evidence) and (self._is_first or has_many or has_read_all):
+        if self._cannot_be_joined(evidence) and (
+            self._expects_own_labels or has_many or has_read_all
+        ):
             yield Finding("no_label", f"These events teach nothing: so far {cause}.", "error", name)
-        elif self.is_live and self._is_first and has_many and not self.settings["expire_negative"]:
+        elif (
+            self.is_live
+            and self._expects_own_labels
+            and has_many
+            and not self.settings["expire_negative"]
+        ):
             # They have ids, so their labels may only be late.
             is_overdue = learner.snapshot(brief=True).joins["expired"] > 0
             text = f"Events wait for their labels. If none are on their way: so far {cause}."
-            yield Finding(
-                "overdue" if is_overdue else "waiting",
-                text,
-                "error" if is_overdue else "hint",
-                name,
-            )
-
-    def _has_learned(self, learner: Pipeline) -> bool:
-        return learner.snapshot(brief=True).labelled > self._learned_before
+            kind = "no_label" if is_overdue else "no_label_yet"
+            yield Finding(kind, text, "error" if is_overdue else "hint", name)
 
     def _judge_learned(self, learner: Pipeline) -> None:
         """Files that taught nothing were read in vain, unless their events wait in a state."""
         names = [name for name, evidence in self._inputs.items() if evidence.events]
-        if not names or self._has_learned(learner):
-            return
         snapshot = learner.snapshot(brief=True)
+        if not names or snapshot.labelled > self._learned_before:
+            return
         join, is_kept = snapshot.join, self.is_saved and (snapshot.pending or snapshot.early_labels)
         if self.settings["expire_negative"] and (join.held or join.events):
             young = f"no event has reached --pending-age {self.settings['pending_age']}"
@@ -371,8 +373,8 @@ class MisreadCheck:
 
     def _fields(self, batch: Batch) -> list[str]:
         """The features, and any field beside `x` that looks like the label."""
-        rivals = LABEL_NAMES - {folded(self.settings["label"])}
-        return [*batch.names, *(name for name in batch.dropped_names if folded(name) in rivals)]
+        others = LABEL_NAMES - {folded(self.settings["label"])}
+        return [*batch.names, *(name for name in batch.dropped_names if folded(name) in others)]
 
     def _no_label(self, name: str) -> str:
         own_input = "--labels-topic" if self.is_live else "--labels"
@@ -394,5 +396,5 @@ def _useless_labels(learner: Pipeline) -> str | None:
     return None
 
 
-def _words(rejection: Rejection, places: Places) -> str:
-    return f"{places.place(rejection.position)}: {printable(rejection.detail)}"
+def _words(rejection: Rejection, origins: Origins) -> str:
+    return f"{origins.place(rejection.position)}: {printable(rejection.detail)}"

@@ -3,7 +3,6 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from streamlin.scoring.notices import notices
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
 from tests.scoring.streams import restarted
 
@@ -108,11 +107,11 @@ def test_intervals_are_wilsons():
 
 def test_the_age_of_labels_that_have_stopped():
     pipeline = fed([{"a": n % 3, "y": n % 2, "t": 1e9 + n} for n in range(100)], time="t")
-    assert (pipeline.snapshot().label_age_seconds, notices(pipeline.snapshot())) == (0, [])
+    assert (pipeline.snapshot().label_age_seconds, pipeline.snapshot().findings) == (0, [])
     feed(pipeline, [{"a": n % 3, "t": 1e9 + 99 + 10 * n} for n in range(1, 1081)])
     snapshot = restarted(pipeline).snapshot(idle_seconds=5)
     assert (snapshot.events_since_label, snapshot.label_age_seconds) == (1080, 10_805)
-    [notice] = notices(snapshot)
+    [notice] = snapshot.findings
     assert "last 1,080 events (3 hours)" in notice.text
 
 

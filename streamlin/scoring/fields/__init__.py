@@ -1,1 +1,1 @@
-"""The watch on every field: `sampling` gathers values, `judging` weighs them, `watch` reports."""
+"""The watch on every field: `sampling` gathers values, `judging` compares them, `watch` reports."""

@@ -43,13 +43,13 @@ from streamlin.scoring.fields.records import (
 FIRST_ROUNDS = 3
 """These only teach what is usual."""
 EVIDENCE = 24.0
-"""Minus the log of the chance that a steady field seems to have come or gone."""
+"""A field has come or gone once chance alone would give its counts once in e^24 times."""
 MISSED_CHANGES, STILL_RECORD = 36, 3
 """A field that seldom varies is stuck once it has missed so many changes, and has been still for
 so many times as long as ever before. A rare value makes two changes: there and back."""
 FEWEST_FOR_A_TRAIT = 6
 OCTAVES, SETTLED_OCTAVES = 1.3, 4.5
-"""A change of scale: a sudden one beyond its noise, and one however slow."""
+"""The least change of scale, as a power of 2: for a sudden one, and for one however slow."""
 HYSTERESIS = 0.6
 """A raised alarm holds until the change is below this share of what would raise it."""
 
@@ -102,7 +102,7 @@ def _judge_presence(field: Any, marks: np.ndarray) -> None:
         elif least > 0 and share <= (0.6 if is_constant else 0.15 * least):
             reason, evidence = MISSING, least * SAMPLES
     if alarm.reason == NONE and reason == NONE:
-        # An episode that raised nothing was chance, and counts like any other rounds.
+        # Odd rounds that raised no alarm were chance, and count like any others.
         field.total += field.episode_total + field.present
         field.rounds += alarm.odd + 1
         field.recent_share += (share - field.recent_share) / min(field.rounds, 3)
