@@ -161,7 +161,11 @@ class Scoreboard:
     def watch(self, steps: Steps) -> np.ndarray:
         """Before the models run. Flag the steps that must not be learned, as their events came
         while a field was broken that is now mended."""
-        return self.fields.watch(steps, self._events)
+        return self.fields.watch(steps._replace(times=self._dates(steps)), self._events)
+
+    def _dates(self, steps: Steps) -> np.ndarray:
+        """Without --time, the clock may only tell when a file was read."""
+        return steps.times if self._settings.events.time else np.zeros(len(steps.times))
 
     def stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
         """Cut steps into stretches in which no threshold moves. Count each before the next."""
@@ -220,11 +224,13 @@ class Scoreboard:
                 answers[name], outcomes = scorer.count(verdicts[name], decisions, truth)
             if name == self._served:
                 for field, segments in self._segments.items():
-                    segments.count(verdicts[SEGMENT.format(field)], outcomes, clock.times)
+                    segments.count(
+                        verdicts[SEGMENT.format(field)], outcomes, clock.times, self._dates(steps)
+                    )
                 classes = scorer.steady_classes(answers[name])
                 for step in self._drift.watch(classes, labels, outcomes) if self._learns else ():
                     labelled = scored + int(np.count_nonzero(labels[: step + 1] >= 0))
-                    self._mark_drift(DriftMark(labelled, float(clock.times[step]) or None))
+                    self._mark_drift(DriftMark(labelled, float(self._dates(steps)[step]) or None))
         return answers
 
     def count_held_out(
@@ -291,7 +297,7 @@ class Scoreboard:
             fields=self.fields.problems(self._events),
             events_since_label=int(self._totals[SINCE_LABEL]),
             label_age_seconds=max(moment.now - self._label_time, 0.0) if has_age else None,
-            time=moment.now or None,
+            time=moment.now if self._settings.events.time and moment.now else None,
             voids_bias=any(moment.is_biased),
             findings=[],
         )

@@ -67,10 +67,13 @@ class Segments:
         codes[arrives, 0] = np.maximum(self._distinct_codes[indexes], OTHER)
         return codes
 
-    def count(self, codes: np.ndarray, outcomes: np.ndarray, times: np.ndarray) -> None:
+    def count(
+        self, codes: np.ndarray, outcomes: np.ndarray, times: np.ndarray, dates: np.ndarray
+    ) -> None:
+        """`times` move a time window, and `dates`, which may be 0, go into the history."""
         steps = np.flatnonzero((outcomes["cell"] >= 0) & (codes[:, 0] >= 0))
         scored = codes[steps, 0].astype(np.uint8)
-        self._periods.add(scored, outcomes["cell"][steps], times[steps])
+        self._periods.add(scored, outcomes["cell"][steps], dates[steps])
         steps = steps[np.argsort(scored, kind="stable")]
         # A segment's next event may be far off, and so cannot settle a time that is in doubt.
         outcomes, times, doubted = outcomes.take(steps), times[steps], np.zeros(len(steps), bool)

@@ -198,7 +198,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     label_age_seconds: float | None
     """The stream's time since then. None before the first label, and if the stream has no time."""
     time: float | None
-    """The stream's time in Unix seconds, if it has one."""
+    """The stream's time in Unix seconds. This and the other dates need --time."""
     voids_bias: bool
     """Whether events were voided by what was predicted of them, so that some ratios are None."""
     findings: list[Finding]

@@ -159,4 +159,4 @@ def test_events_of_which_a_multiclass_model_knows_nothing_are_pointed_out(caplog
         batch = stream.pipeline.decoder.objects([{name: n} for n in range(3)])
         check.see_scores(stream.pipeline.predict(batch), Named([name]), stream.pipeline)
     assert check.allows_commit()
-    assert caplog.text.count("one score") == caplog.text.count("none of the fields 'b'") == 1
+    assert caplog.text.count("one score") == caplog.text.count("fields, 'b'") == 1
