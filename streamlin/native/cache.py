@@ -64,7 +64,8 @@ class KernelCache(NullCache):
         return Path(folder, f"{function.__name__}-{key.hexdigest()[:24]}")
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with contextlib.suppress(OSError):
+        # Another version's entry may name a class that has moved.
+        with contextlib.suppress(OSError, ImportError, AttributeError):
             entry = self._path(sig, target_context.codegen()).read_bytes()
             checksum, payload = entry[:CHECKSUM_BYTES], entry[CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
