@@ -58,6 +58,11 @@ def freeze(parts: Parts, fate: Fate = Fate.SAVED) -> dict[str, Any]:
     return {name: part.freeze() for name, part in parts.items() if fate in part.fate}
 
 
+def files(frozen: Mapping[str, Any]) -> set[str]:
+    """Those that some frozen parts need."""
+    return {name for one in frozen.values() if type(one) is dict for name in one.get(FILES, ())}
+
+
 def restore(parts: Parts, frozen: Mapping[str, Any]) -> None:
     for name, part in parts.items():
         if name in frozen:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -23,6 +24,7 @@ from streamlin.learn.learners import weights_of
 from streamlin.native.arrow import is_valid
 from streamlin.parts import Fate, Part, Parts
 from streamlin.pipeline.audit import Auditor
+from streamlin.pipeline.guard import Guard
 from streamlin.pipeline.held_out import HeldOut
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Answered, Result
@@ -46,6 +48,7 @@ class Pipeline(Predictor):
         self.findings = self._scores.findings
         self._known_fields = KnownFields(self._learners.encoder)
         self._serving = Serving(settings, self._serve)
+        self._guard = Guard(settings, self._learners, self.findings, self._guarded_parts)
         of_entities = USUAL_VERDICT_WORDS * len(settings.entities.names)
         blends = sum(len(model.blends) for model in self._learners.models.values())
         verdicts = 1 + of_entities, len(self._scores.verdict_names) + blends
@@ -136,6 +139,7 @@ class Pipeline(Predictor):
             for place, some, margins in predicted:
                 part = steps.part(start + place.start, start + place.stop)
                 trail = auditor.trail(part.labels, margins)
+                self._guard.see(some)
                 # 2. The baselines guess, and the thresholds decide.
                 verdicts = self._baselines.test_then_train(some) | margins
                 verdicts |= self._scores.decide(margins, part.rows, part.labels)
@@ -149,9 +153,31 @@ class Pipeline(Predictor):
 
     def _stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
         """Within one, the same model is served and no threshold moves."""
-        for first, last in self._serving.stretches(labels):
-            for start, end in self._scores.stretches(labels[first:last]):
-                yield first + start, first + end
+        for first, last in self._guard.stretches(labels):
+            own, is_stopped = labels[first:last], self.is_stopped
+            self._scores.holds_thresholds = is_stopped
+            for start, end in [(0, len(own))] if is_stopped else self._serving.stretches(own):
+                for begin, finish in self._scores.stretches(own[start:end]):
+                    yield first + start + begin, first + start + finish
+
+    def check_model(self) -> bool:
+        """Let the guard judge the served model now. Return whether replicas may have it."""
+        with self._turns:
+            return self._guard.check()
+
+    @property
+    def is_stopped(self) -> bool:
+        """By --guard."""
+        return self._guard.state == "stopped"
+
+    @property
+    def falls(self) -> int:
+        """How often in this process the served model has turned worse than guessing."""
+        return self._guard.falls
+
+    def leap_version(self) -> None:
+        super().leap_version()
+        self._guard.start_again()
 
     def advance(self, now: float, is_over: bool = False) -> None:
         """Let time pass without input, so that waiting events expire.
@@ -162,6 +188,8 @@ class Pipeline(Predictor):
             for steps, stored in self._join.tick(now, is_over):
                 examples = kept_features.assembled(NO_EXAMPLES, 0, steps, stored)
                 list(self._take(steps, examples, Auditor(self._learners, NO_AUDIT)))
+            if is_over:
+                self._guard.check()
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -245,7 +273,8 @@ class Pipeline(Predictor):
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
             for finding in (*self._learners.input_dates.findings, *self._learners.dates.findings):
                 self.findings.add(finding, logs=False)
-            return self._scores.snapshot(moment, rates, self._join.status())
+            snapshot = self._scores.snapshot(moment, rates, self._join.status())
+            return msgspec.structs.replace(snapshot, guard=self._guard.state)
 
     def curves(self, idle_seconds: float = 0.0, scope: str = "recent") -> Curves | None:
         """For the served model of a binary task, over `recent` labels, `window` or `lifetime`."""
@@ -286,7 +315,12 @@ class Pipeline(Predictor):
             **self._join.parts(),
             "baselines": Part.of(Fate.REWOUND, self._baselines),
             **self._scores.parts(self._join.status),
+            "guard": Part.of(Fate.ROLLED_BACK, self._guard),
         }
+
+    def _guarded_parts(self) -> Parts:
+        """The join has remembered a whole batch's repeats before the guard acts within it."""
+        return {name: one for name, one in self.parts().items() if name not in ("guard", "repeats")}
 
     def freeze(self) -> dict[str, Any]:
         """The state, which later work does not change."""
