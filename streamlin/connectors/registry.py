@@ -19,6 +19,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from streamlin.connectors.kafka.client import Token, Unavailable
+from streamlin.connectors.kafka.oauth import is_temporary
 from streamlin.decode.registered import RegisteredSchema, RegistryDown, SchemaId, unusable
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
@@ -31,7 +32,6 @@ TIMEOUT_SECONDS = 5.0
 UNKNOWN_SECONDS = 5.0
 """How long an id that the registry does not know is not asked for again."""
 MAX_REFERENCES = 256
-MAY_PASS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 NOT_REGISTERED = re.compile(rb'"error_code"\s*:\s*4040[123]\b')
 """The registry has no such subject, version or schema."""
 CONTEXT = re.compile(r":\.[^:]*:")
@@ -178,7 +178,7 @@ class Registry:
     def _check(self, status: int) -> None:
         """Raises for a status that is not about the schema that was asked for."""
         answered = f"{self._name} answered HTTP {status}"
-        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in MAY_PASS:
+        if is_temporary(status):
             raise RegistryDown(answered)
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise UserError(

@@ -210,7 +210,7 @@ def _converter(schema: dict[str, Any]) -> Convert | None:
     return None if target is None else lambda array: array.view(target)
 
 
-def _logical_value(value: Any, schema: dict[str, Any], _: Any) -> Any:
+def _logical_value(value: Any, schema: Any, _: Any) -> Any:
     """What `_converter` makes of a column, for one value."""
     kind, logical = schema["type"], str(schema.get(OURS))
     if _is_decimal(schema):
@@ -243,7 +243,7 @@ def _decimal_text(schema: dict[str, Any], data: bytes) -> str:
     """Whole numbers may be ids, and keep every digit."""
     scale = schema.get("scale", 0)
     if schema[OURS] == "big-decimal":  # Its bytes hold the digits and the scale, again as Avro.
-        inner: Any = io.BytesIO(data)
-        data, scale = (fastavro.schemaless_reader(inner, kind) for kind in ("bytes", "int"))
+        read: Any = functools.partial(fastavro.schemaless_reader, io.BytesIO(data))
+        data, scale = read("bytes"), read("int")
     digits = int.from_bytes(data, signed=True)
     return repr(float(f"{digits}e{-scale}")) if scale else str(digits)

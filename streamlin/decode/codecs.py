@@ -108,10 +108,8 @@ class ByFormat(NamedTuple):
     def _read(
         self, decoder: Decoder, group: Group, ids: pa.StringArray | None, rows: np.ndarray
     ) -> Batch:
-        events = group.read(self.values, rows)
         ids = None if ids is None else ids.take(number_array(rows))
-        read = decoder.records if isinstance(events, list) else decoder.table
-        return placed(read(events, ids), rows)
+        return placed(decoder.events(group.read(self.values, rows), ids), rows)
 
 
 class Codecs:

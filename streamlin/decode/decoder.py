@@ -62,6 +62,9 @@ class Decoder:
         others = self._records([values[row] for row in left.tolist()], _taken(ids, left))
         return Batch.merged([replace(batch, rejections=rejections), placed(others, left)])
 
+    def events(self, events: pa.Table | list[bytes], ids: Ids = None) -> Batch:
+        return self.records(events, ids) if isinstance(events, list) else self.table(events, ids)
+
     def objects(self, objects: Sequence[Any]) -> Batch:
         return self._objects(objects, self._path, None)
 

@@ -1,7 +1,7 @@
 """JSON events that share a shape, as columns.
 
 msgspec decodes each record to a typed struct, and writes that as MessagePack in which every value
-has its fixed turn. A kernel then picks out the values without looking at a name. A record that
+has a fixed place. A kernel then picks out the values without looking at a name. A record that
 does not fit is left to the general path, so the result is always the one that this would give.
 """
 
@@ -31,7 +31,7 @@ LEAST_RECORDS, LEAST_BYTES = 32, 32 << 10
 SAMPLE_RECORDS, SAMPLE_BYTES = 16, 32 << 10
 SPARSEST = 4
 """How many times the bytes of the records their columns may take."""
-MISFIT = (ValueError, TypeError, RecursionError)
+DOES_NOT_FIT = (ValueError, TypeError, RecursionError)
 
 
 class Columns(NamedTuple):
@@ -43,7 +43,7 @@ class Columns(NamedTuple):
     """For each of those rows: whether the general path would read it no differently."""
 
 
-class _Turns(NamedTuple):
+class _Values(NamedTuple):
     """For each value of a record."""
 
     gaps: np.ndarray
@@ -71,9 +71,9 @@ class ColumnReader:
             columns = layout.read(records)
         self._layout = columns and layout
         if columns and len(columns.rows) < len(records) - len(records) // LEAST_RECORDS:
-            misfits = np.delete(np.arange(len(records)), columns.rows)
+            unfit_rows = np.delete(np.arange(len(records)), columns.rows)
             self._layout = (
-                self._guess(records, [records[row] for row in misfits.tolist()]) or layout
+                self._guess(records, [records[row] for row in unfit_rows.tolist()]) or layout
             )
         return columns
 
@@ -82,7 +82,7 @@ class ColumnReader:
         for records in sources:
             size_bytes = 0
             for record in records[:: len(records) // SAMPLE_RECORDS + 1]:
-                with contextlib.suppress(*MISFIT):
+                with contextlib.suppress(*DOES_NOT_FIT):
                     if isinstance(event := self._decode(record), dict):
                         shape, size_bytes = widened(shape, event), size_bytes + len(record)
                 if size_bytes > SAMPLE_BYTES:
@@ -108,27 +108,27 @@ class _Layout:
         if f"{folded(options.label)}.0" in keys:
             raise ValueError("the label is a list")
         roles = (options.label, options.id, options.weight, options.time)
-        played = {folded(name) for name in roles if name}
+        role_keys = {folded(name) for name in roles if name}
         is_inside = [name.startswith(chr(INSIDE_X)) for name in names]
-        is_feature = is_inside if any(is_inside) else [key not in played for key in keys]
+        is_feature = is_inside if any(is_inside) else [key not in role_keys for key in keys]
         is_text = [kind == TEXT for kind in kinds]
         self.shape, self.row_bytes = shape, len(names) + sum(gaps)
-        self._turns = _Turns(np.array(gaps, np.int64), np.array(is_text), np.array(is_feature))
+        self._values = _Values(np.array(gaps, np.int64), np.array(is_text), np.array(is_feature))
         self._texts = tuple(itertools.compress(names, is_text))
-        self._numbers = tuple(itertools.compress(names, ~self._turns.is_text))
+        self._numbers = tuple(itertools.compress(names, ~self._values.is_text))
         self._decode, take = json_text.enveloped(python_type(shape), path)
         self._take = take if path else None
 
     def read(self, records: Sequence[Any]) -> Columns | None:
-        blob, misfits = self._encode(records)
+        blob, unfit_rows = self._encode(records)
         if blob is None:
             return None
-        rows = np.delete(np.arange(len(records)), misfits)
+        rows = np.delete(np.arange(len(records)), unfit_rows)
         count, width = len(rows), len(self._texts)
         numbers, is_sure = np.empty((count, len(self._numbers))), np.empty(count, bool)
         offsets = np.empty(width * count + 1, np.int32)
         text = np.empty(len(blob) + INTEGER_BYTES * len(offsets), np.uint8)
-        _pick(np.frombuffer(blob, np.uint8), self._turns, numbers, offsets, text, is_sure)
+        _pick(np.frombuffer(blob, np.uint8), self._values, numbers, offsets, text, is_sure)
         strings = string_array(offsets, text)
         texts = {name: strings.slice(at * count, count) for at, name in enumerate(self._texts)}
         return Columns(rows, Block(self._numbers, numbers), texts, is_sure)
@@ -136,7 +136,7 @@ class _Layout:
     def _encode(self, records: Sequence[Any]) -> tuple[bytearray | None, list[int]]:
         """A record is written as soon as it is read, so its objects never leave the cache."""
         blob, unread = bytearray(), iter(records)
-        misfits: list[int] = []
+        unfit_rows: list[int] = []
         events = map(self._decode, unread)
         events = map(self._take, events) if self._take else events
         append = msgspec.msgpack.Encoder().encode_into
@@ -146,17 +146,17 @@ class _Layout:
             try:
                 for _ in work:  # A loop in C would keep the GIL from the learner throughout.
                     pass
-                return blob, misfits
-            except MISFIT:
-                misfits.append(len(records) - operator.length_hint(unread) - 1)
-                if len(misfits) > SAMPLE_RECORDS + misfits[-1] // 4:
-                    return None, misfits
+                return blob, unfit_rows
+            except DOES_NOT_FIT:
+                unfit_rows.append(len(records) - operator.length_hint(unread) - 1)
+                if len(unfit_rows) > SAMPLE_RECORDS + unfit_rows[-1] // 4:
+                    return None, unfit_rows
 
 
 @kernel
 def _pick(
     blob: np.ndarray,
-    turns: _Turns,
+    values: _Values,
     numbers: np.ndarray,
     offsets: np.ndarray,
     text: np.ndarray,
@@ -169,16 +169,16 @@ def _pick(
     rows, at = len(is_sure), 0
     for row in range(rows):
         column, place, has_feature, is_exact = np.uint64(0), np.uint64(row), False, True
-        for turn in range(len(turns.gaps)):
-            start = at + turns.gaps[turn]
+        for value in range(len(values.gaps)):
+            start = at + values.gaps[value]
             kind, size, number, at = flatten.read_item(blob, start)
-            if turns.is_text[turn]:
+            if values.is_text[value]:
                 offsets[place], place = start, place + np.uint64(rows)
                 at += size if kind == flatten.STRING else 0
             else:
                 numbers[row, column], column = number, column + np.uint64(1)
                 is_exact &= not abs(number) >= EXACT_INTEGERS
-            has_feature |= turns.is_feature[turn] and (kind != flatten.NUMBER or number == number)
+            has_feature |= values.is_feature[value] and (kind != flatten.NUMBER or number == number)
         is_sure[row] = has_feature and is_exact
     end = 0
     for index in range(len(offsets) - 1):

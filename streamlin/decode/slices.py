@@ -93,7 +93,7 @@ def decoded(decode: Callable[[slice], Result], rows: slice) -> Iterator[tuple[sl
 
 
 def count_names(count: int, size_bytes: int, is_final: bool) -> None:
-    """Ends an attempt of `decoded` once it has too many. A count that is not final is not kept."""
+    """Make `decoded` halve its rows if they have too many names. Only final counts add up."""
     if (room := _room_for_names.get() - count - size_bytes / BYTES_PER_VALUE) < 0:
         raise _TooManyNames
     if is_final:

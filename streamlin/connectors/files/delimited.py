@@ -95,7 +95,7 @@ class Delimited:
                 chunk, used = self._chunk(lines, odd)
             rest, first = lines.span(used, len(lines)), first + used
             if chunk.end:
-                # What is left after the last block has waited in vain for a quote mark, say.
+                # Lines left over at the end lack a closing quote mark, which may yet be written.
                 yield from replace(chunk, tail="record" if final else None).parts()
 
     def _has_quotes(self, text: bytes) -> bool:
@@ -157,12 +157,12 @@ class Delimited:
             at = line + taken
             starts_record[line + bool(cells) : at] = False
         text = b"".join([*parts, lines.span(at, used)])
-        places = lines.first + np.flatnonzero(starts_record[:used])
-        if not len(places):
-            return Chunk([], places, bad), used
-        return Chunk(self._table(text, places), places, bad), used
+        positions = lines.first + np.flatnonzero(starts_record[:used])
+        if not len(positions):
+            return Chunk([], positions, bad), used
+        return Chunk(self._table(text, positions), positions, bad), used
 
-    def _table(self, text: bytes, places: np.ndarray) -> pa.Table:
+    def _table(self, text: bytes, positions: np.ndarray) -> pa.Table:
         """Floats are only a short cut: a number means the same as its spelling."""
         is_formatted, table = self._numbers.may_be_in(text), None
         if self._parsed:
@@ -178,7 +178,7 @@ class Delimited:
                 name for name in self._parsed if plain_floats(single_array(table[name])) is not None
             }
             if is_formatted:
-                table = self._numbers.plain(table, places)
+                table = self._numbers.plain(table, positions)
             if rewritten := self._numbers.rewritten:
                 self._numeric, self._parsed = self._numeric | rewritten & self._features, set()
         elif self._parsed == self._numeric:

@@ -72,7 +72,7 @@ class Input:
             raise UserError(f"{self.name} is empty")
         self.bytes_read = 0
         self.unit = "line"
-        """What the places of its records count."""
+        """What the positions of its records count."""
         self.columns: list[str] | None = None
         """The names in its header or schema, once it is open. JSON has none."""
         self.categories: list[str] = []

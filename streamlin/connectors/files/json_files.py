@@ -29,17 +29,17 @@ def read_lines(blocks: Iterable[bytes]) -> Iterator[Chunk]:
     first = 1
     for block in whole_lines(blocks):
         lines = io.BytesIO(block).readlines()
-        places = np.arange(first, first + len(lines))
+        positions = np.arange(first, first + len(lines))
         first += len(lines)
         ends = np.fromiter(map(len, lines), np.int64, len(lines)).cumsum()
         if (np.frombuffer(block, np.uint8).take(ends - 2, mode="clip") != ord("}")).any():
             lines = [line.strip(b"\n \t,") for line in lines]
-            places, lines = places[[bool(line) for line in lines]], list(filter(None, lines))
-        yield Chunk(lines, places)
+            positions, lines = positions[[bool(line) for line in lines]], list(filter(None, lines))
+        yield Chunk(lines, positions)
 
 
 def read_items(blocks: Iterable[bytes]) -> Iterator[Chunk]:
-    """Places count items, since a whole array is often written on one line."""
+    """Positions count items, since a whole array is often written on one line."""
     text, end, lines, count, fault = "", 0, 0, 0, None
     for block in codecs.iterdecode(blocks, "utf-8", "surrogateescape"):
         lines, text = lines + text.count("\n", 0, end), text[end:] + block

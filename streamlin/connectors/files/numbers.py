@@ -23,11 +23,11 @@ CURRENCY = "[$£¥€₹]"
 BLANK = r"(?i)^\s*(\?|-|#?n/?a|nan|null)?\s*$"
 SPELLED_MISSING = rf"(?i)^\s*({'|'.join(map(re.escape, MISSING_WORDS))}|\s)\s*$"
 PLAIN = {".": r"^\s*(-?\d+(\.\d+)?)?\s*$", ",": r"^\s*(-?\d+(,\d+)?)?\s*$"}
-TELLING_ROWS = 50
-"""Fewer, as a slow pipe gives, do not settle that a column holds text."""
+ENOUGH_ROWS = 50
+"""To decide that a column holds text. A slow pipe gives fewer at a time."""
 PLAIN_BYTES = b"0123456789.-+eE "
-SUBTLE = re.compile(rb'\d \d{3}|\d-["\t;|,\r\n]')
-"""Formats that no single byte gives away."""
+PLAIN_LOOKING = re.compile(rb'\d \d{3}|\d-["\t;|,\r\n]')
+"""Formats such as 1 234 and 12-, which use only the bytes of plain numbers."""
 
 
 def _formatted(mark: str) -> str:
@@ -64,22 +64,22 @@ class Numbers:
         self._file_mark = self._stated
         self._marks: dict[str, str] = {}
         """The columns that are settled: each one's decimal mark, or "" for text."""
-        self._subtle: bool | None = None
+        self._has_plain_looking: bool | None = None
 
     def may_be_in(self, block: bytes) -> bool:
         """Most blocks show at a glance that they hold no formatted number."""
-        if self._subtle is None:
-            self._subtle = bool(SUBTLE.search(block, 0, 1 << 16))
+        if self._has_plain_looking is None:
+            self._has_plain_looking = bool(PLAIN_LOOKING.search(block, 0, 1 << 16))
         signs = b"$%('\"" if self._delimiter == "," else b"$%(',"
-        return self._everywhere or not block.isascii() or any(sign in block for sign in signs)
+        return self._may_be_anywhere or not block.isascii() or any(sign in block for sign in signs)
 
     @property
-    def _everywhere(self) -> bool:
-        return self._subtle or self._file_mark == ","
+    def _may_be_anywhere(self) -> bool:
+        return self._has_plain_looking or self._file_mark == ","
 
     def may_be_among(self, table: pa.Table) -> bool:
         """Whether a table's strings might be rewritten, if its other columns are plain numbers."""
-        return self._everywhere or any(
+        return self._may_be_anywhere or any(
             _has_signs(single_array(table[name]))
             for name, kind in zip(table.column_names, table.schema.types, strict=True)
             if kind == pa.string() and self._marks.get(name) != "" and name not in self._verbatim
@@ -97,7 +97,9 @@ class Numbers:
             if self._marks.get(name) != "" and name not in self._verbatim
         }
         odd = [
-            name for name, column in open_columns.items() if self._everywhere or _has_signs(column)
+            name
+            for name, column in open_columns.items()
+            if self._may_be_anywhere or _has_signs(column)
         ]
         found = {name: _evidence(columns[name]) for name in odd if name not in self._marks}
         has_commas = any(one.commas or one.unsure is not None for one in found.values())
@@ -108,7 +110,7 @@ class Numbers:
         for name in odd:
             if mark := self._marks[name] if name in self._marks else self._mark(name, found[name]):
                 columns[name] = _rewritten(columns[name], mark)
-            elif len(table) < TELLING_ROWS:
+            elif len(table) < ENOUGH_ROWS:
                 del self._marks[name]
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 

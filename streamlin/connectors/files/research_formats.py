@@ -118,12 +118,12 @@ def _chunks(
     blocks: Iterable[list[tuple[int, str]]], event: Callable[[str], Row], comment: str, form: str
 ) -> Iterator[Chunk]:
     for lines in blocks:
-        records, places, bad = [], [], []
+        records, positions, bad = [], [], []
         for number, line in lines:
             try:
                 if not line.startswith(comment):
                     records.append(msgspec.json.encode(event(line)))
-                    places.append(number)
+                    positions.append(number)
             except ValueError:
                 bad.append(Rejection(number, "bad_row", f"the row does not fit {form}"))
-        yield Chunk(records, np.array(places, np.int64), bad)
+        yield Chunk(records, np.array(positions, np.int64), bad)

@@ -20,7 +20,7 @@ from streamlin.native.arrow import number_array, values_of
 
 MEMORY_BYTES = 32 << 20
 PILE_BITS = 6
-SCHEMA = pa.schema({"key": pa.uint64(), "place": pa.int64(), "record": pa.binary()})
+SCHEMA = pa.schema({"key": pa.uint64(), "position": pa.int64(), "record": pa.binary()})
 
 
 def shuffled(chunks: Iterable[Chunk], random: np.random.Generator) -> Iterator[Chunk]:
@@ -33,13 +33,13 @@ def shuffled(chunks: Iterable[Chunk], random: np.random.Generator) -> Iterator[C
             buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(records))]
             columns = [
                 number_array(random.bit_generator.random_raw(len(chunk))),
-                number_array(chunk.places),
+                number_array(chunk.positions),
                 pa.Array.from_buffers(pa.binary(), len(chunk), buffers),
             ]
             sorter.add(pa.record_batch(columns, SCHEMA))
-            yield Chunk([], chunk.places[:0], chunk.bad)
+            yield Chunk([], chunk.positions[:0], chunk.bad)
         for batch in sorter.sorted():
-            yield Chunk(batch["record"].to_pylist(), values_of(batch["place"], np.int64))
+            yield Chunk(batch["record"].to_pylist(), values_of(batch["position"], np.int64))
 
 
 class _Sorter:

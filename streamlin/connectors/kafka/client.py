@@ -27,7 +27,7 @@ Headers = list[tuple[str, bytes]]
 
 
 class Unavailable(UserError):
-    """A fault that may pass. The client that raised it is closed, and never used again."""
+    """A temporary fault. The client that raised it is closed, and never used again."""
 
 
 class Refused(UserError):
@@ -85,7 +85,7 @@ class Topic(NamedTuple):
     """How many hold a replica of it."""
 
 
-class Demand(NamedTuple):
+class ReadPlan(NamedTuple):
     """What a consumer is going to read."""
 
     partitions: int
@@ -94,7 +94,7 @@ class Demand(NamedTuple):
     """If it will join one."""
     with_keys: bool = False
     with_headers: bool = False
-    may_swell: bool = True
+    compress_well: bool = True
     """Whether the records could unpack to hundreds of times their size on the brokers."""
 
 
@@ -108,7 +108,7 @@ class Fetched(NamedTuple):
     values: np.ndarray
     keys: np.ndarray | None = None
     headers: np.ndarray | None = None
-    """Like the keys, only on demand."""
+    """Like the keys, only if the plan asks for them."""
 
 
 class Admin(Protocol):
@@ -188,7 +188,7 @@ class Adapter(Protocol):
     def Admin(self) -> Callable[[Access], Admin]: ...
 
     @property
-    def Consumer(self) -> Callable[[Access, Demand], Consumer]: ...
+    def Consumer(self) -> Callable[[Access, ReadPlan], Consumer]: ...
 
     @property
     def Producer(self) -> Callable[[Access, str, int], Producer]:

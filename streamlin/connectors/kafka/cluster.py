@@ -13,9 +13,9 @@ from streamlin.connectors.kafka.client import (
     Adapter,
     Admin,
     Consumer,
-    Demand,
     Partition,
     Positions,
+    ReadPlan,
     Refused,
     SignInRefused,
     Topic,
@@ -115,9 +115,9 @@ class Cluster(contextlib.AbstractContextManager):
                 self._admin.close()
             self._admin = None
 
-    def consumer(self, demand: Demand) -> Consumer:
+    def consumer(self, plan: ReadPlan) -> Consumer:
         with self.explained("connect to Kafka"):
-            return self.adapter.Consumer(self.access, demand)
+            return self.adapter.Consumer(self.access, plan)
 
     def patiently(self, ask: Callable[[], Answer], stop: threading.Event) -> Answer:
         """Ask again through any outage, until `stop`. Brokers that were never reached are wrong."""

@@ -26,7 +26,7 @@ class GroupReader(TopicReader):
         super().__init__(cluster, subscription, {})
 
     def _begin(self, consumer: Consumer) -> None:
-        self._place(consumer, [], {})
+        self._assign(consumer, [], {})
         with self._cluster.explained(f"join group {self.group}"):
             consumer.join(self.subscription.topics, self._on_change)
 
@@ -47,7 +47,7 @@ class GroupReader(TopicReader):
             if chosen and not self._commit(consumer, chosen):
                 raise Unavailable(f"group {self.group} changed while it chose where to start")
             self._committed = {p: at for p, at in (committed | chosen).items() if p in assigned}
-            self._place(consumer, assigned, self._committed)
+            self._assign(consumer, assigned, self._committed)
             log.info("reading %s", ", ".join(map(str, sorted(assigned))))
         return []
 

@@ -21,13 +21,13 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 from streamlin.connectors.kafka import client
 from streamlin.connectors.kafka.client import (
     Access,
-    Demand,
     Fetched,
     Headers,
     Offsets,
     Partition,
     Position,
     Positions,
+    ReadPlan,
     Refused,
     SignInRefused,
     Topic,
@@ -49,7 +49,7 @@ fetch, which then waits on the idle ones.
 """
 SEND_BATCH_BYTES = 256 << 10
 CLIENTS = (kafka.KafkaAdminClient, kafka.KafkaConsumer, kafka.KafkaProducer)
-PASSING = (errors.KafkaTimeoutError, errors.OffsetOutOfRangeError, errors.LogTruncationError)
+TEMPORARY = (errors.KafkaTimeoutError, errors.OffsetOutOfRangeError, errors.LogTruncationError)
 """Beside those that the client calls retriable."""
 
 
@@ -83,7 +83,7 @@ def _translated() -> Iterator[None]:
     _fault.text = ""
     try:
         yield
-    except (errors.RetriableError, *PASSING) as error:
+    except (errors.RetriableError, *TEMPORARY) as error:
         is_silent = isinstance(error, errors.NodeNotReadyError)
         cause = _fault.text or ("no broker answers" if is_silent else str(error))
         raise (SignInRefused if "SaslAuthentication" in cause else Unavailable)(cause) from None
@@ -230,14 +230,14 @@ class Admin:
 
 
 class Consumer(kafka.ConsumerRebalanceListener):
-    def __init__(self, access: Access, demand: Demand) -> None:
+    def __init__(self, access: Access, plan: ReadPlan) -> None:
         partition_bytes = (
-            ONLY_PARTITION_FETCH_BYTES if demand.partitions == 1 else PARTITION_FETCH_BYTES
+            ONLY_PARTITION_FETCH_BYTES if plan.partitions == 1 else PARTITION_FETCH_BYTES
         )
         self._consumer = _open(
             kafka.KafkaConsumer,
             access,
-            group_id=demand.group,
+            group_id=plan.group,
             session_timeout_ms=client.SESSION_SECONDS * 1000,
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -249,7 +249,7 @@ class Consumer(kafka.ConsumerRebalanceListener):
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=partition_bytes,
         )
-        self._demand, self._is_member = demand, demand.group is not None
+        self._plan, self._is_member = plan, plan.group is not None
         self._joining = self._is_member
 
     def join(self, topics: Sequence[str], on_change: Callable[[list[Partition]], None]) -> None:
@@ -301,8 +301,8 @@ class Consumer(kafka.ConsumerRebalanceListener):
             _column(records, "offset", np.int64),
             _column(records, "timestamp", np.int64),
             _column(records, "value"),
-            _column(records, "key") if self._demand.with_keys else None,
-            _column(records, "headers") if self._demand.with_headers else None,
+            _column(records, "key") if self._plan.with_keys else None,
+            _column(records, "headers") if self._plan.with_headers else None,
         )
 
     @_translated()

@@ -17,13 +17,13 @@ from streamlin.connectors.kafka import client
 from streamlin.connectors.kafka.client import (
     TIMEOUT_SECONDS,
     Access,
-    Demand,
     Fetched,
     Headers,
     Offsets,
     Partition,
     Position,
     Positions,
+    ReadPlan,
     Refused,
     SignInRefused,
     Token,
@@ -34,26 +34,26 @@ from streamlin.errors import UserError
 
 UNPACKS_WHOLE_FETCHES = True
 POLL_RECORDS = 4000
-FETCH_BYTES, SWELLING_FETCH_BYTES = 4 << 20, 384 << 10
+FETCH_BYTES, SMALL_FETCH_BYTES = 4 << 20, 384 << 10
 """Of compressed records, from each of up to three brokers. More brokers share as much."""
 LEAST_FETCH_BYTES = 64 << 10
 QUEUE_BYTES = 16 << 20
 """Unpacked. No fetch starts while more than this waits in the client."""
 TOKEN_RETRY_SECONDS = 2.0
-PASSING = (
+TEMPORARY = (
     *("TIMED_OUT", "TRANSPORT", "BROKERS_DOWN", "RESOLVE", "SSL", "NETWORK", "LEADER", "COORD"),
     *("NOT_AVAILABLE", "STORAGE", "UNKNOWN_TOPIC", "UNKNOWN_PARTITION", "OFFSET_RESET", "MAX_POLL"),
     *("NOENT", "TRUNCATION", "NOT_CONTROLLER", "NOT_ENOUGH_REPLICAS", "_DESTROY", "_RETRY"),
 )
-"""Parts of the names of errors that may pass. `retriable()` is only set for transactions."""
+"""Parts of the names of temporary errors. `retriable()` is only set for transactions."""
 GROUP_MOVED_ON = ("REBALANCE_IN_PROGRESS", "UNKNOWN_MEMBER_ID", "ILLEGAL_GENERATION", "_LOST")
 
 
 def _fault(error: KafkaError) -> Exception:
     if error.code() == KafkaError._AUTHENTICATION:
         return SignInRefused(error.str())
-    passing = any(part in error.name() for part in PASSING)
-    return (Unavailable if passing else Refused)(error.str())
+    is_temporary = any(part in error.name() for part in TEMPORARY)
+    return (Unavailable if is_temporary else Refused)(error.str())
 
 
 @contextlib.contextmanager
@@ -222,19 +222,19 @@ class Admin:
 
 class Consumer:
     @_translated()
-    def __init__(self, access: Access, demand: Demand) -> None:
-        most_bytes = SWELLING_FETCH_BYTES if demand.may_swell else FETCH_BYTES
+    def __init__(self, access: Access, plan: ReadPlan) -> None:
+        most_bytes = SMALL_FETCH_BYTES if plan.compress_well else FETCH_BYTES
         partition_bytes = fetch_bytes = max(
-            most_bytes * 3 // max(demand.brokers, 3), LEAST_FETCH_BYTES
+            most_bytes * 3 // max(plan.brokers, 3), LEAST_FETCH_BYTES
         )
-        if demand.may_swell:
+        if plan.compress_well:
             # A partition that is paused for being ahead drops all that it had unpacked.
-            partition_bytes = max(fetch_bytes // demand.partitions, LEAST_FETCH_BYTES)
-        elif demand.partitions > 1:
+            partition_bytes = max(fetch_bytes // plan.partitions, LEAST_FETCH_BYTES)
+        elif plan.partitions > 1:
             partition_bytes = min(fetch_bytes, 1 << 20)
         ours = {
             # It demands a group even where it joins none.
-            "group.id": demand.group or "streamlin",
+            "group.id": plan.group or "streamlin",
             "session.timeout.ms": client.SESSION_SECONDS * 1000,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -254,7 +254,7 @@ class Consumer:
         config = _config(access, ours)
         config["message.max.bytes"] = min(int(config["fetch.max.bytes"]), 1_000_000)
         self._consumer = confluent.Consumer(config)
-        self._demand = demand
+        self._plan = plan
         self._varying: list[Callable[[Any], Any]] = []
         """What may differ between two records of a poll. Each costs time for every record."""
         self._ends_reached: Offsets = {}
@@ -307,8 +307,8 @@ class Consumer:
             else np.arange(first.offset(), last.offset() + 1),
             np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run)),
             _column(run, Message.value),
-            _column(run, Message.key) if self._demand.with_keys else None,
-            _column(run, _headers) if self._demand.with_headers else None,
+            _column(run, Message.key) if self._plan.with_keys else None,
+            _column(run, _headers) if self._plan.with_headers else None,
         )
         return [fetched]
 
@@ -317,7 +317,7 @@ class Consumer:
             return True
         if error.code() == KafkaError._PARTITION_EOF:
             self._ends_reached[Partition(message.topic(), message.partition())] = message.offset()
-        elif self._demand.group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+        elif self._plan.group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
             raise _fault(error)
         return False
 

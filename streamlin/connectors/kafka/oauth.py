@@ -17,7 +17,6 @@ from streamlin.settings.kafka import BrokerOptions
 
 RETRY_SECONDS = 1.0
 MOST_ANSWER_BYTES = 1 << 20
-BUSY_STATUSES = (408, 429)
 
 
 class Grant(msgspec.Struct):
@@ -68,13 +67,16 @@ class TokenIssuer:
             with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS, context=trust) as answer:
                 return msgspec.json.decode(answer.read(MOST_ANSWER_BYTES), type=Grant, strict=False)
         except urllib.error.HTTPError as error:
-            is_passing = error.code >= 500 or error.code in BUSY_STATUSES
-            kind, cause = Unavailable if is_passing else Refused, _cause(error)
+            kind, cause = Unavailable if is_temporary(error.code) else Refused, _cause(error)
         except (OSError, http.client.HTTPException) as error:
             kind, cause = Unavailable, str(getattr(error, "reason", error))
         except ValueError:
             kind, cause = Unavailable, "its answer holds no access_token"
         raise kind(options.redact(f"cannot get a token from {options.oauth_token_url}: {cause}"))
+
+
+def is_temporary(http_status: int) -> bool:
+    return http_status >= 500 or http_status in (408, 429)
 
 
 def _cause(error: urllib.error.HTTPError) -> str:

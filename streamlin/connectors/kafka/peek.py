@@ -11,11 +11,11 @@ from streamlin.connectors.kafka.client import (
     END,
     FETCH_WAIT_SECONDS,
     START,
-    Demand,
     Fetched,
     Offsets,
     Partition,
     Positions,
+    ReadPlan,
     Unavailable,
 )
 from streamlin.connectors.kafka.cluster import Cluster
@@ -23,7 +23,7 @@ from streamlin.connectors.kafka.cluster import Cluster
 PEEK_RECORDS = 16
 PEEK_SECONDS = 30.0
 SAMPLE_BYTES = 512 << 10
-MOST_SWELL = 32
+USUAL_COMPRESSION = 32
 """Ordinary records compress less than this. Those that repeat their schema do far more."""
 BACKLOG_RECORDS = 1000
 
@@ -47,21 +47,21 @@ def peeking(
                     consumer.pause([fetched.partition])
         return found
 
-    with contextlib.closing(cluster.consumer(Demand(len(ends), with_keys=True))) as consumer:
+    with contextlib.closing(cluster.consumer(ReadPlan(len(ends), with_keys=True))) as consumer:
         yield peek
 
 
-def may_swell(values: np.ndarray) -> bool:
+def compress_well(values: np.ndarray) -> bool:
     """Whether such records, were they sent compressed, would unpack to many times their size."""
     sample = b""
     for value in values[:PEEK_RECORDS]:
         sample += (value or b"")[: SAMPLE_BYTES - len(sample)]
     # In a long batch, what counts is how much a record adds to those before it.
     whole, half = (len(zstandard.compress(sample[: len(sample) // n], 1)) for n in (1, 2))
-    return len(sample) // 2 > MOST_SWELL * (whole - half + len(values[:PEEK_RECORDS]))
+    return len(sample) // 2 > USUAL_COMPRESSION * (whole - half + len(values[:PEEK_RECORDS]))
 
 
-def may_any_swell(cluster: Cluster, offsets: Mapping[Partition, int]) -> bool:
+def any_compress_well(cluster: Cluster, offsets: Mapping[Partition, int]) -> bool:
     """Judges the newest records, and those at the offsets. With none to judge, they may."""
     starts, ends = (cluster.offsets(offsets, time_ms) for time_ms in (START, END))
     spans = {p: (starts[p].offset, end) for p, (end, _) in ends.items() if starts[p].offset < end}
@@ -72,4 +72,4 @@ def may_any_swell(cluster: Cluster, offsets: Mapping[Partition, int]) -> bool:
     newest = {p: max(start, end - PEEK_RECORDS) for p, (start, end) in spans.items()}
     with peeking(cluster, ends) as peek:
         samples = (fetched for at in (oldest, newest) if at for fetched in peek(at).values())
-        return any(may_swell(fetched.values) for fetched in samples)
+        return any(compress_well(fetched.values) for fetched in samples)

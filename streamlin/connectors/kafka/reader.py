@@ -11,19 +11,19 @@ from streamlin.connectors.kafka.backlog import PartitionQueue, TimesOf, bytes_of
 from streamlin.connectors.kafka.client import (
     END,
     Consumer,
-    Demand,
     Fetched,
     Offsets,
     Partition,
     Position,
     Positions,
+    ReadPlan,
     Unavailable,
 )
 from streamlin.connectors.kafka.cluster import Cluster
-from streamlin.connectors.kafka.peek import may_any_swell, may_swell
+from streamlin.connectors.kafka.peek import any_compress_well, compress_well
 from streamlin.connectors.kafka.records import NO_RECORDS, PartitionId, RecordColumns, last_of_each
 from streamlin.connectors.kafka.starts import Starts, Subscription
-from streamlin.connectors.kafka.truncation import cuts
+from streamlin.connectors.kafka.truncation import truncations
 from streamlin.decode.slices import cut
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,8 @@ POLL_BYTES = 16 << 20
 POLL_SECONDS = 0.5
 TRICKLE_BYTES, TRICKLE_SECONDS = 64 << 10, 0.005
 """A trickle is polled no more often than this: taken record by record, it would fill a core."""
-SURVEY_SECONDS = 2.0
-SURVEY_RECORDS = 50_000
+REFRESH_SECONDS = 2.0
+REFRESH_RECORDS = 50_000
 """How far others may run before a partition that seemed to be at its end is checked again."""
 STALL_SECONDS = 30.0
 
@@ -62,7 +62,7 @@ class Delivery(NamedTuple):
 
 
 class TopicReader(contextlib.AbstractContextManager):
-    """Any fault that may pass has one cure: a new consumer, from the positions last delivered."""
+    """After any temporary fault, a new consumer starts from the positions last delivered."""
 
     group: str | None = None
     times_of: TimesOf | None = None
@@ -86,8 +86,8 @@ class TopicReader(contextlib.AbstractContextManager):
         """Under --until-end: the ends when they were first seen, by this reader or one before."""
         self._consumer: Consumer | None = None
         self._fault: str | None = None
-        self._is_start = self._has_swollen = False
-        self._rest_until = 0.0
+        self._is_start = self._needs_small_fetches = False
+        self._sleep_until = 0.0
         self._lock, self._is_closed = threading.Lock(), False
         self._step()
 
@@ -114,7 +114,7 @@ class TopicReader(contextlib.AbstractContextManager):
         """Read, or else connect."""
         try:
             if self._consumer:
-                return self._turn(self._consumer)
+                return self._read(self._consumer)
             self._connect()
             if self._fault:
                 log.info("reading again")
@@ -144,22 +144,26 @@ class TopicReader(contextlib.AbstractContextManager):
         self._poll_records = FIRST_POLL_RECORDS
         self._has_large_fetches = self._may_fetch_much()
         self._consumer = self._cluster.consumer(
-            Demand(
+            ReadPlan(
                 len(self._current),
                 max(topic.brokers for topic in topics.values()),
                 self.group,
                 self.subscription.with_keys,
                 self.subscription.with_headers,
-                may_swell=not self._has_large_fetches,
+                compress_well=not self._has_large_fetches,
             )
         )
         self._begin(self._consumer)
 
     def _may_fetch_much(self) -> bool:
-        """Of a client whose memory only the size of a fetch bounds."""
+        """A client that unpacks whole fetches gets large ones only if they unpack to little."""
         offsets = {p: self._delivered.get(s, Position(0)).offset for p, s in self._current.items()}
         unpacks_all = self._cluster.adapter.UNPACKS_WHOLE_FETCHES
-        return unpacks_all and not self._has_swollen and not may_any_swell(self._cluster, offsets)
+        return (
+            unpacks_all
+            and not self._needs_small_fetches
+            and not any_compress_well(self._cluster, offsets)
+        )
 
     def _disconnect(self) -> None:
         if self._consumer:
@@ -177,14 +181,14 @@ class TopicReader(contextlib.AbstractContextManager):
     def _begin(self, consumer: Consumer) -> None:
         chosen = self._starts.chosen(self._current, {source.topic for source in self._delivered})
         saved = {p: self._delivered[s] for p, s in self._current.items() if s in self._delivered}
-        self._place(consumer, list(self._current), saved | chosen)
+        self._assign(consumer, list(self._current), saved | chosen)
         self._is_start |= bool(chosen)
 
-    def _place(self, consumer: Consumer, partitions: list[Partition], wanted: Positions) -> None:
+    def _assign(self, consumer: Consumer, partitions: list[Partition], wanted: Positions) -> None:
         """Read just these partitions, each from its wanted position or else from its start."""
         ends = self._cluster.offsets(partitions, END)
         positions = self._starts.checked(partitions, wanted)
-        self._queues, self._surveyed_at, self._unsurveyed = {}, time.monotonic(), 0
+        self._queues, self._refreshed_at, self._polled_since = {}, time.monotonic(), 0
         for partition in partitions:
             if (source := self._current[partition]) not in self.sources:
                 self.sources.append(source)
@@ -197,20 +201,20 @@ class TopicReader(contextlib.AbstractContextManager):
         with self._cluster.explained("read"):
             consumer.seek({partition: position.offset for partition, position in positions.items()})
 
-    def _turn(self, consumer: Consumer) -> RecordColumns:
-        if (rest_seconds := self._rest_until - time.monotonic()) > 0:
-            time.sleep(rest_seconds)
+    def _read(self, consumer: Consumer) -> RecordColumns:
+        if (sleep_seconds := self._sleep_until - time.monotonic()) > 0:
+            time.sleep(sleep_seconds)
         started_at = time.monotonic()
         self._poll(consumer, POLL_SECONDS)
         deadline = time.monotonic() + self.subscription.linger_seconds
         while (left := deadline - time.monotonic()) > 0 and self._may_linger():
             self._poll(consumer, left)
         # Before anything is released: after a long pause, all that we know may be out of date.
-        self._survey_if_due()
+        self._refresh_ends_if_due()
         records = release(self._queues.values(), self.times_of)
-        self._steer(consumer)
+        self._pause_or_resume(consumer)
         if 0 < records.sizes.sum() < TRICKLE_BYTES and not self._is_behind():
-            self._rest_until = started_at + TRICKLE_SECONDS
+            self._sleep_until = started_at + TRICKLE_SECONDS
         return records
 
     def _is_behind(self) -> bool:
@@ -230,7 +234,7 @@ class TopicReader(contextlib.AbstractContextManager):
         for fetched in self._fetch(consumer, timeout_seconds):
             queue = self._queues[fetched.partition]
             if fetched.epoch > queue.checked_epoch:
-                if cuts(self._cluster, {fetched.partition: queue.polled}):
+                if truncations(self._cluster, {fetched.partition: queue.polled}):
                     raise Unavailable(f"the new leader of {fetched.partition} has lost records")
                 queue.checked_epoch = fetched.epoch
             queue.add(records := RecordColumns.of(fetched, queue.source))
@@ -238,25 +242,25 @@ class TopicReader(contextlib.AbstractContextManager):
         if count:
             fitting = min(self._share_bytes, POLL_BYTES) * count // size_bytes
             self._poll_records = min(max(fitting, 2), POLL_RECORDS)
-            self._unsurveyed += count
+            self._polled_since += count
         with self._cluster.explained("read"):
             for partition, queue in self._queues.items():
                 if queue.is_behind and not queue.is_paused:
                     queue.reach(consumer.position(partition))
 
-    def _survey_if_due(self) -> None:
+    def _refresh_ends_if_due(self) -> None:
         """In an outage a poll just returns nothing, so this is also the health check."""
         now = time.monotonic()
-        may_be_unfair = self._unsurveyed > SURVEY_RECORDS and len(self._queues) > 1
-        if now - self._surveyed_at < SURVEY_SECONDS and not may_be_unfair:
+        may_be_unfair = self._polled_since > REFRESH_RECORDS and len(self._queues) > 1
+        if now - self._refreshed_at < REFRESH_SECONDS and not may_be_unfair:
             return
         if self._describe() != self._current:
             names = " and ".join(self.subscription.topics)
             raise Unavailable(f"the partitions of {names} have changed")
         if self._has_large_fetches and any(
-            may_swell(q.waiting.values) for q in self._queues.values()
+            compress_well(q.waiting.values) for q in self._queues.values()
         ):
-            self._has_swollen = True
+            self._needs_small_fetches = True
             raise Unavailable("the records now compress so well that fetches must be smaller")
         for partition, (end, _) in self._cluster.offsets(self._queues, END).items():
             queue = self._queues[partition]
@@ -265,9 +269,9 @@ class TopicReader(contextlib.AbstractContextManager):
             elif now - queue.moved_at > STALL_SECONDS:
                 raise Unavailable(f"{partition} has stalled at offset {queue.polled.offset}")
             queue.end = end
-        self._surveyed_at, self._unsurveyed = time.monotonic(), 0
+        self._refreshed_at, self._polled_since = time.monotonic(), 0
 
-    def _steer(self, consumer: Consumer) -> None:
+    def _pause_or_resume(self, consumer: Consumer) -> None:
         """Pause the partitions that are finished, or far ahead."""
         for partition, queue in self._queues.items():
             limit_bytes = self._share_bytes // (2 if queue.is_paused else 1)

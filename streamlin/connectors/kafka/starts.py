@@ -14,7 +14,7 @@ from streamlin.connectors.kafka.client import (
 )
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.connectors.kafka.records import PartitionId
-from streamlin.connectors.kafka.truncation import cuts
+from streamlin.connectors.kafka.truncation import truncations
 from streamlin.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Starts:
         """The wanted positions, moved past any gap. A partition without one is read whole."""
         starts = self._cluster.offsets(partitions, START)
         positions = {p: wanted.get(p) or Position(starts[p].offset) for p in partitions}
-        lost = cuts(self._cluster, {p: wanted[p] for p in partitions if p in wanted})
+        lost = truncations(self._cluster, {p: wanted[p] for p in partitions if p in wanted})
         for partition, (offset, epoch) in positions.items():
             if offset < (start := starts[partition].offset):
                 self._skip(f"offsets {offset} to {start - 1} of {partition} were deleted unread")

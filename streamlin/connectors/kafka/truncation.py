@@ -45,7 +45,7 @@ class _Search:
         self.stride *= STRIDE_GROWTH
 
 
-def cuts(cluster: Cluster, read: Positions) -> Offsets:
+def truncations(cluster: Cluster, read: Positions) -> Offsets:
     """For each partition that has lost records before the position: the first offset lost."""
     ends = cluster.offsets(read, END)
     found = {p: ends[p].offset for p, position in read.items() if ends[p].offset < position.offset}
@@ -62,3 +62,6 @@ def cuts(cluster: Cluster, read: Positions) -> Offsets:
             for partition in guesses:
                 searches[partition].narrow(records.get(partition))
     return found | {p: search.cut for p, search in searches.items() if search.cut is not None}
+
+
+cuts = truncations

@@ -1,4 +1,4 @@
-"""Several files as one stream of chunks, whose places also say which file they are in."""
+"""Several files as one stream of chunks, whose positions also say which file they are in."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from streamlin.settings.base import Given, build
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
 
-PLACES_PER_FILE = 1 << 40
+POSITIONS_PER_FILE = PLACES_PER_FILE = 1 << 40
 
 
 class Feed:
@@ -24,7 +24,7 @@ class Feed:
         self.inputs = [*events, *labels]
         self.label_indices = range(len(events), len(self.inputs))
         self.skipped = [0] * len(self.inputs)
-        """For each file, the last place that is left out."""
+        """For each file, the last position that is left out."""
 
     @classmethod
     def of(
@@ -64,18 +64,18 @@ class Feed:
             for chunk in self.inputs[index].chunks():
                 if chunk.end > skipped:
                     rest = chunk.after(skipped) if skipped else chunk
-                    yield rest.shifted(index * PLACES_PER_FILE)
+                    yield rest.shifted(index * POSITIONS_PER_FILE)
 
     @property
     def input_names(self) -> list[str]:
         return [source.name for source in self.inputs]
 
     def input_indices(self, positions: np.ndarray) -> np.ndarray:
-        return positions // PLACES_PER_FILE
+        return positions // POSITIONS_PER_FILE
 
     def place(self, position: int) -> str:
-        index, place = divmod(position, PLACES_PER_FILE)
-        return f"{self.inputs[index].name} {self.inputs[index].unit} {place}"
+        index, number = divmod(position, POSITIONS_PER_FILE)
+        return f"{self.inputs[index].name} {self.inputs[index].unit} {number}"
 
     @property
     def names(self) -> str:

@@ -25,8 +25,8 @@ class ArrowRows(NamedTuple):
     """Why a record gives no rows."""
     counts: tuple[int, ...] = ()
     """The rows of each record."""
-    bulk: float = math.inf
-    """How much of a slice it takes to join this to others."""
+    joining_size: float = math.inf
+    """The size that it would add to a slice, if it were joined to others."""
 
     @classmethod
     def of(cls, record: RecordColumns) -> "ArrowRows":
@@ -38,12 +38,12 @@ class ArrowRows(NamedTuple):
     @classmethod
     def _opened(cls, record: RecordColumns) -> "ArrowRows":
         table, sizes = read_stream(record.values[0])
-        # A packer may repeat rows, which only the marks of its record before can show.
+        # Packed records are never joined: each is checked for repeats of the one before.
         if not len(sizes) or packing.is_packed(table):
             return cls(record, table, sizes, None, (len(sizes),))
         # A dictionary may hold far more than the rows use.
-        bulk = max(sizes.sum(), table.get_total_buffer_size() / BYTES_PER_VALUE)
-        return cls(record, table, sizes, None, (len(sizes),), bulk)
+        joining_size = max(sizes.sum(), table.get_total_buffer_size() / BYTES_PER_VALUE)
+        return cls(record, table, sizes, None, (len(sizes),), joining_size)
 
     @classmethod
     def joined(cls, group: list["ArrowRows"]) -> "ArrowRows":
@@ -51,7 +51,7 @@ class ArrowRows(NamedTuple):
         table, counts = pa.concat_tables(tables).combine_chunks(), tuple(map(len, sizes))
         return cls(RecordColumns.joined(records), table, np.concatenate(sizes), None, counts)
 
-    def places(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """For each of some rows: the index of its record, and its number in that."""
         starts = np.cumsum([0, *self.counts])
         owners = np.arange(len(self.counts)).repeat(np.diff(starts.clip(rows.start, rows.stop)))
@@ -61,15 +61,15 @@ class ArrowRows(NamedTuple):
 def grouped(records: Iterable[RecordColumns], most_rows: int) -> Iterator[list[ArrowRows]]:
     """Neighbours with one schema that fit in one slice."""
     group: list[ArrowRows] = []
-    rows, bulk = 0, 0.0
+    rows, joining_size = 0, 0.0
     for one in map(ArrowRows.of, records):
-        rows, bulk = rows + len(one.sizes), bulk + one.bulk
-        is_full = rows > most_rows or bulk > SLICE_SIZE
+        rows, joining_size = rows + len(one.sizes), joining_size + one.joining_size
+        is_full = rows > most_rows or joining_size > SLICE_SIZE
         if group and (is_full or group[0].table.schema != one.table.schema):
             yield group
-            group, rows, bulk = [], len(one.sizes), one.bulk
+            group, rows, joining_size = [], len(one.sizes), one.joining_size
         group.append(one)
-        if one.bulk > SLICE_SIZE:
+        if one.joining_size > SLICE_SIZE:
             yield group
-            group, rows, bulk = [], 0, 0.0
+            group, rows, joining_size = [], 0, 0.0
     yield group

@@ -10,7 +10,7 @@ from streamlin.decode.decoder import Decoder
 from streamlin.events.batch import Rejection
 from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake
-from streamlin.service.kafka.parts import Part
+from streamlin.service.kafka.origins import KafkaBatch
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
 
@@ -24,14 +24,14 @@ class GroupLoop:
         subscription: Subscription,
         check: MisreadCheck,
         decoder: Callable[[], Decoder],
-        handle: Callable[[Part], Sequence[Rejection]],
+        handle: Callable[[KafkaBatch], Sequence[Rejection]],
     ) -> None:
         """`handle` sends what a part gives, and returns what it rejected."""
         self._service, self._status, self._check = service, service.status, check
         self._decoder, self._handle = decoder, handle
         reader = GroupReader(service.cluster, subscription, str(service.stream.group))
         self._reader = service.stack.enter_context(reader)
-        self._held: list[Part] = []
+        self._held: list[KafkaBatch] = []
 
     def run(self) -> None:
         due_at = time.monotonic() + COMMIT_SECONDS
@@ -46,7 +46,7 @@ class GroupLoop:
         self._commit()
 
     def _take(self, delivery: Delivery) -> bool:
-        """False if it was stopped in a wait, with records undone that a commit would pass over."""
+        """False if stopped while waiting for the registry. A commit would then skip records."""
         intake = Intake(self._decoder(), self._reader, None, self._service.codecs)
         for taken in intake.take(delivery):
             report(self._status, delivery, taken)
@@ -60,7 +60,7 @@ class GroupLoop:
         return True
 
     def _send(self, is_final: bool) -> bool:
-        """The check comes first: the learner would take a corrected copy for a repeat."""
+        """Hold back what may be misread: the learner drops a corrected copy as a repeat."""
         has_read_all = is_final and self._reader.has_read_its_share
         is_sound = self._check.allows_commit(is_final, has_read_all)
         report_doubt(self._status, not is_sound)
@@ -71,5 +71,5 @@ class GroupLoop:
         return is_sound
 
     def _commit(self) -> None:
-        self._service.outlets.verify()
+        self._service.outputs.verify()
         self._reader.commit()

@@ -27,7 +27,7 @@ from streamlin.native.arrow import number_array
 from streamlin.service.kafka import packing
 from streamlin.service.kafka.arrow_rows import ArrowRows, grouped
 from streamlin.service.kafka.offsets import Mark, Marks
-from streamlin.service.kafka.parts import WHOLE_RECORD, Original, Origins, Part
+from streamlin.service.kafka.origins import WHOLE_RECORD, KafkaBatch, Original, Origins
 from streamlin.settings.registry import RegistryOptions
 
 log = logging.getLogger(__name__)
@@ -37,9 +37,11 @@ RETRY_SECONDS = 0.5
 
 @dataclass
 class Taken:
-    parts: list[Part] = field(default_factory=list)
+    """One slice of a delivery."""
+
+    parts: list[KafkaBatch] = field(default_factory=list)
     marks: dict[PartitionId, Mark] = field(default_factory=dict)
-    """Those that have moved, once these parts are learned."""
+    """Where to resume once these parts are learned, for the partitions that moved."""
     repeats: int = 0
     skipped: int = 0
     """Offsets lost to gaps. A delivery's last slice has them."""
@@ -61,7 +63,7 @@ def open_codecs(
 
 
 class Intake:
-    """Only the learner has `marks`: in a group, a repeat may be the first copy to get through."""
+    """Only the learner has `marks`, and drops repeats. A packer cannot know what has arrived."""
 
     def __init__(
         self, decoder: Decoder, reader: TopicReader, marks: Marks | None, codecs: Codecs
@@ -136,7 +138,9 @@ class Intake:
         keys = registered.framed(records.keys, records.headers, registered.KEY_HEADER)
         return found, ids_of(keys, self._codecs, subjects("key"))
 
-    def _parts(self, every: RecordColumns, found: ByFormat, ids: Ids) -> Iterator[tuple[Part, int]]:
+    def _parts(
+        self, every: RecordColumns, found: ByFormat, ids: Ids
+    ) -> Iterator[tuple[KafkaBatch, int]]:
         """Each with the number of repeats that were dropped from it."""
         runs = found.runs(every.sizes, self._most_rows)
         for is_table, alike in itertools.groupby(runs, operator.itemgetter(1)):
@@ -148,7 +152,7 @@ class Intake:
                 for rows, batch in decoded(lambda own: found.batch(self._decoder, own, ids), run):
                     yield self._whole(every[rows], batch), 0
 
-    def _together(self, group: list[ArrowRows]) -> Iterator[tuple[Part, int]]:
+    def _together(self, group: list[ArrowRows]) -> Iterator[tuple[KafkaBatch, int]]:
         """Small records are decoded as one, unless one of them spoils that."""
         if len(group) > 1:
             with contextlib.suppress(BadRecord):
@@ -168,10 +172,10 @@ class Intake:
                 part.is_arrow = True
                 yield part, 0
 
-    def _whole(self, records: RecordColumns, batch: Batch) -> Part:
+    def _whole(self, records: RecordColumns, batch: Batch) -> KafkaBatch:
         """A part that has a position for each record."""
         _fill_times(batch, records.timestamps_ms[batch.positions])
-        return Part(
+        return KafkaBatch(
             batch,
             self._origins(records),
             lambda at: (records.keys[at], records.values[at]),
@@ -186,13 +190,15 @@ class Intake:
     def _rejected(self, fault: tuple[str, str]) -> Batch:
         return placed(self._decoder.objects([]), np.arange(0), {0: fault})
 
-    def _sliced(self, every: ArrowRows, rows: slice) -> Iterator[tuple[slice, tuple[Part, int]]]:
+    def _sliced(
+        self, every: ArrowRows, rows: slice
+    ) -> Iterator[tuple[slice, tuple[KafkaBatch, int]]]:
         return decoded(lambda own: guarded(lambda: self._rows(every, own), "invalid_arrow"), rows)
 
-    def _rows(self, every: ArrowRows, rows: slice) -> tuple[Part, int]:
+    def _rows(self, every: ArrowRows, rows: slice) -> tuple[KafkaBatch, int]:
         """A part that has a position for each new row of a slice."""
         count, records = rows.stop - rows.start, every.records
-        owners, numbers = every.places(rows)
+        owners, numbers = every.locate(rows)
         table = every.table if count == every.table.num_rows else every.table[rows]
         if is_packed := packing.is_packed(table):
             origins = packing.origins_of(table, self._decoder.options)
@@ -203,14 +209,14 @@ class Intake:
         origins, owners = (origins, owners) if len(new) == count else (origins[new], owners[new])
         if not len(new) or (every.sizes[rows.start] > SLICE_SIZE and not is_packed):
             batch, whole = self._rejected(TOO_LARGE), (records.keys[0], records.values[0])
-            return Part(batch, origins, lambda _: whole, is_arrow=True), count - len(new)
+            return KafkaBatch(batch, origins, lambda _: whole, is_arrow=True), count - len(new)
         table = table if is_packed else plain_table(table)
         table = table if len(new) == count else table.take(number_array(new))
         part = self._table(table, origins, is_packed)
         _fill_times(part.batch, records.timestamps_ms[owners[part.batch.positions]])
         return part, count - len(new)
 
-    def _table(self, table: pa.Table, origins: Origins, is_packed: bool) -> Part:
+    def _table(self, table: pa.Table, origins: Origins, is_packed: bool) -> KafkaBatch:
         notes = packing.notes_of(table) if is_packed else {}
         if faults := {row: note.fault for row, note in notes.items() if note.fault}:
             kept = np.delete(np.arange(table.num_rows), list(faults))
@@ -223,9 +229,9 @@ class Intake:
                 return note.original
             return None, _row_alone(table, row)
 
-        return Part(batch, origins, original, is_arrow=True, is_packed=is_packed)
+        return KafkaBatch(batch, origins, original, is_arrow=True, is_packed=is_packed)
 
-    def _mark_labels(self, part: Part) -> None:
+    def _mark_labels(self, part: KafkaBatch) -> None:
         """A record of the labels topic is a label, whatever other fields it has."""
         if self._labels_topic:
             is_labels = np.array([s.topic == self._labels_topic for s in part.origins.sources])

@@ -21,8 +21,8 @@ from streamlin.events.batch import BadRecord, Rejection
 from streamlin.monitor.status import Status
 from streamlin.native.arrow import is_valid, number_array, single_array, strings_of, text_of
 from streamlin.service.kafka.health import report_wait
+from streamlin.service.kafka.origins import WHOLE_RECORD, KafkaBatch, Origins
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS
-from streamlin.service.kafka.parts import WHOLE_RECORD, Origins, Part
 from streamlin.service.rejections import RejectionLog
 from streamlin.settings.audit import NO_AUDIT
 from streamlin.settings.base import Given, build
@@ -56,7 +56,7 @@ class Prediction(msgspec.Struct, gc=False):
     explanation: Any = msgspec.UNSET
 
 
-class Outlets(contextlib.ExitStack):
+class Outputs(contextlib.ExitStack):
     """Everything sent is only known to have arrived once `verify` returns."""
 
     def __init__(self, cluster: Cluster, status: Status, stop: threading.Event) -> None:
@@ -86,7 +86,7 @@ class Outlets(contextlib.ExitStack):
         for sender in self._senders:
             sender.verify()
 
-    def reject(self, part: Part, rejections: Sequence[Rejection]) -> None:
+    def reject(self, part: KafkaBatch, rejections: Sequence[Rejection]) -> None:
         self._log.note(rejections, part.origins.place, lambda at: _quote(part, at))
         if not (sender := self.dead_letters):
             return
@@ -102,7 +102,7 @@ class Outlets(contextlib.ExitStack):
                 sender.send([value], [key], headers)
                 self._status.count("dead_letters", 1)
 
-    def answer(self, part: Part, result: "Result", version: int | None = None) -> None:
+    def answer(self, part: KafkaBatch, result: "Result", version: int | None = None) -> None:
         """Send the served model's predictions, in the form in which the events came.
 
         `version` is the one that a model was published under. Those of format 1 do not hold theirs.
@@ -111,7 +111,9 @@ class Outlets(contextlib.ExitStack):
             if self.predictions and len(own.rows):
                 self._answer(self.predictions, part, own, version)
 
-    def _answer(self, sender: Sender, part: Part, result: "Result", version: int | None) -> None:
+    def _answer(
+        self, sender: Sender, part: KafkaBatch, result: "Result", version: int | None
+    ) -> None:
         positions = result.batch.positions[result.rows]
         origins, model = part.origins[positions], result.served
         most_bytes = sender.room_bytes // TEXT_SHARE
@@ -135,7 +137,7 @@ class Outlets(contextlib.ExitStack):
         self._status.count("predictions_sent", len(origins))
 
 
-def _quote(part: Part, position: int) -> bytes | None:
+def _quote(part: KafkaBatch, position: int) -> bytes | None:
     original = None if part.is_arrow else part.original(position)
     return original[1] if original else None
 
@@ -151,7 +153,7 @@ def _without_long_text(table: pa.Table, most_bytes: int) -> pa.Table:
     return table
 
 
-def _headers(part: Part, rejection: Rejection) -> Headers:
+def _headers(part: KafkaBatch, rejection: Rejection) -> Headers:
     origins, position = part.origins, rejection.position
     source, row = origins.sources[origins.indices[position]], origins.rows[position]
     headers = {

@@ -14,9 +14,9 @@ from streamlin.events.labels import Labels
 from streamlin.monitor.status import Status
 from streamlin.service.kafka import packing
 from streamlin.service.kafka.group_loop import GroupLoop
-from streamlin.service.kafka.outputs import ROOMY_TOPIC, Outlets
+from streamlin.service.kafka.origins import KafkaBatch
+from streamlin.service.kafka.outputs import ROOMY_TOPIC, Outputs
 from streamlin.service.kafka.packing import DETAIL_CHARACTERS, Note
-from streamlin.service.kafka.parts import Part
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
 from streamlin.settings.base import build
@@ -34,11 +34,11 @@ class PackOutcome(NamedTuple):
 
 
 def pack(service: Service) -> PackOutcome:
-    given, status, outlets = service.given, service.status, service.outlets
+    given, status, outputs = service.given, service.status, service.outputs
     options, events = build(PackOptions, given), build(EventOptions, given)
     check = MisreadCheck(msgspec.structs.asdict(events), build(MisreadOptions, given).max_rejected)
-    outlets.open(given)
-    packer = Packer(outlets.sender(str(options.packed_topic), ROOMY_TOPIC), outlets, status, events)
+    outputs.open(given)
+    packer = Packer(outputs.sender(str(options.packed_topic), ROOMY_TOPIC), outputs, status, events)
     decoder = Decoder(events)
     decoder.objects([{"": 0}])  # Compile before the group waits for this member.
     # A record that the learner may reject travels along, key and all.
@@ -55,14 +55,14 @@ def pack(service: Service) -> PackOutcome:
 @dataclass
 class Packer:
     sender: Sender
-    outlets: Outlets
+    outputs: Outputs
     status: Status
     options: EventOptions
 
     def __post_init__(self) -> None:
         self._labels = Labels(self.options, categorical=[self.options.label])
 
-    def handle(self, part: Part) -> list[Rejection]:
+    def handle(self, part: KafkaBatch) -> list[Rejection]:
         # Only the learner can judge a label. In case it rejects one, the record goes along.
         notes = {
             doubt.position: self._note(part, doubt.position, None)
@@ -70,7 +70,7 @@ class Packer:
         }
         notes |= {r.position: self._note(part, r.position, r) for r in part.batch.rejections}
         rejections = list(part.batch.rejections)
-        self.outlets.reject(part, rejections)
+        self.outputs.reject(part, rejections)
         for value in packing.values(part, notes, self.options, self.sender.room_bytes):
             if isinstance(value, int):
                 rejections.append(self._too_large(part, value))
@@ -79,9 +79,9 @@ class Packer:
         self.status.count("packed_events", len(part.origins) - len(rejections))
         return rejections
 
-    def _note(self, part: Part, position: int, rejection: Rejection | None) -> Note:
+    def _note(self, part: KafkaBatch, position: int, rejection: Rejection | None) -> Note:
         fault = rejection and (rejection.reason, rejection.detail[:DETAIL_CHARACTERS])
-        if fault and self.outlets.dead_letters:
+        if fault and self.outputs.dead_letters:
             return Note(fault, None, is_sent=True)
         original = part.original(position)
         size_bytes = sum(map(len, filter(None, original or ())))
@@ -89,7 +89,7 @@ class Packer:
             fault, original if size_bytes < self.sender.room_bytes / ORIGINAL_SHARE else None
         )
 
-    def _too_large(self, part: Part, position: int) -> Rejection:
+    def _too_large(self, part: KafkaBatch, position: int) -> Rejection:
         advice = f"does not fit in a record of {self.sender.topic}: raise its max.message.bytes"
         rejection = Rejection(0, "too_large", f"the event {advice}")
         alone = replace(
@@ -98,7 +98,7 @@ class Packer:
             origins=part.origins[position : position + 1],
             original=lambda _: part.original(position),
         )
-        self.outlets.reject(alone, [rejection])
+        self.outputs.reject(alone, [rejection])
         notes = {0: self._note(alone, 0, rejection)}
         [value] = packing.values(alone, notes, self.options, self.sender.room_bytes)
         if isinstance(value, int):

@@ -19,7 +19,7 @@ from streamlin.decode.slices import halved
 from streamlin.errors import UserError
 from streamlin.events.batch import REASONS, BadRecord, Batch
 from streamlin.native.arrow import is_valid, number_array, single_array, values_of
-from streamlin.service.kafka.parts import Original, Origins, Part
+from streamlin.service.kafka.origins import KafkaBatch, Original, Origins
 from streamlin.settings.base import flag_name
 from streamlin.settings.events import EventOptions
 
@@ -48,7 +48,7 @@ class Note(msgspec.Struct, frozen=True, array_like=True):
 
 
 def values(
-    part: Part, notes: Mapping[int, Note], options: EventOptions, room_bytes: int
+    part: KafkaBatch, notes: Mapping[int, Note], options: EventOptions, room_bytes: int
 ) -> Iterator[bytes | int]:
     """A part as record values, and the position of any row that is too large even alone."""
     fields = {name: getattr(options, name) for name in FIELD_OPTIONS}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from streamlin.connectors.kafka.starts import Subscription
     from streamlin.decode.codecs import Codecs
     from streamlin.monitor.status import Status
-    from streamlin.service.kafka.outputs import Outlets
+    from streamlin.service.kafka.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,12 @@ class Service(NamedTuple):
     status: "Status"
     stop: threading.Event
     cluster: "Cluster"
-    outlets: "Outlets"
+    outputs: "Outputs"
     codecs: "Codecs"
+
+    @property
+    def outlets(self) -> "Outputs":
+        return self.outputs
 
 
 @contextlib.contextmanager
@@ -58,13 +62,13 @@ def started(role: str, given: Given) -> Iterator[Service]:
         log.info("dashboard at %s/", url)
 
         from streamlin.service.kafka.intake import open_codecs
-        from streamlin.service.kafka.outputs import Outlets
+        from streamlin.service.kafka.outputs import Outputs
 
-        outlets = stack.enter_context(Outlets(cluster, status, stop))
+        outputs = stack.enter_context(Outputs(cluster, status, stop))
         subscription = _subscription(given, stream, registry)
         codecs = open_codecs(registry, topics[0] if topics else "", cluster.access.token)
         status.codecs, status.audit = codecs, audit
-        yield Service(given, stream, subscription, stack, status, stop, cluster, outlets, codecs)
+        yield Service(given, stream, subscription, stack, status, stop, cluster, outputs, codecs)
 
 
 def _subscription(given: Given, stream: StreamOptions, registry: RegistryOptions) -> "Subscription":

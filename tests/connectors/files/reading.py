@@ -26,6 +26,6 @@ def read_path(path, typed=False, **given):
         for record in json_records(chunk.records):
             row = json.loads(record).items()
             found.rows.append({k: v.strip() if isinstance(v, str) else v for k, v in row})
-        found.places.extend(chunk.places.tolist())
+        found.places.extend(chunk.positions.tolist())
         found.bad.update({bad.position: bad.detail for bad in chunk.bad})
     return found

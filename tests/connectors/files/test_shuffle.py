@@ -18,8 +18,8 @@ def order(count, seed=0, step=100):
     chunks = numbered(table[start : start + step] for start in range(0, count, step))
     places = []
     for chunk in shuffle.shuffled(chunks, np.random.default_rng(seed)):
-        assert [json.loads(record)["n"] for record in chunk.records] == chunk.places.tolist()
-        places += chunk.places.tolist()
+        assert [json.loads(record)["n"] for record in chunk.records] == chunk.positions.tolist()
+        places += chunk.positions.tolist()
     return places
 
 

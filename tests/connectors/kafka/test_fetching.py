@@ -66,7 +66,7 @@ def demands(broker, monkeypatch):
         made, consumer = [], cluster.consumer
 
         def noting(demand):
-            made.extend([] if demand.with_keys else [demand.may_swell])
+            made.extend([] if demand.with_keys else [demand.compress_well])
             return consumer(demand)
 
         monkeypatch.setattr(cluster, "consumer", noting)
@@ -91,7 +91,7 @@ def test_fetches_are_small_only_for_records_that_could_swell(broker, demands, re
 
 
 def test_fetches_shrink_when_the_records_change(broker, demands, monkeypatch):
-    monkeypatch.setattr(reading, "SURVEY_SECONDS", 0)
+    monkeypatch.setattr(reading, "REFRESH_SECONDS", 0)
     (cluster, made), topic, offsets = demands, broker.topic(), []
     broker.send(topic, events(20))
     with TopicReader(cluster, Subscription([topic]), {}) as reader:

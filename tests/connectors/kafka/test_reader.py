@@ -89,7 +89,7 @@ def test_a_partition_far_ahead_is_paused():
 
 
 def test_a_stalled_partition_gets_a_new_consumer(monkeypatch, caplog):
-    monkeypatch.setattr(reading, "SURVEY_SECONDS", 0)
+    monkeypatch.setattr(reading, "REFRESH_SECONDS", 0)
     monkeypatch.setattr(reading, "STALL_SECONDS", 0.05)
     memory = Memory({partition: [1, 2, 3] for partition in PARTITIONS})
     memory.stalled = {PARTITIONS[2]}

@@ -8,7 +8,7 @@ import pytest
 from streamlin.connectors.kafka.client import UNKNOWN_EPOCH, Position
 from streamlin.connectors.kafka.records import PartitionId
 from streamlin.service.kafka.offsets import Marks, Progress
-from streamlin.service.kafka.parts import WHOLE_RECORD, Origins
+from streamlin.service.kafka.origins import WHOLE_RECORD, Origins
 
 SOURCE = PartitionId("events", 0, "ab" * 16)
 
