@@ -1,7 +1,6 @@
 """The pipeline: join late labels, then predict, count and learn, event by event."""
 
-import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,43 +9,36 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin import parts
-from streamlin.events.batch import Batch, Rejection
-from streamlin.events.examples import NO_EXAMPLES, REJECTED, Examples, Verdicts
+from streamlin.events.batch import Batch
+from streamlin.events.examples import NO_EXAMPLES, Examples, Verdicts
 from streamlin.features import kept_features
 from streamlin.features.entities.stage import USUAL_VERDICT_WORDS, Arrivals
-from streamlin.join.joiner import Join, Rows, limits_of
+from streamlin.join.joiner import Join, limits_of
 from streamlin.join.repeats import Identity
 from streamlin.join.steps import Steps
 from streamlin.learn.baselines import Baselines
-from streamlin.learn.decisions import answers_of
-from streamlin.learn.horizon import LASTING, LIVE, Waiting
-from streamlin.learn.learners import weights_of
-from streamlin.native.arrow import is_valid
+from streamlin.learn.horizon import LIVE, Waiting
 from streamlin.parts import Fate, Part, Parts
+from streamlin.pipeline.answering import Answerer
 from streamlin.pipeline.audit import Auditor
 from streamlin.pipeline.guard import Guard
-from streamlin.pipeline.held_out import HeldOut
-from streamlin.pipeline.predictor import Predictor, Prepared
+from streamlin.pipeline.joining import joined
+from streamlin.pipeline.predictor import Prepared
 from streamlin.pipeline.result import Answered, Result
 from streamlin.pipeline.serving import Serving
-from streamlin.scoring.fields.known import KnownFields
-from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Curves, Snapshot
 from streamlin.settings.audit import NO_AUDIT, AuditOptions
 from streamlin.settings.pipeline import Settings
 
 
-class Pipeline(Predictor):
+class Pipeline(Answerer):
     """One thread calls `process`, `advance` and `freeze`. Any thread may call the rest."""
 
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         """Events that wait for labels may be kept in `folder`."""
         super().__init__(settings, folder)
         self._baselines = Baselines(self._learners.multiclass)
-        self._scores = Scoreboard(settings, labels=self._learners.labels)
-        self.findings = self._scores.findings
-        self._known_fields = KnownFields(self._learners.encoder)
         self._serving = Serving(settings, self._serve)
         self._guard = Guard(settings, self._learners, self.findings, self._guarded_parts)
         of_entities = USUAL_VERDICT_WORDS * len(settings.entities.names)
@@ -83,38 +75,12 @@ class Pipeline(Predictor):
                 answered = self._unjoined(prepared, examples, audit, use=LIVE)
                 return self._result(batch, rejections, labels, answered)
             self._scores.begin(prepared, labels, rejections)
-            joined, auditor = self._joined(prepared, labels), Auditor(learners, audit)
-            parts = [
-                part for some in joined for part in self._take(*some, auditor, prepared.arrivals)
-            ]
+            parts: list[Answered] = []
+            for steps, examples in joined(self._join, learners, prepared, labels):
+                parts += self._take(steps, examples, Auditor(learners, audit), prepared.arrivals)
             result = self._result(batch, rejections, labels, parts)
             self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
             return result
-
-    def _joined(self, prepared: Prepared, labels: np.ndarray) -> Iterator[tuple[Steps, Examples]]:
-        """The join puts a batch in order. Then its features are looked up, kept and recalled."""
-        batch, encoder = prepared.batch, self._learners.encoder
-        sizes = functools.cache(lambda: kept_features.sizes(prepared.reading, encoder.crosses > 0))
-        assert prepared.identity is not None
-        facts = labels, weights_of(batch.weights), batch.times, prepared.stated, sizes
-        for steps, stored in self._join.steps(Rows(prepared.identity, *facts)):
-            rows, adds = steps.rows, (steps.labels >= 0) | (steps.events >= 0)
-            first, end = int(rows[0]), int(rows[-1]) + 1
-            if not (is_in_order := rows.min() >= 0 and end - first == len(rows)):
-                arriving, adding = rows[rows >= 0], rows[adds & (rows >= 0)]
-                first, end = (int(arriving[0]), int(arriving[-1]) + 1) if len(arriving) else (0, 0)
-                adds = np.zeros(end - first, bool)
-                adds[adding - first] = True
-            examples = self._learners.examples(prepared, labels[first:end], adds, first)
-            # A block of numbers is only spread out if something waits or is recalled.
-            sparse = functools.cache(examples.sparse)
-            if len(waiting := steps.rows[steps.start_to_wait]):
-                layout = waiting - first, sizes()[waiting], encoder.layout.numbers
-                self._join.keep_features(steps, kept_features.encoded(sparse(), *layout))
-            if is_in_order:
-                yield steps, examples._replace(labels=steps.labels)
-            else:
-                yield steps, kept_features.assembled(sparse(), first, steps, stored)
 
     def _take(
         self, steps: Steps, examples: Examples, auditor: Auditor, arrivals: Arrivals | None = None
@@ -123,36 +89,34 @@ class Pipeline(Predictor):
         if (was_broken := self._scores.watch(steps)).any():
             examples = examples._replace(weights=np.where(was_broken, 0.0, examples.weights))
         for start, end in self._stretches(steps.labels):
-            stretch = examples.part(start, end)
+            own, stretch = steps.part(start, end), examples.part(start, end)
+            # 1. An event gains its entities' past, and adds to it. So does a label that is known.
             past: Verdicts = {}
-            # 0. An event gains its entities' past, and adds to it. So does a label that is known.
             if self.entities:
-                own, changes = steps.part(start, end), (True, self._learners.learns)
-                stretch, past = self.entities.add_past(
-                    own, stretch, arrivals, changes, self._join.recall
-                )
-            # 1. Each model predicts an event, and then learns from it if it has a label.
-            waiting = Waiting(steps.part(start, end), self._join.recall)
+                changes, recall = (True, self._learners.learns), self._join.recall
+                stretch, past = self.entities.add_past(own, stretch, arrivals, changes, recall)
+            # 2. Each model predicts an event, and then learns from it if it has a label.
+            waiting = Waiting(own, self._join.recall)
             predicted = self._learners.test_then_train(
                 stretch, False, auditor.explainer, in_stream=True, waiting=waiting
             )
             for place, some, margins in predicted:
-                part = steps.part(start + place.start, start + place.stop)
+                part = own.part(place.start, place.stop)
                 trail = auditor.trail(part.labels, margins)
                 self._guard.see(some)
-                # 2. The baselines guess, and the thresholds decide.
+                # 3. The baselines guess, and the thresholds decide.
                 verdicts = self._baselines.test_then_train(some) | margins
                 verdicts |= self._scores.decide(margins, part.rows, part.labels)
-                # 3. An event that waits keeps these verdicts. One that waited gets its own back.
+                # 4. An event that waits keeps these verdicts. One that waited gets its own back.
                 others = {name: past[name][place] for name in past} | self._learners.kept
                 self._join.settle(part, verdicts, others)
-                # 4. The verdicts are held against the labels.
+                # 5. The verdicts are held against the labels.
                 answers = self._scores.count(verdicts, part)
                 yield Answered(part.rows, answers, trail, self.served).of_arrivals(part.labels)
                 self._turns.let_others_in()
 
     def _stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
-        """Within one, the same model is served and no threshold moves."""
+        """Within one, the guard does not act, one model is served, and no threshold moves."""
         for first, last in self._guard.stretches(labels):
             own, is_stopped = labels[first:last], self.is_stopped
             self._scores.holds_thresholds = is_stopped
@@ -196,70 +160,6 @@ class Pipeline(Predictor):
         with self._turns:
             return self._join.now(idle_seconds)
 
-    def predict(
-        self,
-        batch: Batch | Prepared,
-        served_only: bool = False,
-        held_out: HeldOut | None = None,
-        audit: AuditOptions = NO_AUDIT,
-        advances: bool = False,
-    ) -> Result:
-        """Score events with every model, or only the served one. Nothing changes but `held_out`
-        and, if it `advances`, the past of their entities."""
-        prepared = super().prepare(batch)
-        batch = prepared.batch
-        with self._turns:
-            labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
-            if self.entities:
-                examples = self.entities.add_past_to_rows(examples, prepared.arrivals, advances)
-            if held_out is None:
-                parts = self._unjoined(prepared, examples, audit, served_only)
-                return self._result(batch, batch.rejections, labels, parts)
-            with held_out.counting(self.settings, self._scores, self._classes()) as scores:
-                scores.begin(prepared, labels, batch.rejections)
-                parts = self._unjoined(prepared, examples, audit, served_only, scores)
-                return self._result(batch, batch.rejections, labels, parts)
-
-    def _unjoined(
-        self,
-        prepared: Prepared,
-        examples: Examples,
-        audit: AuditOptions,
-        served_only: bool = False,
-        scores: Scoreboard | None = None,
-        use: int = LASTING,
-    ) -> Iterator[Answered]:
-        """Run the models on all but the late labels, which have nothing to join here."""
-        batch = prepared.batch
-        is_late = ~prepared.stated & is_valid(batch.ids) & is_valid(batch.labels)
-        examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
-        auditor = Auditor(self._learners, audit)
-        if auditor.explainer:
-            auditor.explainer.reading = prepared.reading
-        for place, part, margins in self._learners.test_then_train(
-            examples, served_only, auditor.explainer, use=use
-        ):
-            rows = np.arange(place.start, place.stop)
-            if scores:
-                answers = scores.count_held_out(margins, rows, part.labels == REJECTED)
-            else:
-                cuts = {name: self._scores.models[name].threshold.cut for name in margins}
-                answers = {name: answers_of(margins[name], cut) for name, cut in cuts.items()}
-            trail = auditor.trail(part.labels, margins)
-            yield Answered(rows, answers, trail, self.served).of_arrivals(part.labels)
-
-    def _result(
-        self,
-        batch: Batch,
-        rejections: list[Rejection],
-        labels: np.ndarray,
-        answered: Iterable[Answered],
-    ) -> Result:
-        parts = list(answered)
-        rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
-        models = self._options, self._classes(), self.served
-        return Result(batch, rejections, rows, labels[rows], parts, *models)
-
     def snapshot(
         self, idle_seconds: float = 0.0, this_run: bool = False, brief: bool = False
     ) -> Snapshot:
@@ -273,18 +173,14 @@ class Pipeline(Predictor):
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
             for finding in (*self._learners.input_dates.findings, *self._learners.dates.findings):
                 self.findings.add(finding, logs=False)
-            snapshot = self._scores.snapshot(moment, rates, self._join.status())
+            entities = self.entities.history.counts() if self.entities else None
+            snapshot = self._scores.snapshot(moment, rates, self._join.status(), entities)
             return msgspec.structs.replace(snapshot, guard=self._guard.state)
 
     def curves(self, idle_seconds: float = 0.0, scope: str = "recent") -> Curves | None:
         """For the served model of a binary task, over `recent` labels, `window` or `lifetime`."""
         with self._turns:
             return self._scores.curves(scope, self._join.now(idle_seconds))
-
-    def unknown_events(self, batch: Batch) -> list[Rejection]:
-        """The events that have no field which the models know."""
-        with self._turns:
-            return self._known_fields.unknown_events(batch)
 
     @property
     def labels_seen(self) -> list[str]:

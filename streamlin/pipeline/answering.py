@@ -1,0 +1,99 @@
+"""Answers a batch as the models stand: nothing is joined, and nothing waits."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from streamlin.events.batch import Batch, Rejection
+from streamlin.events.examples import REJECTED, Examples
+from streamlin.learn.decisions import answers_of
+from streamlin.learn.horizon import LASTING
+from streamlin.native.arrow import is_valid
+from streamlin.pipeline.audit import Auditor
+from streamlin.pipeline.held_out import HeldOut
+from streamlin.pipeline.predictor import Predictor, Prepared
+from streamlin.pipeline.result import Answered, Result
+from streamlin.scoring.fields.known import KnownFields
+from streamlin.scoring.scoreboard import Scoreboard
+from streamlin.settings.audit import NO_AUDIT, AuditOptions
+from streamlin.settings.pipeline import Settings
+
+
+class Answerer(Predictor):
+    """Any thread may use it."""
+
+    def __init__(self, settings: Settings, folder: Path | None) -> None:
+        super().__init__(settings, folder)
+        self._scores = Scoreboard(settings, labels=self._learners.labels)
+        self.findings = self._scores.findings
+        self._known_fields = KnownFields(self._learners.encoder)
+
+    def predict(
+        self,
+        batch: Batch | Prepared,
+        served_only: bool = False,
+        held_out: HeldOut | None = None,
+        audit: AuditOptions = NO_AUDIT,
+        advances: bool = False,
+    ) -> Result:
+        """Score events with every model, or only the served one. Nothing changes but `held_out`
+        and, if it `advances`, the past of their entities."""
+        prepared = Predictor.prepare(self, batch)  # The join's hashes are not needed.
+        batch = prepared.batch
+        with self._turns:
+            labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
+            if self.entities:
+                examples = self.entities.add_past_to_rows(examples, prepared.arrivals, advances)
+            if held_out is None:
+                parts = self._unjoined(prepared, examples, audit, served_only)
+                return self._result(batch, batch.rejections, labels, parts)
+            with held_out.counting(self.settings, self._scores, self._classes()) as scores:
+                scores.begin(prepared, labels, batch.rejections)
+                parts = self._unjoined(prepared, examples, audit, served_only, scores)
+                return self._result(batch, batch.rejections, labels, parts)
+
+    def _unjoined(
+        self,
+        prepared: Prepared,
+        examples: Examples,
+        audit: AuditOptions,
+        served_only: bool = False,
+        scores: Scoreboard | None = None,
+        use: int = LASTING,
+    ) -> Iterator[Answered]:
+        """Run the models on all but the late labels, which have nothing to join here."""
+        batch = prepared.batch
+        is_late = ~prepared.stated & is_valid(batch.ids) & is_valid(batch.labels)
+        examples = examples._replace(labels=np.where(is_late, REJECTED, examples.labels))
+        auditor = Auditor(self._learners, audit)
+        if auditor.explainer:
+            auditor.explainer.reading = prepared.reading
+        for place, part, margins in self._learners.test_then_train(
+            examples, served_only, auditor.explainer, use=use
+        ):
+            rows = np.arange(place.start, place.stop)
+            if scores:
+                answers = scores.count_held_out(margins, rows, part.labels == REJECTED)
+            else:
+                cuts = {name: self._scores.models[name].threshold.cut for name in margins}
+                answers = {name: answers_of(margins[name], cut) for name, cut in cuts.items()}
+            trail = auditor.trail(part.labels, margins)
+            yield Answered(rows, answers, trail, self.served).of_arrivals(part.labels)
+
+    def _result(
+        self,
+        batch: Batch,
+        rejections: list[Rejection],
+        labels: np.ndarray,
+        answered: Iterable[Answered],
+    ) -> Result:
+        parts = list(answered)
+        rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
+        models = self._options, self._classes(), self.served
+        return Result(batch, rejections, rows, labels[rows], parts, *models)
+
+    def unknown_events(self, batch: Batch) -> list[Rejection]:
+        """The events that have no field which the models know."""
+        with self._turns:
+            return self._known_fields.unknown_events(batch)
