@@ -10,6 +10,7 @@ from streamlin.connectors.kafka.records import PartitionId
 from streamlin.connectors.kafka.sender import Sender
 from streamlin.errors import UserError
 from streamlin.pipeline import Pipeline
+from streamlin.service.kafka.entity_topic import EntitySender
 from streamlin.service.kafka.health import RivalWarning
 from streamlin.service.kafka.offsets import Progress
 from streamlin.service.kafka.startup import Service
@@ -30,6 +31,8 @@ class Announcer:
         if model_topic:
             sender = Sender(service.cluster, model_topic, service.stop, TOPIC_CONFIG)
             self.publisher = Publisher(service.cluster, service.stack.enter_context(sender))
+            self._entities = EntitySender(service, model_topic)
+        self._is_guarded = bool(service.given.get("guard"))
         self._group = service.stream.group or f"streamlin-{service.subscription.topics[0]}"
         self._rivals = RivalWarning(service.status, str(model_topic))
         self._published = Published(0, 0.0, b"")
@@ -42,10 +45,16 @@ class Announcer:
         """Takes what is new now, and gives the function that announces it."""
         saved, model = progress.positions, self._new_model(pipeline, progress.learner)
         positions = {source.place: saved[source] for source in read if source in saved}
+        send_entities = None
+        if self.publisher and pipeline.entities:
+            history = pipeline.entities.history
+            send_entities = self._entities.prepared(history, self._is_guarded, bool(model))
 
         def announce() -> None:
             if self._status.ready:
                 self._report(positions)
+            if send_entities:
+                send_entities()
             self._publish(model, progress.learner)
 
         return announce

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from streamlin.connectors.kafka.models import Published, follow
 from streamlin.decode.decoder import Decoder
 from streamlin.events.batch import Rejection
+from streamlin.features.entities.history import History
 from streamlin.monitor.status import Served
+from streamlin.service.kafka import entity_topic
 from streamlin.service.kafka.group_loop import GroupLoop
 from streamlin.service.kafka.health import RivalWarning
 from streamlin.service.kafka.parts import Part
@@ -41,13 +43,19 @@ def serve(service: Service) -> None:
 def _follow(service: Service, topic: str) -> None:
     """Swap in each new model."""
     status, rivals = service.status, RivalWarning(service.status, topic)
+    history: History | None = None
 
     def use(model: Published) -> bool:
+        nonlocal history
         try:
             pipeline = loads(model.data)
         except Exception as error:  # Its checksums may hold, and its content be anything.
             log.warning("passing over model version %d: %s", model.version, error)
             return False
+        if pipeline.entities and not history:
+            entity_topic.follow(service, topic, history := pipeline.entities.history)
+        if pipeline.entities and history:
+            pipeline.entities.history = history
         if not status.served:
             pipeline.warm_up()
             log.info("serving model version %d", model.version)
@@ -84,7 +92,7 @@ class StreamScorer:
     def _score(self, part: Part) -> Sequence[Rejection]:
         held_out, audit = self._service.status.held_out, self._outlets.audit
         result = self._served.pipeline.predict(part.batch, held_out=held_out, audit=audit)
-        self._check.see_scores(result, part.origins)
+        self._check.see_scores(result, part.origins, self._served.pipeline)
         self._outlets.reject(part, result.rejections)
         self._outlets.answer(part, result, self._served.version)
         return result.rejections
