@@ -15,6 +15,7 @@ from streamlin.estimators.options import DEFAULTS, set_options, settings_of, tak
 from streamlin.estimators.tables import Table
 from streamlin.events.labels import are_a_pair, spelling
 from streamlin.learn.decisions import activate, decisions
+from streamlin.settings.pipeline import Settings
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -28,7 +29,9 @@ except ImportError as error:
         "run pip install '.[sklearn]' in a checkout of streamlin"
     ) from error
 
-OPTIONS = without(DEFAULTS, "positive", "multiclass", "activation")
+OPTIONS = without(
+    DEFAULTS, "positive", "multiclass", "activation", "time", "entity", "entity_megabytes"
+)
 UNLEARNED_MARGIN = -1e9
 """Of a class that has had no row yet. Other estimators refuse infinities."""
 
@@ -45,6 +48,7 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
     """
 
     class_weight: Any
+    _options_in_use: dict[str, Any]
     _has_sparse_input = False
 
     @takes_options(OPTIONS)
@@ -94,6 +98,10 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
             raise UserError("class_weight='balanced' needs all rows at once: give a dict")
         lessons = self._lessons(X, y, sample_weight, classes)
         engine = vars(self).get("_engine") or self._new_engine()
+        options = self._settings()[0].flat()
+        if options != vars(self).setdefault("_options_in_use", options):  # By `set_params`.
+            engine = self._engine = engine.changed(self._options_in_use, options)
+            self._options_in_use = options
         engine.margins(*lessons)
         self._engine = engine
         return self
@@ -106,6 +114,12 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         shares = activate(self._margins(X))[:, : len(self.classes_)]
         return shares if self._engine.is_multiclass else np.c_[1 - shares, shares]
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Exact even where a probability would round to 0."""
+        margins = self.decision_function(X)
+        margins = margins if margins.ndim > 1 else np.c_[np.zeros_like(margins), margins]
+        return margins - np.logaddexp.reduce(margins, axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
         codes = decisions(self._margins(X), float(self._engine.settings.learner.threshold))
@@ -185,7 +199,13 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
         return table, codes, weights
 
     def _new_engine(self) -> Engine:
-        """Its classes have their own names, for a command that goes on from `save`, unless some
+        settings, names = self._settings()
+        engine, self._options_in_use = Engine(settings), settings.flat()
+        engine.codes(names)
+        return engine
+
+    def _settings(self) -> tuple[Settings, list[Any]]:
+        """The classes have their own names, for a command that goes on from `save`, unless some
         are one label to the commands, as `a` and `A` are."""
         names, options = self.classes_.tolist(), {name: vars(self)[name] for name in OPTIONS}
         is_binary = len(names) == 2
@@ -193,6 +213,4 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
             names = list(range(len(names)))
         is_plain = not is_binary or (are_a_pair(names) and spelling(names[1]) == "1")
         task = {"multiclass": not is_binary, "positive": None if is_plain else str(names[1])}
-        engine = Engine(settings_of(self.model, options | task | {"class_weight": None}))
-        engine.codes(names)
-        return engine
+        return settings_of(self.model, options | task | {"class_weight": None}), names

@@ -23,6 +23,7 @@ def first_bare_row(learners: Learners, table: Table, codes: np.ndarray) -> int:
         (options.basis, options.scale, type(model)) != ("linear", False, Linear)
         or model.options.schedule == "adaptive"  # Its float32 sums would show their order.
         or not table.is_matrix
+        or learners.entities
         or not (matrix.size > VALUES_AT_ONCE and matrix.dtype == float and matrix.flags.carray)
     ):
         return len(table)

@@ -27,6 +27,7 @@ from streamlin.settings.models import ModelOptions
 from streamlin.settings.pipeline import Settings
 from streamlin.state import format1
 from streamlin.state.checkpoint import upgraded
+from streamlin.state.folder import WAITING
 from streamlin.state.store import read_state
 
 
@@ -149,10 +150,13 @@ class RiverClassifier(base.MiniBatchClassifier):
                 saved = settings.flat() | msgspec.structs.asdict(options)
                 if isinstance(options.threshold, str):
                     saved["threshold"] = float(logistic(state["parts"]["thresholds"][name]["cut"]))
+                saved["categorical"] += saved["declared_categories"]
+                saved["time"] = saved["time"] if settings.entities.names else None
                 loaded = cls(**arguments, **{option: saved[option] for option in cls._OPTIONS})
                 own = loaded._engine().settings
                 learned = renamed(state["parts"], name, own.run.model[0])
-                loaded._hold(Engine(own, learned, state.get("python_labels", ())))
+                labels = state.get("python_labels", ())
+                loaded._hold(Engine(own, learned, labels, Path(folder) / WAITING))
                 return loaded
         raise UserError(
             f"{folder} has no such {cls.__name__}: it has {', '.join(settings.run.model)}"
@@ -165,12 +169,7 @@ class RiverClassifier(base.MiniBatchClassifier):
         clone = super().clone(new_params)
         if include_attributes:
             old, new = (type(self)(**one._get_params())._engine().settings for one in (self, clone))
-            changed = dict(item for item in new.flat().items() if item not in old.flat().items())
-            if "model" in changed:
-                raise UserError(f"a clone cannot take the weights of {old.run.model[0]}")
-            frozen = self._engine().freeze()
-            settings = self._engine().settings.resumed(changed)
-            clone._hold(Engine(settings, frozen["state"]["parts"], frozen["labels"]))
+            clone._hold(self._engine().changed(old.flat(), new.flat()))
         return clone
 
     def __getstate__(self) -> dict[str, Any]:

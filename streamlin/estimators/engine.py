@@ -25,6 +25,7 @@ from streamlin.learn.learners import COLUMNS_AT_ONCE, Prepared
 from streamlin.learn.single import Single
 from streamlin.pipeline.predictor import Predictor
 from streamlin.read_ahead import ahead
+from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
 from streamlin.state.checkpoint import upgraded
 from streamlin.state.store import Store, read_state
@@ -41,18 +42,28 @@ class Engine(Predictor):
     """Any thread may use it; its calls take turns."""
 
     def __init__(
-        self, settings: Settings, learned: dict[str, Any] | None = None, labels: Iterable[Any] = ()
+        self,
+        settings: Settings,
+        learned: dict[str, Any] | None = None,
+        labels: Iterable[Any] = (),
+        folder: Path | None = None,
     ) -> None:
+        """`folder` has the files that were saved with what was `learned`."""
         self._lock = threading.RLock()
         self.labels: dict[int, Any] = dict(labels)
         """Each class as the caller first wrote it."""
         self._codes: dict[Any, int] = {}
-        self._start(settings, learned)
+        self._start(settings, learned, folder)
 
-    def _start(self, settings: Settings, learned: dict[str, Any] | None) -> None:
-        super().__init__(settings)
+    def _start(
+        self, settings: Settings, learned: dict[str, Any] | None, folder: Path | None = None
+    ) -> None:
+        super().__init__(settings, folder)
         if learned:
             parts.restore(self._learners.parts(), learned)
+        if self.entities and folder:
+            self.entities.history.leave_folder()
+        self._takes_single = not (self.entities or settings.events.time)
         self.is_multiclass = settings.events.multiclass
         self._fields = KnownFields(self._learners.encoder)
         self._single: Single | None = None
@@ -94,7 +105,7 @@ class Engine(Predictor):
         with self._lock:
             if (code := self._code(y)) >= COLUMNS_AT_ONCE and self._learners.make_room(code):
                 self._single = None
-            self._run_one(x, code, weight if weight < LARGEST_WEIGHT else LARGEST_WEIGHT)
+            self._run_one(x, code, weight if weight < LARGEST_WEIGHT else LARGEST_WEIGHT, True)
 
     def margins_of_one(self, x: Any, read: Callable[[np.ndarray], Any]) -> Any:
         """What `read` makes of them, before the next event takes their place."""
@@ -103,20 +114,23 @@ class Engine(Predictor):
                 if complaint := self._fields.about_event(x):
                     raise UserError(complaint)
                 self._fitting_types.add(type(x))
-            return read(self._run_one(x, UNLABELLED, 0.0))
+            return read(self._run_one(x, UNLABELLED, 0.0, False))
 
-    def _run_one(self, x: Any, code: int, weight: float) -> np.ndarray:
-        single = self._single = self._single or Single(self._learners)
-        if single.test_then_train({"x": x}, code, weight):
-            return single.margins
-        prepared = self._prepared(Table([x]), np.array([weight], float), code >= 0, slice(0, 1))
-        self._run(prepared, np.array([code], np.int32), single.margins)
-        return single.margins
+    def _run_one(self, x: Any, code: int, weight: float, is_input: bool) -> np.ndarray:
+        if self._takes_single:
+            single = self._single = self._single or Single(self._learners)
+            if single.test_then_train({"x": x}, code, weight):
+                return single.margins
+        margins = np.empty((1, self._learners.columns))
+        prepared = self._prepared(Table([x]), np.array([weight], float), is_input, slice(0, 1))
+        self._run(prepared, np.array([code], np.int32), margins, is_input)
+        return margins
 
     def margins(
         self, table: Table, codes: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """Each row's margins, from before it is learned. Without `codes` nothing is learned."""
+        is_input = codes is not None
         codes = np.full(len(table), UNLABELLED, np.int32) if codes is None else codes
         weights = np.broadcast_to(1.0, len(table)) if weights is None else weights
         highest = int(codes.max(initial=UNLABELLED))
@@ -127,20 +141,22 @@ class Engine(Predictor):
                 self._single = None
             margins = np.empty((len(table), self._learners.columns))
             bare = first_bare_row(self._learners, table, codes)
-            self._run_rows(table, range(bare), (codes, weights, margins))
+            self._run_rows(table, range(bare), (codes, weights, margins), is_input)
             if bare < len(table):
                 rest, by_row = Table(table.rows[bare:], table.names), (codes, weights, margins)
                 with self._learners.background.running():
                     bare += run_bare(self._learners, rest, *(column[bare:] for column in by_row))
-                self._run_rows(table, range(bare, len(table)), (codes, weights, margins))
+                self._run_rows(table, range(bare, len(table)), by_row, is_input)
             self._highest_code = max(self._highest_code, highest)
             return margins
 
-    def _run_rows(self, table: Table, rows: range, by_row: tuple[np.ndarray, ...]) -> None:
+    def _run_rows(
+        self, table: Table, rows: range, by_row: tuple[np.ndarray, ...], is_input: bool
+    ) -> None:
         (codes, weights, margins), complaint = by_row, None
         learns = bool(codes.max(initial=UNLABELLED) >= 0)
         places = table.parts(rows)
-        parts: Iterator[Prepared] = map(partial(self._prepared, table, weights, learns), places)
+        parts: Iterator[Prepared] = map(partial(self._prepared, table, weights, is_input), places)
         with contextlib.ExitStack() as stack:
             # The model gets a thread if all is numbers, and the reading if there are cells.
             if len(places) >= PARTS_WORTH_A_THREAD and isinstance(table.rows, np.ndarray):
@@ -152,20 +168,31 @@ class Engine(Predictor):
                     complaint = self._fields.about_batch(table, prepared.batch, learns)
                 if complaint and learns:
                     break
-                self._run(prepared, codes[place], margins[place])
+                self._run(prepared, codes[place], margins[place], is_input)
         if complaint:
             raise UserError(complaint)
 
-    def _prepared(self, table: Table, weights: np.ndarray, learns: bool, place: slice) -> Prepared:
-        prepared = self._learners.prepare(table.batch(place), is_input=learns)
+    def _prepared(
+        self, table: Table, weights: np.ndarray, is_input: bool, place: slice
+    ) -> Prepared:
+        time, decoder = self.settings.events.time, self.input_decoder if is_input else self.decoder
+        batch = table.batch(place, (time, decoder) if time else None)
+        prepared = self._learners.prepare(batch, is_input)
         for position, _, detail in prepared.batch.rejections:
             raise UserError(f"row {place.start + position}: {detail}")
         prepared.batch.weights = weights[place]
         return prepared
 
-    def _run(self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray) -> None:
+    def _run(
+        self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray, is_input: bool
+    ) -> None:
+        """A row of the input joins its entities' past, even if it has no label."""
         self._learners.learn_dates(prepared)
+        if self.entities and is_input:
+            self.entities.begin()
         examples = self._learners.examples(prepared, codes, codes >= 0)
+        if self.entities:
+            examples = self.entities.add_past_to_rows(examples, prepared.arrivals, is_input)
         for place, _, found in self._learners.test_then_train(examples):
             self._learners.background.call(np.copyto, margins[place], *found.values())
 
@@ -177,6 +204,14 @@ class Engine(Predictor):
         if new:
             features = msgspec.structs.replace(features, categorical=(*features.categorical, *new))
             self._start(msgspec.structs.replace(self.settings, features=features), self._learned())
+
+    def changed(self, old: Given, new: Given) -> "Engine":
+        """A copy, which takes the options that differ. One that it cannot take is an error."""
+        changes = dict(item for item in new.items() if item not in old.items())
+        if "model" in changes:
+            raise UserError(f"{new['model'][0]} cannot take the weights of {old['model'][0]}")
+        with self._lock:
+            return Engine(self.settings.resumed(changes), self._learned(), self.labels.items())
 
     def weight_table(self, count: int | None) -> pa.Table:
         with self._lock:

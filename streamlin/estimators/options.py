@@ -9,19 +9,23 @@ import msgspec
 from streamlin.decode.flatten import plain
 from streamlin.errors import UserError
 from streamlin.settings.base import respelled
+from streamlin.settings.entities import EntityOptions
 from streamlin.settings.features import FeatureOptions
 from streamlin.settings.models import LearnerOptions
 from streamlin.settings.pipeline import Settings
 
-NAME_LISTS = ("ignore", "categorical", "text", "cross")
+NAME_LISTS = ("ignore", "categorical", "text", "cross", "entity")
 DEFAULTS = {
     "positive": None,
     "multiclass": False,
     "dates": None,
+    "time": None,
+    **msgspec.structs.asdict(EntityOptions()),
     **msgspec.structs.asdict(FeatureOptions()),
     **msgspec.structs.asdict(LearnerOptions()),
     **dict.fromkeys([*NAME_LISTS, "class_weight"]),
 }
+del DEFAULTS["declared_categories"]  # Only files declare any. `load` adds them to `categorical`.
 
 
 def without(defaults: dict[str, Any], *names: str) -> dict[str, Any]:

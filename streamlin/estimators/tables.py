@@ -92,8 +92,10 @@ class Table:
         step = min(VALUES_AT_ONCE // (len(self.names) + in_sparse + 1) + 1, most)
         return [slice(start, min(start + step, rows.stop)) for start in rows[::step]]
 
-    def batch(self, place: slice) -> Batch:
-        batch = _batch(self.rows[place], self.names)
+    def batch(self, place: slice, timed: tuple[str, Decoder] | None = None) -> Batch:
+        """`timed` is a field that holds the rows' times, and a decoder that knows it."""
+        rows = self.rows[place]
+        batch = _timed_batch(rows, self.names, *timed) if timed else _batch(rows, self.names)
         if self.sparse is not None:
             batch.cells = _side_by_side(batch.cells, self._sparse_cells(place))
         return batch
@@ -117,6 +119,21 @@ def _batch(rows: Any, names: tuple[str, ...]) -> Batch:
     if isinstance(rows, pa.ChunkedArray):
         return DECODER.table(pa.Table.from_arrays([rows], ["x"]))
     return replace(_empty_batch(len(rows)), block=Block(names, np.asarray(rows, np.float64)))
+
+
+def _timed_batch(rows: Any, names: tuple[str, ...], time: str, decoder: Decoder) -> Batch:
+    """A role never lies inside `x`, so the time moves out of it."""
+    if isinstance(rows, list):
+        events = [{"x": dict(row) if isinstance(row, Mapping) else {}} for row in rows]
+        if not all(time in event["x"] for event in events):
+            raise UserError(f"time: each event must be a dict with the field {time!r}")
+        return decoder.objects([event | {time: event["x"].pop(time)} for event in events])
+    if time not in names:
+        raise UserError(f"time: X has no column {time!r}")
+    is_arrow = isinstance(rows, pa.ChunkedArray)
+    table = pa.Table.from_struct_array(rows) if is_arrow else pa.table([*rows.T], names)
+    others = table.drop_columns(time).to_struct_array()
+    return decoder.table(pa.table([others, table[time]], ["x", time]))
 
 
 @functools.lru_cache(4)

@@ -15,6 +15,7 @@ from streamlin.features.entities.table import (
     FIELD,
     KEY,
     LABELS,
+    SAVED,
     SENT,
     Table,
     entity_bytes,
@@ -46,6 +47,11 @@ class History:
         self._logs = {kind: Changelog(kind, folder) for kind in (ACTIVITY, LABELS)}
         self._unchecked = 0
         """At most so many rows have changed since the changes were last counted."""
+
+    def leave_folder(self) -> None:
+        """From now on, what is frozen needs no files."""
+        self._logs = {kind: Changelog(kind, None) for kind in self._logs}
+        self.table.changed[: self.table.used] |= SAVED
 
     def _capacity(self, numbers: int) -> int:
         return self._limit_bytes // entity_bytes(numbers)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamlin.events.batch import Batch
-from streamlin.events.clock import Readings
+from streamlin.events.clock import Clock, Readings
 from streamlin.events.examples import UNKNOWN, Examples, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.events.limits import MAX_CLASSES
@@ -57,7 +57,7 @@ class Entities:
         """The entries of the numbers that are followed: the first that came."""
         self._columns = np.zeros(encoder.layout.numbers, np.int8)
         self._entries: np.ndarray | None = None
-        self._has_begun = False
+        self._has_begun, self._clock = False, Clock()
 
     def arrivals(self, batch: Batch) -> Arrivals:
         """This changes nothing, so any thread may call it."""
@@ -150,9 +150,13 @@ class Entities:
     def add_past_to_rows(
         self, examples: Examples, arrivals: Arrivals | None, advances: bool
     ) -> Examples:
-        """For a whole batch that meets no join, and so has no clock but the rows' own times."""
+        """For a whole batch that meets no join, and so not its clock."""
         rows = len(examples.labels)
-        steps = Steps.of_rows(examples.labels, Readings(np.full(rows, np.nan), np.ones(rows, bool)))
+        clock = Readings(np.full(rows, np.nan), np.ones(rows, bool))
+        if advances and arrivals:
+            self._clock.advance(self.history.stream[0]["now"])
+            clock = self._clock.read(arrivals.times, np.zeros(rows, bool))
+        steps = Steps.of_rows(examples.labels, clock)
         return self.add_past(steps, examples, arrivals, (advances, advances))[0]
 
     def _walk(self, numbers: int, changes: tuple[bool, bool]) -> Walk:

@@ -79,12 +79,13 @@ def _gather_numbers(walk: Walk, examples: Examples, step: int) -> int:
 
 
 @inline
-def _time_of(walk: Walk, clock: float, stated: float, is_doubted: bool) -> float:
-    """An event's own time is more exact than the clock's, unless it lies far behind."""
+def _time_of(walk: Walk, clock: float, stated: float) -> float:
+    """An event's own time is more exact than the clock's, unless it lies far behind.
+
+    There is no clock for an event that is only asked about.
+    """
     is_credible = abs(stated) < 1e12 and (stated > clock - DAY or math.isnan(clock))
-    if walk.has_time and is_credible and (is_doubted or stated <= clock):
-        return stated
-    return walk.stream[0].now
+    return stated if walk.has_time and is_credible else walk.stream[0].now
 
 
 @inline
@@ -178,11 +179,11 @@ def take_steps(
         if entry != UNKNOWN:
             return step, entry
         advances = walk.advances and arrives and known != REPEAT
-        if walk.advances and not (walk.has_time and math.isnan(steps.times[step])):
+        if walk.advances:
             stream.now = steps.times[step] if walk.has_time else stream.now + advances
             _forget_idle(walk.table, stream.now)
         stated = said[0, step, TIME] if arrives else math.nan
-        time = _time_of(walk, steps.times[step], stated, steps.doubted[step])
+        time = _time_of(walk, steps.times[step], stated)
         time += not (walk.has_time or walk.advances)
         for field in range(len(said)):
             _expect(walk.table, said[field, min(step + 16, last), KEY], False)

@@ -85,7 +85,9 @@ class EntitySender:
             if not self._history:
                 return
             service = self._service
-            sender = self._sender or Sender(service.cluster, self._topic, service.stop, TOPIC_CONFIG)
+            sender = self._sender or Sender(
+                service.cluster, self._topic, service.stop, TOPIC_CONFIG
+            )
             self._sender = sender
             for updates in (*(live.take() for live in self._live_updates()), *held):
                 for key, value in (encoded(self._history, update) for update in updates):
