@@ -1,3 +1,4 @@
+import copy
 import doctest
 import importlib
 import pickle
@@ -183,3 +184,23 @@ def test_without_scikit_learn_the_import_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "streamlin.sklearn")
     with pytest.raises(ImportError, match=r"pip install '\.\[sklearn\]'"):
         importlib.import_module("streamlin.sklearn")
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_log_probabilities_are_those_of_the_probabilities(classes):
+    x = np.random.default_rng(0).normal(size=(300, classes))
+    model = StreamlinClassifier().fit(x, x.argmax(axis=1))
+    assert np.exp(model.predict_log_proba(x)) == pytest.approx(model.predict_proba(x))
+
+
+def test_set_params_between_partial_fits_takes_effect_or_raises():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y, options = x[:, 0] > 0, {"schedule": "constant", "learning_rate": 0.1}
+    model = StreamlinClassifier(**options).partial_fit(x, y)
+    before = model.decision_function(x)
+    model.set_params(learning_rate=1e-9).partial_fit(x, ~y)
+    assert model.score(x, before > 0) > 0.95
+    assert model.set_params(learning_rate=0.5).partial_fit(x, ~y).score(x, ~y) > 0.9
+    for refused, cause in ({"basis": "linear"}, "--basis"), ({"model": "hinge"}, "weights"):
+        with pytest.raises(ValueError, match=cause):
+            copy.deepcopy(model).set_params(**refused).partial_fit(x, y)
