@@ -29,7 +29,7 @@ SCENARIOS: dict[str, Callable[[np.random.Generator], Iterator[Records]]] = {
 }
 OPTIONS: dict[str, Given] = {
     "sudden-drift": {"window": 500},
-    "chargebacks": {"time": "time", "expire_negative": True, "rate": 5000},
+    "chargebacks": {"time": "time", "expire_negative": True, "window": 20_000, "rate": 5000},
     "cards": {"time": "time", "entity": ("card", "terminal"), "window": 50_000, "rate": 10_000},
     "multiclass": {"multiclass": True},
 }

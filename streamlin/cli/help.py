@@ -31,7 +31,7 @@ HEADINGS = {
 FIRST_HEADING, LAST_HEADING = "Common options", "Other options"
 
 _OPTIONS_BY_PLACEHOLDER = {
-    "FIELD": "label id weight time ignore categorical text segment entity",
+    "FIELD": "label id weight time ignore categorical text segment entity compare",
     "FILE": "labels predictions report output labels_output config ca certificate key",
     "TOPIC": "topic",
     "URL": "url schema_registry",

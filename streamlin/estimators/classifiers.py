@@ -113,7 +113,7 @@ class RiverClassifier(base.MiniBatchClassifier):
         return self._scores(self._learn(X, y, weights))
 
     def predict_scores(self, X: Any) -> np.ndarray:
-        """The scores that `test_then_train` would give, with nothing learned."""
+        """Scores as from `test_then_train`, but those that last. Nothing is learned."""
         return self._scores(self._engine().margins(Table.of(X)))
 
     def _learn(self, X: Any, y: Any, weights: Any) -> np.ndarray:
@@ -157,6 +157,7 @@ class RiverClassifier(base.MiniBatchClassifier):
                 learned = renamed(state["parts"], name, own.run.model[0])
                 labels = state.get("python_labels", ())
                 loaded._hold(Engine(own, learned, labels, Path(folder) / WAITING))
+                loaded._engine().stop_following()
                 return loaded
         raise UserError(
             f"{folder} has no such {cls.__name__}: it has {', '.join(settings.run.model)}"

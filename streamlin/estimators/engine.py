@@ -21,6 +21,7 @@ from streamlin.estimators.lessons import BAD_WEIGHT, distinct_labels
 from streamlin.estimators.tables import Table
 from streamlin.events.examples import UNLABELLED
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
+from streamlin.learn.horizon import LASTING, LIVE
 from streamlin.learn.learners import COLUMNS_AT_ONCE, Prepared
 from streamlin.learn.single import Single
 from streamlin.pipeline.predictor import Predictor
@@ -123,13 +124,14 @@ class Engine(Predictor):
                 return single.margins
         margins = np.empty((1, self._learners.columns))
         prepared = self._prepared(Table([x]), np.array([weight], float), is_input, slice(0, 1))
-        self._run(prepared, np.array([code], np.int32), margins, is_input)
+        self._run(prepared, np.array([code], np.int32), margins, is_input, is_single=True)
         return margins
 
     def margins(
         self, table: Table, codes: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """Each row's margins, from before it is learned. Without `codes` nothing is learned."""
+        """Each row's margins, from before it is learned. Without `codes` nothing is learned,
+        and the margins are those that last."""
         is_input = codes is not None
         codes = np.full(len(table), UNLABELLED, np.int32) if codes is None else codes
         weights = np.broadcast_to(1.0, len(table)) if weights is None else weights
@@ -184,7 +186,12 @@ class Engine(Predictor):
         return prepared
 
     def _run(
-        self, prepared: Prepared, codes: np.ndarray, margins: np.ndarray, is_input: bool
+        self,
+        prepared: Prepared,
+        codes: np.ndarray,
+        margins: np.ndarray,
+        is_input: bool,
+        is_single: bool = False,
     ) -> None:
         """A row of the input joins its entities' past, even if it has no label."""
         self._learners.learn_dates(prepared)
@@ -193,8 +200,15 @@ class Engine(Predictor):
         examples = self._learners.examples(prepared, codes, codes >= 0)
         if self.entities:
             examples = self.entities.add_past_to_rows(examples, prepared.arrivals, is_input)
-        for place, _, found in self._learners.test_then_train(examples):
+        use, in_stream = LIVE if is_input or is_single else LASTING, is_input and not is_single
+        for place, _, found in self._learners.test_then_train(
+            examples, use=use, in_stream=in_stream
+        ):
             self._learners.background.call(np.copyto, margins[place], *found.values())
+
+    def stop_following(self) -> None:
+        """Single events get the predictions that last, until the next is learned."""
+        self._learners.stop_following()
 
     def _adopt_categories(self, names: tuple[str, ...]) -> None:
         """Add columns to the `categorical` option, so that their values mean the same in any

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from streamlin.decode.arrow_types import has_numbers
 from streamlin.decode.columns import numbered_names
 from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
@@ -21,7 +21,6 @@ from streamlin.settings.events import EventOptions
 
 VALUES_AT_ONCE, ROWS_AT_ONCE, MATRIX_ROWS_AT_ONCE = 1 << 20, 1 << 13, 1 << 16
 DECODER = Decoder(EventOptions())
-SPELLS_A_NUMBER = r"^\s*[-+]?\d*\.?\d+\.?([eE][-+]?\d+)?\s*$"
 
 
 @dataclass(frozen=True)
@@ -154,18 +153,9 @@ def _side_by_side(left: Cells, right: Cells) -> Cells:
 def _of_arrow(table: pa.Table) -> Table:
     if not table.num_columns:
         return Table(np.empty((table.num_rows, 0)))
-    kinds = enumerate(zip(table.column_names, table.schema.types, strict=True))
-    coded = (name for at, (name, kind) in kinds if _is_coded(kind, table, at))
+    declared = (at for at, kind in enumerate(table.schema.types) if pa.types.is_dictionary(kind))
+    coded = (table.column_names[at] for at in declared if has_numbers(table[at]))
     return Table(table.to_struct_array(), tuple(table.column_names), coded=tuple(coded))
-
-
-def _is_coded(kind: pa.DataType, table: pa.Table, column: int) -> bool:
-    if not pa.types.is_dictionary(kind):
-        return False
-    if kind.value_type not in (pa.string(), pa.large_string(), pa.string_view()):
-        return not (pa.types.is_temporal(kind.value_type) or kind.value_type == pa.bool_())
-    values = (chunk.dictionary.cast(pa.string()) for chunk in table.column(column).chunks)
-    return any(pc.match_substring_regex(own, SPELLS_A_NUMBER).true_count for own in values)
 
 
 def _of_pandas(frame: Any, names: tuple[str, ...]) -> Table:

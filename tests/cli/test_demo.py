@@ -31,6 +31,6 @@ def test_a_terminal_gets_a_live_table():
 
 
 def test_a_scenario_brings_the_options_that_it_needs():
-    found = summary("demo", "chargebacks", "--events", 45_000, "--rate", 1e6, "--port", 0)
-    assert found["labelled"] > 9000
-    assert found["models"]["logistic"]["roc_auc"] > 0.9
+    found = summary("demo", "chargebacks", "--events", 90_000, "--rate", 1e6, "--port", 0)
+    assert found["labelled"] > 50_000
+    assert found["models"]["logistic"]["window"]["roc_auc"] > 0.9

@@ -181,7 +181,8 @@ def test_dates_and_any_script_take_the_quick_path_and_give_the_same_scores(given
     ys = [generator.randrange(2) for _ in xs]
     whole, single = LogisticRegression(**given), LogisticRegression(**given)
     expected = whole.test_then_train(xs, ys)
-    monkeypatch.delattr(engine.Engine, "_prepared")
+    if "dates" in given:  # Otherwise a date may teach the order, which only the batch path does.
+        monkeypatch.delattr(engine.Engine, "_prepared")
     assert one_by_one(single, xs, ys) == pytest.approx(expected, abs=1e-15)
     assert single.weight_table() == whole.weight_table()
     assert single._engine().version == whole._engine().version == len(xs)

@@ -32,7 +32,6 @@ class Announcer:
             sender = Sender(service.cluster, model_topic, service.stop, TOPIC_CONFIG)
             self.publisher = Publisher(service.cluster, service.stack.enter_context(sender))
             self._entities = EntitySender(service, model_topic)
-        self._is_guarded = bool(service.given.get("guard"))
         self._group = service.stream.group or f"streamlin-{service.subscription.topics[0]}"
         self._rivals = RivalWarning(service.status, str(model_topic))
         self._published = Published(0, 0.0, b"")
@@ -40,15 +39,23 @@ class Announcer:
         self._has_warned = False
 
     def prepared(
-        self, pipeline: Pipeline, progress: Progress, read: Sequence[PartitionId]
+        self,
+        pipeline: Pipeline,
+        progress: Progress,
+        read: Sequence[PartitionId],
+        is_trusted: bool = True,
     ) -> Callable[[], None]:
-        """Takes what is new now, and gives the function that announces it."""
-        saved, model = progress.positions, self._new_model(pipeline, progress.learner)
+        """Takes what is new now, and gives the function that announces it.
+
+        Replicas get no model that is not trusted.
+        """
+        saved = progress.positions
+        model = self._new_model(pipeline, progress.learner) if is_trusted else None
         positions = {source.place: saved[source] for source in read if source in saved}
         send_entities = None
         if self.publisher and pipeline.entities:
-            history = pipeline.entities.history
-            send_entities = self._entities.prepared(history, self._is_guarded, bool(model))
+            history, is_guarded = pipeline.entities.history, pipeline.settings.flat().get("guard")
+            send_entities = self._entities.prepared(history, bool(is_guarded), bool(model))
 
         def announce() -> None:
             if self._status.ready:

@@ -41,9 +41,11 @@ def test_predict_advances_through_its_files_and_saves_nothing(tmp_path):
         output,
     )
     pipeline = load(state)[0]
-    alone, batch = predicted(pipeline, *rows[2000:]), pipeline.decoder.objects(rows[2000:])
-    expected = pipeline.predict(batch, advances=True).table()["probability"].to_pylist()
-    assert [float(row["probability"]) for row in rows_of(output)] == pytest.approx(expected)
+    batch = pipeline.decoder.objects(rows[2000:])
+    alone = pipeline.predict(batch).table("logistic")["probability"].to_pylist()
+    expected = pipeline.predict(batch, advances=True).table("logistic")["probability"].to_pylist()
+    found = [float(row["probability"]) for row in rows_of(output) if row["model"] == "logistic"]
+    assert found == pytest.approx(expected)
     assert expected != pytest.approx(alone)
     assert (state / "checkpoint").read_bytes() == saved
 
@@ -83,9 +85,9 @@ def test_replicas_follow_the_entities_between_checkpoints(any_kafka):  # noqa: F
             run.wait_for("ready", 1)
             run.wait_for_log("after 3000 events")
             time.sleep(1)
-            before, sent = answer(replica), sum(kafka.broker.ends(f"{models}-entities").values())
+            before, sent = answer(replica), sum(kafka.broker.ends(f"{models}-entities"))
             kafka.broker.send(topic, [question | {"id": n, "amount": 9.5} for n in range(5)])
             commands.wait_until(lambda: answer(replica) == answer(run) != before, timeout=20)
-            assert 0 < sum(kafka.broker.ends(f"{models}-entities").values()) - sent <= 5
+            assert 0 < sum(kafka.broker.ends(f"{models}-entities")) - sent <= 5
             assert run.process.stop() == 0
         assert replica.process.stop() == 0
