@@ -19,7 +19,7 @@ from streamlin.settings.events import EventOptions
 from streamlin.settings.features import FeatureOptions
 from streamlin.settings.files import PaceOptions
 from streamlin.settings.http import HttpOptions
-from streamlin.settings.join import JoinOptions
+from streamlin.settings.join import DelayOptions, JoinOptions
 from streamlin.settings.models import LearnerOptions, RunOptions
 from streamlin.settings.output import OutputOptions
 from streamlin.settings.pipeline import Settings
@@ -47,6 +47,7 @@ log = logging.getLogger(__name__)
     RunOptions,
     ScoringOptions,
     JoinOptions,
+    DelayOptions,
     FeatureOptions,
     LearnerOptions,
     EntityOptions,
@@ -74,6 +75,8 @@ def command(scenario: str, given: Given) -> None:
     blocks = numbered(stream(scenario, pace.seed, events))
     given = {"rate": DEFAULT_RATE, **options_of(scenario), **given}
     chunks, pipeline = paced(blocks, build(PaceOptions, given).rate), Pipeline(Settings.of(given))
+    # The same models with no past to go by, which show what the entities gain.
+    blind = Pipeline(Settings.of({**given, "entity": ()})) if pipeline.entities else None
     status = Status("demo")
     status.attach(pipeline)
     status.coverage = Coverage([scenario])
@@ -87,19 +90,35 @@ def command(scenario: str, given: Given) -> None:
         status.ready, start = True, time.perf_counter()
         with (
             stop_on_signals() as stop,
-            _live_figures(pipeline, url) as show,
+            _live_figures(pipeline, blind, url) as show,
             prepared(pipeline, chunks, stop) as batches,
         ):
             for piece, batch in batches:
                 rejections.note(pipeline.process(batch).rejections, "record {}".format, piece.quote)
+                if blind:
+                    blind.process(piece.batch)
                 status.saw_events()
                 show()
             status.coverage.ending = "stopped" if stop.is_set() else "finished"
+    pipeline.advance(pipeline.now(), is_over=not stop.is_set())
+    if blind:
+        log.info("%s", _progress(pipeline, blind))
     print_summary(pipeline.snapshot(), time.perf_counter() - start, as_json)
 
 
+def _progress(pipeline: "Pipeline", blind: "Pipeline | None") -> str:
+    line = counts_line(pipeline.snapshot())
+    if not blind:
+        return line
+    own, other = (one.snapshot().models[one.served].window for one in (pipeline, blind))
+    gain = f"{own.average_precision or 0:.2f}, and {other.average_precision or 0:.2f} without"
+    return f"{line}; average precision with entities {gain}"
+
+
 @contextlib.contextmanager
-def _live_figures(pipeline: "Pipeline", url: str) -> Iterator[Callable[[], None]]:
+def _live_figures(
+    pipeline: "Pipeline", blind: "Pipeline | None", url: str
+) -> Iterator[Callable[[], None]]:
     """A table that is redrawn on a terminal; elsewhere, a line in the log now and then."""
     from rich.console import Console, Group
     from rich.live import Live
@@ -109,7 +128,7 @@ def _live_figures(pipeline: "Pipeline", url: str) -> Iterator[Callable[[], None]
 
     def figures() -> Group:
         snapshot = pipeline.snapshot()
-        heading = f"{url}/\n{counts_line(snapshot)}\nOver the latest events:"
+        heading = f"{url}/\n{_progress(pipeline, blind)}\nOver the latest events:"
         return Group(Text(heading), scores_table(snapshot, window=True))
 
     def log_figures() -> None:
@@ -117,7 +136,7 @@ def _live_figures(pipeline: "Pipeline", url: str) -> Iterator[Callable[[], None]
         if time.monotonic() - shown_at >= LOG_SECONDS:
             shown_at, snapshot = time.monotonic(), pipeline.snapshot()
             scores = (f"{name} {m.window.f1 or 0:.3f}" for name, m in snapshot.models.items())
-            log.info("%s; recent F1: %s", counts_line(snapshot), ", ".join(scores))
+            log.info("%s; recent F1: %s", _progress(pipeline, blind), ", ".join(scores))
 
     if not sys.stderr.isatty():
         yield log_figures

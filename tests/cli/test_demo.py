@@ -34,3 +34,9 @@ def test_a_scenario_brings_the_options_that_it_needs():
     found = summary("demo", "chargebacks", "--events", 90_000, "--rate", 1e6, "--port", 0)
     assert found["labelled"] > 50_000
     assert found["models"]["logistic"]["window"]["roc_auc"] > 0.9
+
+
+def test_cards_shows_what_its_entities_gain():
+    log = run("demo", "cards", "--events", 120_000, "--rate", 1e6, "--port", 0).stderr
+    own, other = map(float, re.findall(r"with entities (\S+), and (\S+) without", log)[-1])
+    assert own > 2 * other > 0
