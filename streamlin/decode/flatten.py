@@ -275,7 +275,8 @@ def flatten_event(
         if size < 0:
             return -size
         kind, value, number, at = read_item(blob, at)
-        is_labels = kind == ARRAY and hash_name(path, np.int64(0), size) == label_key
+        is_outside = kind == ARRAY and not (size and path[0] == INSIDE_X)
+        is_labels = is_outside and hash_name(path, np.int64(0), size) == label_key
         if kind in (ARRAY, MAP) and not is_labels:
             if depth == 0 and size == 1 and path[0] | 32 == ord("x"):
                 path[0] = INSIDE_X

@@ -7,6 +7,7 @@ import pytest
 from streamlin.events.batch import LABEL_SEPARATOR
 from tests.decode.results import outcome
 from tests.decode.test_embedded import PADDING, in_every_form
+from tests.pipelines import names
 
 
 def read(labels, **given):
@@ -38,3 +39,7 @@ HOT = [[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 0], [2], [2, 1]]
 )
 def test_a_list_of_labels(labels, given, expected):
     assert read(labels, **given) == expected
+
+
+def test_a_list_inside_x_is_a_feature_whatever_its_name():
+    assert names({"x": {"y": [0.5, 1]}}) == {"y.0", "y.1"}
