@@ -14,8 +14,8 @@ from streamlin.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import SPANS, Point
 from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import ChartMark, Coverage, Learner, Status, excerpt
-from streamlin.scoring.notices import FEW_POSITIVES, notices
-from streamlin.scoring.snapshot import Snapshot
+from streamlin.scoring.notices import FEW_POSITIVES
+from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL, Snapshot, best
 
 if TYPE_CHECKING:
     from streamlin.pipeline import Pipeline
@@ -72,8 +72,6 @@ class Dashboard:
             "marks": marks,
             "coverage": status.coverage and _coverage(status.coverage, has_ended),
             "compiling": bool(native.compiling),
-            "troubles": status.troubles(),
-            "notices": [one._asdict() for one in notices(snapshot)] if snapshot else [],
             "rejections": status.latest_rejections(),
         }
         if status.learner and snapshot:
@@ -114,16 +112,17 @@ def _coverage(coverage: Coverage, has_ended: bool) -> Coverage:
 
 
 def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict[str, Any]:
-    from streamlin.scoring.thresholds import FEWEST_OF_EACH_LABEL  # Not above: it loads numba.
-
     pipeline, scoring = learner.pipeline, learner.pipeline.settings.scoring
     is_resumed = learner.start.events > 0
+    this_run = pipeline.snapshot(idle_seconds, this_run=True) if is_resumed else None
     return {
-        "this_run": pipeline.snapshot(idle_seconds, this_run=True) if is_resumed else None,
-        "curves": {
-            "recent": pipeline.curves(idle_seconds, scope="recent"),
-            "lifetime": pipeline.curves(idle_seconds, scope="lifetime"),
+        "this_run": this_run,
+        "best": {
+            "window": best(snapshot, window=True),
+            "life": best(snapshot),
+            "run": this_run and best(this_run),
         },
+        "curves": pipeline.curves(),
         # JavaScript reorders keys that look like numbers.
         "model_names": list(snapshot.models),
         "segment_order": [(field, list(values)) for field, values in snapshot.segments.items()],

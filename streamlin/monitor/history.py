@@ -33,12 +33,11 @@ class Point(msgspec.Struct, frozen=True):
     """The share of the latest events, by the served model."""
     labelled: int = 0
     stream_time: float | None = None
-    """In a report of a replay with --time."""
 
     @classmethod
-    def of(cls, figures: Figures, position: float, stream_time: float | None = None) -> "Point":
+    def of(cls, figures: Figures, position: float) -> "Point":
         snapshot, answered = figures.snapshot, figures.snapshot or figures.answered
-        outlook = next(iter(answered.models.values())).outlook if answered else None
+        outlook = answered.models[answered.served].outlook if answered else None
         return cls(
             position=position,
             time=figures.time,
@@ -52,7 +51,7 @@ class Point(msgspec.Struct, frozen=True):
             },
             predicted_positive=outlook.predicted_positive if outlook else None,
             labelled=snapshot.labelled if snapshot else 0,
-            stream_time=stream_time,
+            stream_time=snapshot.time if snapshot else None,
         )
 
 

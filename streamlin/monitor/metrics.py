@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -72,6 +73,9 @@ def _service(figures: Figures) -> Iterator[Metric]:
     yield _family("consumer_lag", "Records still to read.", lag, "topic", "partition")
     for name, description in COUNTERS.items():
         yield _family(f"{name}_total", description, figures.counters[name])
+    found = Counter((one.kind, one.severity) for one in figures.notices)
+    description = "The notices that hold now. The log and the page spell them out."
+    yield _family("notices", description, found, "kind", "severity")
     if figures.role == "serve":
         published_at = figures.model_published_at
         age = None if published_at is None else max(0.0, figures.time - published_at)
@@ -86,7 +90,7 @@ def _window(snapshot: Snapshot) -> Iterator[Metric]:
         yield _family(ratio, description, _each(windows, ratio), "model")
     cells = _flat({name: _outcomes(scores) for name, scores in windows.items()})
     yield _family("window_outcomes", "Outcomes in the window.", cells, "model", "outcome")
-    served = next(iter(windows.values()))
+    served = windows[snapshot.served]
     yield _family("window_events", "Labelled events in the window.", served.labelled)
     yield _family("window_positives", "Positive events in the window.", served.positives)
     bounds = {
@@ -174,8 +178,8 @@ def _totals(now: Snapshot, start: Snapshot) -> Iterator[Metric]:
 
 
 def _learner(snapshot: Snapshot) -> Iterator[Metric]:
-    served, *others = snapshot.models
-    roles = [(served, "served"), *((name, "compared") for name in others)]
+    roles = [(name, "served" if name == snapshot.served else "compared") for name in snapshot.models]
+    roles += [(name, "external") for name in snapshot.compared]
     roles += [(name, "baseline") for name in snapshot.baselines]
     yield _family("model_info", "What each model is for.", dict.fromkeys(roles, 1), "model", "use")
     rates = _each(snapshot.models, "learning_rate")

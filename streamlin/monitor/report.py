@@ -22,14 +22,11 @@ class Recorder:
 
     def sample(self) -> None:
         """Later passes over the same events are not scored, and so not charted."""
-        learner, coverage = self._status.learner, self._status.coverage
-        if not learner or (coverage and coverage.passes > 1):
+        if self._status.coverage and self._status.coverage.passes > 1:
             return
         figures = self._status.read(brief=True)
-        assert figures.snapshot
-        position = figures.snapshot.events + figures.snapshot.labelled
-        has_time = learner.pipeline.settings.events.time and not (coverage and coverage.shuffled)
-        self._history.add(Point.of(figures, position, learner.pipeline.now() if has_time else None))
+        if snapshot := figures.snapshot:
+            self._history.add(Point.of(figures, snapshot.events + snapshot.labelled))
 
     def write(self, path: str | Path) -> None:
         data = Dashboard(self._status).data(self._history.whole_run, self._status.marks(), True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 
+from streamlin.findings import Finding, Findings, most_urgent_first
 from streamlin.scoring.snapshot import ModelSnapshot, Snapshot
 from streamlin.settings.audit import NO_AUDIT
 
@@ -34,7 +35,7 @@ COUNTERS = {
     "http_predictions": "Events scored by POST /predict.",
 }
 HANDLED = ("packed_events", "predictions_sent", "http_predictions")
-"""The counters of what a process that does not learn has accepted."""
+"""Their sum is the number of records that `pack` or `serve` has accepted."""
 
 MarkKind = Literal["restart", "change", "rollback"]
 
@@ -49,7 +50,7 @@ class Learner(msgspec.Struct, frozen=True):
 
 
 class Served(msgspec.Struct, frozen=True):
-    """The model that answers requests. A published one has the version and time of its key."""
+    """The model that answers requests. A replica knows its version and time from Kafka."""
 
     pipeline: Pipeline
     version: int | None = None
@@ -104,6 +105,8 @@ class Figures(msgspec.Struct, frozen=True):
     last_checkpoint_at: float | None
     model_version: int | None
     model_published_at: float | None
+    notices: list[Finding]
+    """All findings, the most urgent first."""
 
 
 class Status:
@@ -118,6 +121,8 @@ class Status:
         self.audit = NO_AUDIT
         self.codecs: Codecs | None = None
         self.held_out: HeldOut | None = None
+        self.findings = Findings()
+        """About the process. Those about a learner's input and scores are in its snapshot."""
         self._lock = threading.Lock()
         self._started_at = time.time()
         self._beat: float | None = None
@@ -128,17 +133,16 @@ class Status:
         self._rejected: Counter[str] = Counter()
         self._notes: dict[str, list[RejectionNote]] = {}
         self._marks: deque[ChartMark] = deque(maxlen=KEPT_MARKS)
-        self._troubles: dict[str, str] = {}
 
     def attach(self, pipeline: Pipeline, folder: Path | None = None) -> None:
         """Watch and serve a pipeline that learns. Exported counters count from here.
 
-        They run on if it takes over from one with the same counts and models, as in a rollback.
+        After a rollback, which leaves the counts and the models' names alone, they go on counting.
         """
         start, last = pipeline.snapshot(), self.learner
         if last:
             before = last.pipeline.snapshot(brief=True)
-            if (before.kinds, before.models.keys()) == (start.kinds, start.models.keys()):
+            if (before.kinds, scored(before).keys()) == (start.kinds, scored(start).keys()):
                 start = last.start
         self.learner = Learner(pipeline, start, folder)
         self.served = Served(pipeline)
@@ -155,17 +159,13 @@ class Status:
         with self._lock:
             return list(self._marks)
 
-    def trouble(self, subject: str, cause: str | None) -> None:
-        """Put a sentence at the top of the page, until it is taken back with None."""
-        with self._lock:
-            if cause is None:
-                self._troubles.pop(subject, None)
-            else:
-                self._troubles[subject] = excerpt(cause)
-
-    def troubles(self) -> list[str]:
-        with self._lock:
-            return list(self._troubles.values())
+    def trouble(self, kind: str, cause: str | None) -> None:
+        """Show a line of the log as a finding, until it is taken back with None."""
+        if cause is None:
+            self.findings.remove(kind)
+        else:
+            sentence = f"{cause[0].upper()}{excerpt(cause[1:]).removesuffix('.')}."
+            self.findings.add(Finding(kind, sentence), logs=False)
 
     def swap(self, pipeline: Pipeline, version: int, published_at: float) -> None:
         """Serve a published model. Requests under way finish on the one that they began with."""
@@ -179,7 +179,7 @@ class Status:
 
     @property
     def healthy(self) -> bool:
-        """False once the loop is stuck. Restoring and compiling come before the first beat."""
+        """False once the loop has stopped calling `beat`. Starting up may take any time."""
         return self._beat is None or time.monotonic() - self._beat < STUCK_SECONDS
 
     def saw_events(self) -> None:
@@ -231,13 +231,15 @@ class Status:
             snapshot = learner.pipeline.snapshot(self.idle_seconds, brief=brief)
             rejected = since(learner.start.rejected, snapshot.rejected)
             accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
+        answered = self.held_out.snapshot() if self.held_out else None
+        found = [*self.findings, *(f for one in (snapshot, answered) if one for f in one.findings)]
         return Figures(
             role=self.role,
             time=time.time(),
             started_at=self._started_at,
             ready=self.ready,
             snapshot=snapshot,
-            answered=self.held_out.snapshot() if self.held_out else None,
+            answered=answered,
             accepted=accepted,
             rejected=rejected,
             counters=counters,
@@ -246,16 +248,17 @@ class Status:
             last_checkpoint_at=self._last_checkpoint_at,
             model_version=(served.version or served.pipeline.version) if served else None,
             model_published_at=served.published_at if served else None,
+            notices=most_urgent_first(found),
         )
 
 
 def scored(snapshot: Snapshot) -> dict[str, ModelSnapshot]:
-    """Everything that is scored like a model, by name."""
-    return snapshot.models | snapshot.baselines
+    """The models, the fields of --compare and the baselines, by name."""
+    return snapshot.models | snapshot.compared | snapshot.baselines
 
 
 def since(start: Mapping[Key, int], now: Mapping[Key, int]) -> dict[Key, int]:
-    """How far each count has grown. Restored counts would read as a jump, or a reset."""
+    """How far each count has grown. To Prometheus, a restored total would be a jump or a reset."""
     return {key: count - start.get(key, 0) for key, count in now.items()}
 
 

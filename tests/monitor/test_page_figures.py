@@ -112,7 +112,7 @@ def test_undefined_and_flattering_figures_give_their_reason(page):
 @pytest.mark.parametrize(
     ("labels", "found", "reason"),
     [
-        ([0, 1, 0], "there are 1 and 2", "a baseline gives no probabilities"),
+        ([0, 1, 0], "there are 1 and 2", "plain decision gives no probabilities"),
         ([1] * 500, "there are 500 and 0", "ranking needs both positive and negative labels"),
         ([0] * 500, "there are 0 and 500", "recall and F1, where no label is positive"),
     ],

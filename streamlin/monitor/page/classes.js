@@ -5,9 +5,10 @@ const MATRIX_CLASSES = 10;
 const SHORT_NAME_CHARACTERS = 10;
 const SHOWN_MISTAKES = 3;
 
-function showMistakes({ scope, snapshot, models }) {
-  const chosen = menu("model", models.map(({ name }) => [name, name]));
-  const model = models.find(({ name }) => name === chosen);
+function showMistakes({ scope, snapshot, served, models, compared }) {
+  const all = [...new Set([served, ...models, ...compared])];
+  const chosen = menu("model", all.map(({ name }) => [name, name]));
+  const model = all.find(({ name }) => name === chosen);
   const fits = snapshot.classes.length <= MATRIX_CLASSES;
   fill("mistakes-title", snapshot.multiclass ? "Classes" : "Confusion matrix");
   fill("classes", snapshot.multiclass ? classTable(snapshot.classes, model, scope) : "");

@@ -2,19 +2,21 @@
 "use strict";
 
 const UNDEFINED = "–";
+/** In 1973. A stream's times before this count from the start of a recording, and are no dates. */
+const FIRST_DATE = 1e8;
 const RATIO_TITLES = { f1: "F1", precision: "Precision", recall: "Recall", accuracy: "Accuracy" };
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const whole = (value) => (value == null ? UNDEFINED : Math.round(value).toLocaleString("en"));
 const decimal = (value) => (value == null ? UNDEFINED : value.toFixed(3));
 const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
-/** Log lines start in lower case, and have no full stop. */
-const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 /** Control characters, as in a binary record, have no glyph. */
 const spelledOut = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f]/g, (one) => `\\x${one.charCodeAt(0).toString(16).padStart(2, "0")}`);
 const moment = (seconds) => new Date(1000 * seconds).toLocaleString();
 const utc = (seconds) => new Date(1000 * seconds).toISOString().replace("T", " ").slice(0, -1);
 const utcMinute = (seconds) => `${utc(seconds).slice(0, 16)} UTC`;
+/** By the stream's time if that is a date, or else by a count. */
+const when = (time, unit, count) => (time > FIRST_DATE ? utcMinute(time) : `${unit} ${whole(count)}`);
 
 /** To one decimal, or as many as it takes for "almost all" and "almost none" to show. */
 function percent(value) {

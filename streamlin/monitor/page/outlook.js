@@ -3,7 +3,7 @@
 
 /** A replica has no scope to choose: it shows the latest events that it has answered. */
 function showOutlook({ scope = "window", served, data }) {
-  const figures = served?.figures ?? Object.values(data.answered.models)[0];
+  const figures = served?.figures ?? data.answered.models[data.answered.served];
   const [outlook, measured] = scope === "window" ? [figures.outlook, figures.window] : [figures.lifetime_outlook, figures.lifetime];
   const { threshold } = figures;
   fill("outlook-note", `From ${scope === "window" ? "the last" : "all"} ${counted(outlook.events, "event")}, labelled or not.`);
@@ -29,14 +29,11 @@ function showOutlook({ scope = "window", served, data }) {
   });
 }
 
-function showFields({ fields }, { axis, marks }) {
-  const rows = fields.map(({ field, problem, detail, at_event: event, is_learned: isLearned }) => {
-    const mark = marks.find(({ kind, text }) => kind === "field" && text === `${field}: ${problem}`);
-    return [
-      inline(named(field), badge(problem), isLearned ? badge("now normal") : ""),
-      element("div", { class: "words" }, named(detail)),
-      mark && axis !== AXES.labels ? axis.words(mark.at) : `event ${whole(event)}`,
-    ];
-  });
+function showFields({ fields }) {
+  const rows = fields.map(({ field, problem, detail, at_event: event, at_time: time, is_learned: isLearned }) => [
+    inline(named(field), badge(problem), isLearned ? badge("now normal") : ""),
+    element("div", { class: "words" }, named(detail)),
+    when(time, "event", event),
+  ]);
   fill("fields", table(["Field", "What changed", "Since about"], rows));
 }

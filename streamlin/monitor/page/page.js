@@ -38,7 +38,7 @@ function render() {
   chartHistory(view);
   if (answered) {
     showOutlook(view);
-    showFields(answered, view.timeline);
+    showFields(answered);
   }
   if (snapshot) {
     fill("served", named(view.served.name));

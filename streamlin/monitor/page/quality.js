@@ -34,8 +34,13 @@ function whatIsScored({ data, scope, snapshot, served }) {
 
 const intervalOf = (data, scores, ratio) => scores.positives < data.few_positives && scores.intervals[ratio];
 
+function withInterval(data, scores, ratio) {
+  const range = intervalOf(data, scores, ratio);
+  return inline(percent(scores[ratio]), range ? element("small", { class: "range" }, ` (${interval(range)})`) : "");
+}
+
 function qualityTile(view, ratio) {
-  const { data, served, baselines } = view;
+  const { data, served, compared, baselines } = view;
   const { scores, figures } = served;
   const rivals = baselines.map((baseline) => baseline.scores[ratio]).filter((score) => score != null);
   const range = intervalOf(data, scores, ratio);
@@ -48,6 +53,7 @@ function qualityTile(view, ratio) {
     evidenceFor(view, ratio),
     range && `likely ${interval(range)}`,
     estimate != null && `estimated now ${percent(estimate)}`,
+    ...compared.map((one) => inline(named(one.name), ` ${percent(one.scores[ratio])}`)),
     rivals.length && `best baseline ${percent(Math.max(...rivals))}`,
   );
 }
@@ -69,11 +75,10 @@ function evidenceFor({ snapshot, served: { scores } }, ratio) {
 const columnsOf = ({ multiclass }) => SCORE_COLUMNS.filter(({ isBinary }) => !(isBinary && multiclass));
 
 /** Only models that were scored on the same events can be ranked. */
-function showModels({ scope, snapshot, models, baselines }) {
-  const all = [...models, ...baselines];
+function showModels({ data, scope, snapshot, served, models, compared, baselines }) {
+  const all = [...models, ...compared, ...baselines];
   const labelled = Math.max(...all.map(({ scores }) => scores.labelled));
-  const ranked = models.filter(({ scores }) => scores.labelled === labelled && scores.f1 != null);
-  const [best] = ranked.sort((a, b) => b.scores.f1 - a.scores.f1 || a.scores.log_loss - b.scores.log_loss);
+  const ranked = [...models, ...compared].filter(({ scores }) => scores.labelled === labelled && scores.f1 != null);
   const isTop = (model, { name, sign = 1 }) => {
     const rivals = ranked.map(({ scores }) => scores[name]).filter((score) => score != null);
     const leads = rivals.map((score) => sign * (model.scores[name] - score));
@@ -83,11 +88,12 @@ function showModels({ scope, snapshot, models, baselines }) {
   const row = (model) => {
     const { scores, figures } = model;
     const badges = [
-      models.length > 1 && model === models[0] && "served",
-      ranked.length > 1 && model === best && "best",
-      figures.lifetime.labelled < snapshot.labelled && "joined later",
+      models.length > 1 && model === served && "served",
+      compared.includes(model) && "--compare",
+      ranked.length > 1 && ranked.includes(model) && model.name === data.best[scope] && "best",
+      models.includes(model) && figures.lifetime.labelled < snapshot.labelled && "joined later",
     ];
-    const partial = scores.labelled < labelled ? [element("br", {}), small(`only the last ${whole(scores.labelled)} events`)] : [];
+    const partial = scores.labelled < labelled ? [element("br", {}), small(`only ${compared.includes(model) ? "" : "the last "}${whole(scores.labelled)} events`)] : [];
     const cells = columns.map((column) => element(isTop(model, column) ? "b" : "span", {}, column.format(scores[column.name])));
     const other = scope === "window" ? figures.lifetime : figures.window;
     return [inline(key(model), ...badges.filter(Boolean).map(badge), ...partial), ...cells, percent(other.f1)];
@@ -102,24 +108,32 @@ function whyUndefined({ labelled, log_loss: loss }, score) {
   if (!labelled) return "no label has been scored";
   if (score === "precision") return "precision, where nothing was predicted positive";
   if (score in RATIO_TITLES) return "recall and F1, where no label is positive";
-  return loss == null ? "a baseline gives no probabilities" : "ranking needs both positive and negative labels";
+  return loss == null ? "a baseline or a plain decision gives no probabilities" : "ranking needs both positive and negative labels";
 }
 
 function showSegments({ data, snapshot, scoresOf }) {
-  const ratios = Object.keys(RATIO_TITLES);
   const positives = (content) => (snapshot.multiclass ? [] : [content]);
   const tables = data.segment_order.map(([field, values]) => {
-    const segments = values.map((value) => [value, snapshot.segments[field]?.[value]]).filter(([, figures]) => figures);
-    const scored = segments.map(([value, figures]) => ({ value, scores: scoresOf(figures) }));
-    const rows = scored.sort((a, b) => (a.scores.f1 ?? 2) - (b.scores.f1 ?? 2)).map(({ value, scores }) => {
-      const cells = ratios.map((ratio) => {
-        const range = intervalOf(data, scores, ratio);
-        return inline(percent(scores[ratio]), range ? small(` (${interval(range)})`) : "");
-      });
-      return [named(value), ...cells, whole(scores.labelled), ...positives(whole(scores.positives))];
+    const rows = values.filter((value) => snapshot.segments[field]?.[value]).map((value) => {
+      const segment = snapshot.segments[field][value];
+      const scores = scoresOf(segment);
+      const cells = Object.keys(RATIO_TITLES).map((ratio) => withInterval(data, scores, ratio));
+      return [inline(named(value), segment.fall ? badge("fell") : ""), segmentHistory(segment), ...cells, whole(scores.labelled), ...positives(whole(scores.positives))];
     });
-    const headings = [named(field), ...Object.values(RATIO_TITLES), "Labelled", ...positives("Positives")];
+    const headings = [named(field), "F1 over time", ...Object.values(RATIO_TITLES), "Labelled", ...positives("Positives")];
     return table(headings, rows, inline("No labelled event has a value of ", named(field), " yet"));
   });
   fill("segments", ...tables);
+}
+
+/** A bar for each period. Those of a fall are red, and the words below say when it began. */
+function segmentHistory({ history, fall }) {
+  const start = ({ time, labelled_before: labelled }) => when(time, "label", labelled);
+  const bars = history.map((period, index) => {
+    const title = `From ${start(period)}: F1 ${percent(period.f1)} on ${counted(period.labelled, "event")}`;
+    const hasFallen = fall && index >= fall.first && index <= fall.last;
+    return element("i", { title, "--share": period.f1 ?? -1, "--color": `var(${hasFallen ? "--bad" : "--model-0"})` });
+  });
+  const words = fall ? small(`${percent(fall.f1_before)} to ${percent(fall.f1)}, from ${start(history[fall.first])}`) : "";
+  return element("div", { class: "words" }, element("div", { class: "periods" }, ...bars), words);
 }

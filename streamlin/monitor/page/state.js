@@ -31,10 +31,10 @@ function stateOf(data) {
     const example = data.rejections[reason]?.[0].detail;
     return ["failing", "Rejecting every record", `${which} rejected, most as ${reason}${example ? `: ${example}` : "."}`];
   }
-  if (data.role === "serve" && data.ready) return ["live", "Serving"];
-  if (!data.ready && (data.troubles.length || data.last_event_at != null)) {
-    return ["stale", "Not ready", data.troubles.map(sentence).join(" ") || NOT_READY];
-  }
+  const hasFault = data.notices[0]?.severity === "error";
+  if (data.role === "serve" && data.ready) return hasFault ? ["failing", "Serving, with a fault"] : ["live", "Serving"];
+  const outage = data.notices.find(({ kind }) => kind === "brokers");
+  if (!data.ready && (outage || data.last_event_at != null)) return ["stale", "Not ready", outage?.text ?? NOT_READY];
   if (data.last_event_at == null) {
     const awaited = data.role === "serve" ? "a model" : "the first event";
     const restored = data.snapshot?.events ? " The figures are those of the restored state." : "";
@@ -42,7 +42,7 @@ function stateOf(data) {
   }
   const quiet = data.time - data.last_event_at;
   if (quiet > STALE_SECONDS) return ["stale", "Stream is stale", `No event has arrived for ${duration(quiet)}.`];
-  return ["live", "Live"];
+  return hasFault ? ["failing", "Live, with a fault"] : ["live", "Live"];
 }
 
 /** When no data came: `refusal` is the server's answer, if there was one, and `last` what it sent before. */

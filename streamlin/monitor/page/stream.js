@@ -39,9 +39,9 @@ function showStream({ data, timeline, snapshot }) {
 
 function showRejections(counts, examples) {
   const example = ({ where, detail, record, time }) => {
-    const when = report ? "" : `${new Date(1000 * time).toLocaleTimeString()}, `;
+    const clock = report ? "" : `${new Date(1000 * time).toLocaleTimeString()}, `;
     const quote = record == null ? "" : element("code", {}, spelledOut(record) || "(empty)");
-    return element("li", {}, small(when, named(where), ": "), named(detail), quote);
+    return element("li", {}, small(clock, named(where), ": "), named(detail), quote);
   };
   const reasons = commonestFirst(counts).map(([reason, count]) => {
     const heading = element("h4", {}, reason, small(counted(count, "record")));

@@ -12,15 +12,15 @@ function thresholdInEffect({ threshold, threshold_rule: rule }) {
   return `The threshold in effect is ${threeFigures(threshold)}${rule ? `, following ${rule}` : ""}.`;
 }
 
-function showThresholds({ data, scope, served }) {
-  const curves = data.curves[scope === "window" ? "recent" : "lifetime"];
+function showThresholds({ data, served }) {
+  const { curves } = data;
   const { threshold } = served.figures;
-  const behind = `, judging by ${scope === "window" ? "the latest" : "all"} ${counted(curves.positives, "positive")}`;
+  const behind = `, judging by the latest ${counted(curves.labelled, "labelled event")}, ${whole(curves.positives)} of them positive`;
   fill("threshold-note", `${curves.positives ? behind : ""}. ${thresholdInEffect(served.figures)}`);
   const rows = Object.entries(curves.choices).map(([goal, choice]) => [
     element("code", {}, goal),
     element("b", {}, threeFigures(choice.threshold)),
-    ...[choice.precision, choice.recall, choice.f1].map(percent),
+    ...["precision", "recall", "f1"].map((ratio) => withInterval(data, { ...choice, positives: curves.positives }, ratio)),
   ]);
   const found = `there are ${whole(curves.positives)} and ${whole(curves.labelled - curves.positives)}`;
   const whenEmpty = curves.labelled ? `Needs ${data.fewest_of_each_label} positive and ${data.fewest_of_each_label} negative labels: ${found}` : "No labels yet";

@@ -5,8 +5,6 @@ const RATE_SECONDS = 0.5;
 const PHONE_PIXELS = 560;
 /** A live process samples evenly, so a step this many times the usual one is a time when it was down. */
 const DOWNTIME_STEPS = 5;
-/** In 1973. Times that end before this count from the start of a recording, and are no dates. */
-const FIRST_DATE = 1e8;
 const MARKS = {
   drift: { id: "drift", name: "drift detected", color: "--drift", stroke: "dotted" },
   field: { id: "field", name: "field changed", color: "--model-3", stroke: "dashed", width: 1.5 },
@@ -30,14 +28,18 @@ function timelineOf(data) {
   const all = data.spans?.[choices.span] ?? data.history;
   const timed = all.filter((point) => point.stream_time);
   const end = timed.at(-1)?.stream_time;
-  const axis = !report ? AXES.clock : end > timed[0]?.stream_time ? AXES[end > FIRST_DATE ? "dates" : "times"] : AXES.labels;
+  const axis = !report ? AXES.clock : end > timed[0]?.stream_time && !data.coverage?.shuffled ? AXES[end > FIRST_DATE ? "dates" : "times"] : AXES.labels;
   const history = axis.figure === "stream_time" ? timed : all;
   const reaching = (figure, count) => (history[0]?.[figure] > count ? null : history.find((point) => point[figure] >= count)?.[axis.figure]);
-  const drifts = history.filter((point, index) => point.drifts > history[index - 1]?.drifts);
+  const placeOf = (time, figure, count) => (axis.figure === "stream_time" && time ? time : reaching(figure, count));
+  // A snapshot dates only the latest drifts, and not by the wall clock.
+  const rises = history.filter((point, index) => point.drifts > history[index - 1]?.drifts).map((point) => point[axis.figure]);
+  const dated = report ? data.snapshot.drift_marks.map(({ time, labelled }) => placeOf(time, "labelled", labelled)) : [];
+  const drifts = dated.length === data.snapshot?.drifts ? dated : rises;
   const marks = [
     ...data.marks.map((mark) => ({ ...mark, at: report ? reaching("labelled", mark.labelled) ?? history[0]?.[axis.figure] : mark.time })),
-    ...drifts.map((point) => ({ kind: "drift", text: "Errors have risen", at: point[axis.figure] })),
-    ...(data.snapshot?.fields ?? []).map(({ field, problem, at_event: event }) => ({ kind: "field", text: `${field}: ${problem}`, at: reaching("events", event) })),
+    ...drifts.map((at) => ({ kind: "drift", text: "Errors have risen", at })),
+    ...(data.snapshot?.fields ?? []).map((one) => ({ kind: "field", text: `${one.field}: ${one.problem}`, at: placeOf(one.at_time, "events", one.at_event) })),
   ];
   return { axis, history, marks: marks.filter(({ at }) => at != null).sort((a, b) => a.at - b.at) };
 }
@@ -89,7 +91,7 @@ function spanning(values) {
   return { ...PERCENT_AXIS, range: [Math.max(low - room, -0.02), Math.min(high + room, 1.01)], tickformat: ".1~%" };
 }
 
-function chartHistory({ data, timeline, snapshot, models, baselines }) {
+function chartHistory({ data, timeline, snapshot, models, compared, baselines }) {
   const { axis } = timeline;
   const history = report ? timeline.history : withGaps(timeline);
   const positions = history.map((point) => point[axis.figure]);
@@ -112,15 +114,15 @@ function chartHistory({ data, timeline, snapshot, models, baselines }) {
   if (!snapshot) return;
 
   const figuresOf = ({ name }, figure) => history.map((point) => point.models[name]?.[figure] ?? null);
-  const lines = (figure) => [...models, ...baselines].reverse().map((one) => line(one, places, figuresOf(one, figure)));
+  const lines = (figure) => [...models, ...compared, ...baselines].reverse().map((one) => line(one, places, figuresOf(one, figure)));
   const whenEmpty = snapshot.labelled ? "Not defined in this span" : "No data yet";
   for (const ratio of ["f1", "precision", "recall"]) {
-    const shown = models.filter(({ id }) => !choices.hidden.includes(id));
+    const shown = [...models, ...compared].filter(({ id }) => !choices.hidden.includes(id));
     const figures = shown.flatMap((model) => figuresOf(model, ratio).filter(isShown)).filter((value) => value != null);
     const axes = { x: ratio === "f1" && innerWidth > PHONE_PIXELS ? x : narrow.x, y: choices.zoom ? spanning(figures) : PERCENT_AXIS };
     plot(ratio, [...marks(), ...lines(ratio)], { ...axes, onRange, whenEmpty });
   }
   const steps = snapshot.labelled ? lines("learning_rate") : [];
   plot("learning_rate", [...marks(MARKS.drift), ...steps], { ...narrow, y: decades(steps.flatMap(({ y }) => y)), whenEmpty });
-  legend("legend", [...models, ...baselines, ...looks]);
+  legend("legend", [...models, ...compared, ...baselines, ...looks]);
 }

@@ -13,12 +13,11 @@ function viewOf(data) {
   const scoresOf = (figures) => (scope === "window" ? figures.window : figures.lifetime);
   const contender = (name, figures, look) => ({ id: `model ${name}`, name, figures, scores: scoresOf(figures), ...look });
   // JavaScript puts keys that look like numbers first, so the order comes as a list.
-  const models = data.model_names.map((name, index) => {
-    const stroke = STROKES[Math.floor(index / MODEL_COLORS) % STROKES.length];
-    return contender(name, snapshot.models[name], { color: `--model-${index % MODEL_COLORS}`, stroke, width: 2 });
-  });
+  const look = (index) => ({ color: `--model-${index % MODEL_COLORS}`, stroke: STROKES[Math.floor(index / MODEL_COLORS) % STROKES.length], width: 2 });
+  const models = data.model_names.map((name, index) => contender(name, snapshot.models[name], look(index)));
+  const compared = Object.entries(snapshot.compared).map(([name, figures], index) => contender(name, figures, look(models.length + index)));
   const baselines = Object.entries(snapshot.baselines).map(([name, figures], index) => {
     return contender(name, figures, { color: "--baseline", stroke: index ? "dotted" : "dashed" });
   });
-  return { data, timeline, scope, snapshot, scoresOf, models, baselines, served: models[0] };
+  return { data, timeline, scope, snapshot, scoresOf, models, compared, baselines, served: models.find(({ name }) => name === snapshot.served) };
 }
