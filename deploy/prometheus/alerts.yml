@@ -18,7 +18,16 @@ groups:
         annotations:
           description: F1 of {{ $labels.model }} is no higher than that of a baseline.
 
-      # With no labels F1 is NaN, which keeps the two alerts above silent.
+      - alert: StreamlinWorseThanCompared
+        expr: |
+          job:streamlin_served_f1:ratio30m
+          < ignoring (model) group_left () 0.9 * job:streamlin_best_external_f1:ratio30m
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: F1 of {{ $labels.model }} is over 10% below that of a field of --compare.
+
+      # With no labels F1 is NaN, which keeps the alerts above silent.
       - alert: StreamlinNoLabels
         expr: |
           streamlin_window_events == 0
@@ -99,6 +108,51 @@ groups:
             Nearly all late labels at {{ $labels.instance }} are positive, so they are held and
             not learned. If no label means a negative, restart with --expire-negative.
 
+      - alert: StreamlinLabelsSilent
+        expr: streamlin_labels_silent == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          description: >-
+            Labels have stopped at {{ $labels.instance }}, so no event expires as a negative and
+            nothing is learned. Look at their producer.
+
+      - alert: StreamlinFlaggedNotLabelled
+        expr: streamlin_notices{kind="flagged_unlabelled"} > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          description: >-
+            Events that {{ $labels.instance }} flags never get a label, and are learned as
+            negatives. If they are blocked, send them the --void-label.
+
+      - alert: StreamlinMostlyVoided
+        expr: |
+          increase(streamlin_joins_total{result="voided"}[1h]) >= 50
+          > ignoring (result, model) sum without (result) (increase(streamlin_scored_total{model="majority"}[1h]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: "{{ $labels.instance }} voids more events than it learns."
+
+      - alert: StreamlinRepeatedEvents
+        expr: |
+          increase(streamlin_joins_total{result="repeated_event"}[30m]) >= 50
+          > ignoring (result) 0.1 * sum without (kind) (increase(streamlin_events_total[30m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            Over 10% of the records at {{ $labels.instance }} repeat an event's id, and are not
+            learned. Look at the producer, and at --id.
+
+      - alert: StreamlinDamagedEvents
+        expr: increase(streamlin_joins_total{result="damaged"}[1h]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          description: "{{ $labels.instance }} has lost waiting events to a damaged file."
+
       - alert: StreamlinEvictingEvents
         expr: increase(streamlin_joins_total{result="evicted"}[30m]) > 0
         for: 5m
@@ -141,6 +195,16 @@ groups:
         annotations:
           description: >-
             {{ or $labels.instance "The learner" }} does not answer, is not ready, or is not there.
+
+      # The kinds that are left out have alerts of their own.
+      - alert: StreamlinMisconfigured
+        expr: streamlin_notices{severity="error", kind!~"one_sided|labels_silent|guard"} > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          description: >-
+            {{ $labels.instance }} learns or answers nothing of use ({{ $labels.kind }}). Its log
+            and its page say what to do.
 
       # A timestamp is NaN until its first time, and then the start of the process stands in.
       - alert: StreamlinStreamStale

@@ -59,6 +59,14 @@ groups:
             and sum without (instance, pod, use) (streamlin_model_info{use="baseline"})
           )
 
+      - record: job:streamlin_best_external_f1:ratio30m
+        expr: |
+          max without (model) (
+            job:streamlin_f1:ratio30m
+            and sum without (instance, pod, use) (streamlin_model_info{use="external"})
+            and sum without (outcome) (job:streamlin_outcomes:increase30m{outcome!="tn"}) >= 50
+          )
+
       # What the served model predicted positive, and what it would have at the last day's share.
       - record: job:streamlin_served_positives:increase30m
         expr: |

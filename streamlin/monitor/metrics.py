@@ -178,7 +178,9 @@ def _totals(now: Snapshot, start: Snapshot) -> Iterator[Metric]:
 
 
 def _learner(snapshot: Snapshot) -> Iterator[Metric]:
-    roles = [(name, "served" if name == snapshot.served else "compared") for name in snapshot.models]
+    roles = [
+        (name, "served" if name == snapshot.served else "compared") for name in snapshot.models
+    ]
     roles += [(name, "external") for name in snapshot.compared]
     roles += [(name, "baseline") for name in snapshot.baselines]
     yield _family("model_info", "What each model is for.", dict.fromkeys(roles, 1), "model", "use")
@@ -198,6 +200,8 @@ def _join(now: JoinStatus, start: JoinStatus) -> Iterator[Metric]:
     yield _family("pending_bytes", "What counts against --pending-megabytes.", now.disk_bytes)
     description = "1 while late labels are held because nearly all are positive."
     yield _family("labels_one_sided", description, int(now.one_sided))
+    description = "1 while no event expires as a negative, because labels have stopped."
+    yield _family("labels_silent", description, int(now.silent))
     yield _family("pending_age_seconds", "How long an event waits for its label.", now.age_seconds)
     counts = np.subtract(now.delay_counts, start.delay_counts).tolist()
     yield HistogramMetricFamily(

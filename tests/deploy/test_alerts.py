@@ -34,7 +34,7 @@ def outcomes(model, before, after=None):
 
 GOOD, WORSE, POOR, NONE = (450, 50, 450, 50), (350, 150, 350, 150), (240, 260, 240, 260), (0,) * 4
 LAG = 'consumer_lag{topic="events",partition="0"}'
-SCORED = 'scored_total{model="logistic",result="correct"}'
+SCORED = 'scored_total{model="majority",result="correct"}'
 REJECTED = 'rejected_total{reason="invalid_json"}'
 AGE = "model_age_seconds"
 EVENTS = 'events_total{kind="labelled"}'
@@ -43,9 +43,9 @@ FLAGGED = 'predicted_positive_total{model="logistic"}'
 ESTIMATE = 'estimated_f1{model="logistic"}'
 SEGMENT = 'segment_f1{field="country",value="fr"}'
 SEGMENT_MISSES = 'segment_window_outcomes{field="country",value="fr",outcome="fn"}'
-JOINED, EVICTED, ORPHANS, TOO_LATE = (
-    f'joins_total{{result="{result}"}}'
-    for result in ("joined", "evicted", "orphan_label", "label_after_expiry")
+JOIN, NOTICE = 'joins_total{{result="{}"}}'.format, 'notices{{kind="{}",severity="{}"}}'.format
+JOINED, EVICTED, ORPHANS, TOO_LATE = map(
+    JOIN, ("joined", "evicted", "orphan_label", "label_after_expiry")
 )
 
 HEALTHY = {
@@ -76,6 +76,11 @@ HEALTHY = {
     ESTIMATE: ["NaN", *steady(0.9)[1:]],
     'field_problems{problem="missing"}': steady(0),
     "labels_one_sided": steady(0),
+    "labels_silent": steady(0),
+    JOIN("voided"): rising(0),
+    JOIN("repeated_event"): rising(1),
+    JOIN("damaged"): rising(0),
+    NOTICE("threshold", "hint"): steady(1),
     JOINED: rising(100),
     EVICTED: rising(0),
     ORPHANS: rising(1),
@@ -88,6 +93,7 @@ HEALTHY = {
 }
 QUIET_STREAM = {LAST_EVENT: rising(60, 0), LAST_CHECKPOINT: rising(60, 0)}
 NO_OUTCOMES = {name: None for name in HEALTHY if name.startswith("outcomes")}
+RULES = {'model_info{model="rules",use="external"}': steady(1)}
 NEVER = steady("NaN")
 PACK_ALONE = {'info{role="run"}': None, 'info{role="pack"}': steady(1), EVENTS: None}
 PACK = PACK_ALONE | {'info{role="run",instance="b"}': steady(1)}
@@ -103,6 +109,15 @@ CASES = {
     "too few events to tell": (None, outcomes("logistic", GOOD, (0, 0, 900, 1))),
     "below a baseline": ("NoBetterThanBaseline", outcomes("logistic", POOR)),
     "level with a baseline": ("NoBetterThanBaseline", outcomes("last-label", GOOD)),
+    "behind the rules": (
+        "WorseThanCompared",
+        RULES | outcomes("rules", GOOD) | outcomes("logistic", WORSE),
+    ),
+    "ahead of the rules": (None, RULES | outcomes("rules", WORSE)),
+    "the rules have few outcomes": (
+        None,
+        RULES | outcomes("rules", (1, 0, 0, 0)) | outcomes("logistic", WORSE),
+    ),
     "labels stop": ("NoLabels", {SCORED: rising(900, 0), **outcomes("logistic", GOOD, NONE)}),
     "the window is empty": ("NoLabels", {"window_events": steady(1000, 0)}),
     "no answer": ("Down", {"up": steady(1, 0)}),
@@ -127,7 +142,23 @@ CASES = {
         {FLAGGED: rising(90, 9), 'probability_count{model="logistic"}': rising(10_000, 1000)},
     ),
     "the estimate falls": ("EstimatedF1Falling", {ESTIMATE: ["NaN", *steady(0.9, 0.3)[1:]]}),
-    "one-sided labels": ("LabelsOneSided", {"labels_one_sided": steady(0, 1)}),
+    "one-sided labels": (
+        "LabelsOneSided",
+        {"labels_one_sided": steady(0, 1), NOTICE("one_sided", "error"): steady(0, 1)},
+    ),
+    "labels go silent": ("LabelsSilent", {"labels_silent": steady(0, 1)}),
+    "flagged events get no label": (
+        "FlaggedNotLabelled",
+        {NOTICE("flagged_unlabelled", "warning"): steady(0, 1)},
+    ),
+    "most events are voided": ("MostlyVoided", {JOIN("voided"): rising(10, 2000)}),
+    "some are voided or repeated": (
+        None,
+        {JOIN("voided"): rising(100), JOIN("repeated_event"): rising(50)},
+    ),
+    "many repeats": ("RepeatedEvents", {JOIN("repeated_event"): rising(10, 200)}),
+    "a damaged file": ("DamagedEvents", {JOIN("damaged"): [0] * 170 + [900] * 11}),
+    "no label is found": ("Misconfigured", {NOTICE("no_label", "error"): steady(1)}),
     "evictions": ("EvictingEvents", {EVICTED: rising(0, 1)}),
     "orphans": ("OrphanLabels", {ORPHANS: rising(1, 20)}),
     "labels after expiry": ("LabelsTooLate", {TOO_LATE: rising(1, 20)}),
