@@ -7,9 +7,9 @@ import click
 
 from streamlin.cli.options import takes
 from streamlin.cli.summary import counts_line, print_json, print_scores, print_table, summary, table
-from streamlin.scoring.notices import threshold_words
+from streamlin.findings import printable
+from streamlin.scoring.notices import FEW_POSITIVES, threshold_words
 from streamlin.scoring.snapshot import Curves
-from streamlin.service.rejections import printable
 from streamlin.settings.base import Given, build, flag_name
 from streamlin.settings.files import InspectOptions, SavedOptions
 from streamlin.settings.output import OutputOptions
@@ -55,7 +55,7 @@ def command(given: Given) -> None:
     classes = ["class"] if snapshot.multiclass else []
     if weights:
         rows = [[one.feature, *[one.label] * len(classes), one.weight] for one in weights + biases]
-        print_table(table([f"strongest in {settings['model'][0]}", *classes, "weight"], rows))
+        print_table(table([f"strongest in {snapshot.served}", *classes, "weight"], rows))
     if curves:
         click.echo("What each number adds to the margin, as VALUE: AMOUNT from low values to high:")
         rows = [[one.feature, *[one.label] * len(classes), *_points(one)] for one in curves]
@@ -81,12 +81,17 @@ def _print_thresholds(curves: Curves) -> None:
         f"What each rule would choose on the latest {curves.labelled:,} labelled events, "
         f"{curves.positives:,} of them positive:"
     )
+    has_few = curves.positives < FEW_POSITIVES
     rows = [
-        [rule, threshold_words(at.threshold), at.precision, at.recall, at.f1, at.predicted_positive]
+        [
+            *(rule, threshold_words(at.threshold), at.precision, at.recall, at.f1),
+            *["{:.2f}-{:.2f}".format(*at.intervals["f1"])] * has_few,
+            at.predicted_positive,
+        ]
         for rule, at in sorted(curves.choices.items(), key=lambda item: item[1].threshold)
     ]
-    headers = ["--threshold", "threshold", "precision", "recall", "f1", "predicted positive"]
-    print_table(table(headers, rows))
+    scores = ["precision", "recall", "f1", *["95% interval of f1"] * has_few]
+    print_table(table(["--threshold", "threshold", *scores, "predicted positive"], rows))
 
 
 def _yes(value: bool) -> str:

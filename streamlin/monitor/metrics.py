@@ -49,6 +49,7 @@ class StatusCollector(Collector):
         yield from _service(figures)
         if snapshot := figures.snapshot or figures.answered:
             yield from _outlook(snapshot)
+            yield _fields(figures)
             yield from _predictions(snapshot, learner.start if learner else None)
         if figures.snapshot and learner:
             yield from _window(figures.snapshot)
@@ -136,9 +137,16 @@ def _outlook(snapshot: Snapshot) -> Iterator[Metric]:
         description = f"{title} of the latest events, as expected from their probabilities."
         estimates = _each(_each(outlooks, "estimated"), ratio)
         yield _family(f"estimated_{ratio}", description, estimates, "model")
-    problems = [one.problem for one in snapshot.fields if not one.is_learned]
-    counts = {problem: problems.count(problem) for problem in PROBLEMS}
-    yield _family("field_problems", "Fields that are missing, new or shifted.", counts, "problem")
+
+
+def _fields(figures: Figures) -> Metric:
+    """A field counts once, whether it has changed in the stream, in requests or in both."""
+    snapshots = filter(None, (figures.snapshot, figures.answered))
+    changed = {
+        (one.field, one.problem) for own in snapshots for one in own.fields if not one.is_learned
+    }
+    counts = dict.fromkeys(PROBLEMS, 0) | Counter(problem for _, problem in changed)
+    return _family("field_problems", "Fields that are missing, new or shifted.", counts, "problem")
 
 
 def _predictions(now: Snapshot, start: Snapshot | None) -> Iterator[Metric]:

@@ -113,7 +113,9 @@ class Predictions:
         """The answers, and why other events were rejected, both by position in the batch."""
         pipeline, held_out = served.pipeline, self._status.held_out
         result = pipeline.predict(batch, served_only=True, held_out=held_out, audit=audit)
-        faults = {rejection.position: rejection.detail for rejection in result.rejections}
+        # Such an event is scored all the same, so that the watch on fields sees it.
+        rejections = [*pipeline.unknown_events(batch), *result.rejections]
+        faults = {rejection.position: rejection.detail for rejection in rejections}
         if not (count := len(result.rows)):
             return {}, faults
         columns = result.table().drop_columns("label").to_pydict()
@@ -121,7 +123,10 @@ class Predictions:
         if served.version is not None:  # A model in format 1 has its version only in Kafka's key.
             columns["model_version"] = [served.version] * count
         rows = zip(batch.positions[result.rows].tolist(), *columns.values(), strict=True)
-        return {position: dict(zip(columns, row, strict=True)) for position, *row in rows}, faults
+        answers = {
+            at: dict(zip(columns, row, strict=True)) for at, *row in rows if at not in faults
+        }
+        return answers, faults
 
 
 def _audit(query: dict[str, str], default: AuditOptions) -> AuditOptions:

@@ -93,7 +93,7 @@ class Figures(msgspec.Struct, frozen=True):
     snapshot: Snapshot | None
     """None unless this process learns."""
     answered: Snapshot | None
-    """What a replica has said of the events that it was given. None before the first."""
+    """Of the events that were only scored, by a replica or /predict. None before the first."""
     accepted: int
     """Records since the process started."""
     rejected: dict[str, int]
@@ -145,7 +145,7 @@ class Status:
             if (before.kinds, scored(before).keys()) == (start.kinds, scored(start).keys()):
                 start = last.start
         self.learner = Learner(pipeline, start, folder)
-        self.served = Served(pipeline)
+        self.swap(pipeline)
         if start.events and not last:
             self.mark("restart", f"Resumed after {start.events:,} events")
 
@@ -167,8 +167,10 @@ class Status:
             sentence = f"{cause[0].upper()}{excerpt(cause[1:]).removesuffix('.')}."
             self.findings.add(Finding(kind, sentence), logs=False)
 
-    def swap(self, pipeline: Pipeline, version: int, published_at: float) -> None:
-        """Serve a published model. Requests under way finish on the one that they began with."""
+    def swap(
+        self, pipeline: Pipeline, version: int | None = None, published_at: float | None = None
+    ) -> None:
+        """Serve this model. Requests under way finish on the one that they began with."""
         from streamlin.pipeline import HeldOut  # Not above: probes answer before numba is loaded.
 
         self.held_out = self.held_out or HeldOut()
@@ -232,7 +234,7 @@ class Status:
             rejected = since(learner.start.rejected, snapshot.rejected)
             accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
         answered = self.held_out.snapshot() if self.held_out else None
-        found = [*self.findings, *(f for one in (snapshot, answered) if one for f in one.findings)]
+        found = [*self.findings, *_findings(snapshot, answered)]
         return Figures(
             role=self.role,
             time=time.time(),
@@ -250,6 +252,18 @@ class Status:
             model_published_at=served.published_at if served else None,
             notices=most_urgent_first(found),
         )
+
+
+def _findings(snapshot: Snapshot | None, answered: Snapshot | None) -> list[Finding]:
+    """A learner's scores are its stream's, so of its requests it shows only the fields."""
+    of_answers = answered.findings if answered else []
+    if snapshot is None:
+        return of_answers
+    return snapshot.findings + [
+        msgspec.structs.replace(one, text=f"In requests to /predict: {one.text}")
+        for one in of_answers
+        if one.kind == "field"
+    ]
 
 
 def scored(snapshot: Snapshot) -> dict[str, ModelSnapshot]:

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import math
+import pickle
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,11 @@ from streamlin.monitor.uploads import MAX_BODY_BYTES
 from streamlin.settings.audit import AuditOptions
 from tests.commands import wait_until
 from tests.monitor.watched import events, learn, pipeline, server, watching
-from tests.services import arrow_record
+from tests.services import arrow_record, unlabelled
+
+
+def state_bytes(learner):
+    return pickle.dumps(learner.freeze())
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +98,29 @@ def test_nothing_is_learned_or_kept(trained):
     assert trained.predict(wrong).json() == trained.predict(wrong).json()
     assert trained.pipeline.snapshot() == before
     assert trained.metrics()["http_predictions_total"] == asked + 2 * len(wrong)
+
+
+def test_an_event_with_no_known_field_is_refused(trained):
+    for asked, position in (({"foo": 1}, 0), ([{"signal": 1, "foo": 1}, {"x": {"foo": 1}}], 1)):
+        reply = trained.predict(asked)
+        assert reply.status == 422
+        assert reply.json()["error"].startswith(f"event {position}: ") and "foo" in reply.text
+    assert trained.predict({"noise": "never seen", "foo": 1}).status == 200
+
+
+def test_a_learner_watches_the_fields_of_requests_and_its_state_stays_the_same(watched):
+    watched.predict({"signal": 1})
+    watched.feed(events(5000))
+    before = state_bytes(watched.pipeline)
+    assert watched.predict(unlabelled(events(2000, seed=1))).status == 200
+    assert not any(one["kind"] == "field" for one in watched.data()["notices"])
+    renamed = [{"other": one["signal"], "noise": one["noise"]} for one in events(3000)]
+    assert watched.predict(renamed).status == 200
+    counts = [watched.metrics()[f"field_problems {name}"] for name in ("missing", "new", "shifted")]
+    assert counts == [1, 1, 0]
+    texts = [one["text"] for one in watched.data()["notices"]]
+    assert any(text.startswith("In requests to /predict: The field 'signal'") for text in texts)
+    assert state_bytes(watched.pipeline) == before
 
 
 def test_the_explanation_names_what_moved_the_score(trained):

@@ -29,11 +29,12 @@ function showOutlook({ scope = "window", served, data }) {
   });
 }
 
-function showFields({ fields }) {
-  const rows = fields.map(({ field, problem, detail, at_event: event, at_time: time, is_learned: isLearned }) => [
-    inline(named(field), badge(problem), isLearned ? badge("now normal") : ""),
+function showFields({ snapshot, answered }) {
+  const row = (source) => ({ field, problem, detail, at_event: event, at_time: time, is_learned: isLearned }) => [
+    inline(named(field), ...[problem, source, isLearned && "now normal"].filter(Boolean).map(badge)),
     element("div", { class: "words" }, named(detail)),
     when(time, "event", event),
-  ]);
+  ];
+  const rows = [...(snapshot?.fields ?? []).map(row()), ...(answered?.fields ?? []).map(row(snapshot && "in /predict"))];
   fill("fields", table(["Field", "What changed", "Since about"], rows));
 }

@@ -22,7 +22,8 @@ function render() {
     multiclass: answered?.multiclass,
     segments: latest.segment_order?.length,
     curves: latest.learned_curves?.length,
-    fields: answered?.fields.length,
+    fields: latest.snapshot?.fields.length || latest.answered?.fields.length,
+    thresholds: latest.curves,
     joins: snapshot && sum(Object.values(snapshot.join.outcomes)),
     marks: view.timeline.marks.length,
     kafka: latest.lag.length,
@@ -38,7 +39,7 @@ function render() {
   chartHistory(view);
   if (answered) {
     showOutlook(view);
-    showFields(answered);
+    showFields(latest);
   }
   if (snapshot) {
     fill("served", named(view.served.name));
@@ -48,7 +49,7 @@ function render() {
     showWeights(latest.weights);
     chartLearnedCurves(latest.learned_curves);
     if (present.joins) showDelays(snapshot.join, latest.delay_bounds);
-    if (present.binary) showThresholds(view);
+    if (present.thresholds) showThresholds(view);
   }
 }
 

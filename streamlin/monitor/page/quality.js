@@ -62,6 +62,7 @@ function qualityTile(view, ratio) {
 function evidenceFor({ snapshot, served: { scores } }, ratio) {
   const { labelled, positives, tp, fp } = scores;
   if (!labelled) return "no labels to score";
+  if (snapshot.voids_bias && scores[ratio] == null) return "unknown, as events were voided";
   if (ratio === "accuracy") return `${whole(scores.accuracy * labelled)} of ${counted(labelled, "event")}`;
   if (snapshot.multiclass) {
     const scored = Object.values(scores.classes).filter(({ f1 }) => f1 != null).length;
@@ -100,12 +101,13 @@ function showModels({ data, scope, snapshot, served, models, compared, baselines
   };
   const headings = ["Model", ...columns.map(({ title }) => title), scope === "window" ? "Lifetime F1" : "Window F1"];
   fill("models", table(headings, all.map(row)));
-  const reasons = new Set(all.flatMap(({ scores }) => columns.filter(({ name }) => scores[name] == null).map(({ name }) => whyUndefined(scores, name))));
+  const reasons = new Set(all.flatMap(({ scores }) => columns.filter(({ name }) => scores[name] == null).map(({ name }) => whyUndefined(snapshot, scores, name))));
   fill("undefined", reasons.size ? `A dash is undefined: ${[...reasons].join("; ")}.` : "");
 }
 
-function whyUndefined({ labelled, log_loss: loss }, score) {
+function whyUndefined({ voids_bias: isBiased }, { labelled, log_loss: loss }, score) {
   if (!labelled) return "no label has been scored";
+  if (isBiased && score !== "log_loss") return "voided events leave it unknown";
   if (score === "precision") return "precision, where nothing was predicted positive";
   if (score in RATIO_TITLES) return "recall and F1, where no label is positive";
   return loss == null ? "a baseline or a plain decision gives no probabilities" : "ranking needs both positive and negative labels";
