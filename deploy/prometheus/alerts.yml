@@ -9,6 +9,24 @@ groups:
         annotations:
           description: F1 of {{ $labels.model }} is more than 15% below its level of the last day.
 
+      - alert: StreamlinWorseThanGuessing
+        expr: streamlin_guard_worse == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          description: >-
+            The model served by {{ $labels.instance }} is worse than guessing on what it knew.
+            Either the rule has changed, or it has learned bad labels and needs a rollback.
+
+      - alert: StreamlinGuardStopped
+        expr: streamlin_guard_stopped == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          description: >-
+            --guard has put back a sound model at {{ $labels.instance }}, and learning has stopped
+            until a person decides. Its log says how to go on.
+
       - alert: StreamlinNoBetterThanBaseline
         expr: |
           job:streamlin_served_f1:ratio30m
@@ -224,6 +242,14 @@ groups:
         labels: {severity: warning}
         annotations:
           description: "{{ $labels.instance }} is falling behind on {{ $labels.topic }}."
+
+      - alert: StreamlinEvictingEntities
+        expr: increase(streamlin_entities_dropped_total{reason="evicted"}[30m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          description: >-
+            {{ $labels.instance }} has filled --entity-megabytes, and forgets entities early.
 
       - alert: StreamlinRejectingRecords
         expr: |

@@ -56,6 +56,7 @@ class StatusCollector(Collector):
             yield from _segments(figures.snapshot)
             yield from _totals(figures.snapshot, learner.start)
             yield from _learner(figures.snapshot)
+            yield from _entities(figures.snapshot.entities or {}, learner.start.entities or {})
             yield from _join(figures.snapshot.join, learner.start.join)
 
 
@@ -194,9 +195,23 @@ def _learner(snapshot: Snapshot) -> Iterator[Metric]:
     yield _family("model_info", "What each model is for.", dict.fromkeys(roles, 1), "model", "use")
     rates = _each(snapshot.models, "learning_rate")
     yield _family("learning_rate", "The step size in effect.", rates, "model")
+    for state, description in (
+        ("worse", "1 while the served model is worse than guessing on what it knew."),
+        ("stopped", "1 once --guard has put back a sound model and stopped learning."),
+    ):
+        yield _family(f"guard_{state}", description, int(snapshot.guard == state))
     waited, age = snapshot.events_since_label, snapshot.label_age_seconds
     yield _family("events_since_label", "Events since the last label was scored.", waited)
     yield _family("label_age_seconds", "The stream's time since the last label was scored.", age)
+
+
+def _entities(now: dict[str, int], start: dict[str, int]) -> Iterator[Metric]:
+    yield _family("entities", "Values of --entity whose past is remembered.", now.get("held", 0))
+    yield _family("entity_bytes", "What counts against --entity-megabytes.", now.get("bytes", 0))
+    grown = since(start, now)
+    dropped = {reason: grown.get(reason, 0) for reason in ("evicted", "forgotten")}
+    description = "Entities evicted for lack of room, or forgotten after a long idle time."
+    yield _family("entities_dropped_total", description, dropped, "reason")
 
 
 def _join(now: JoinStatus, start: JoinStatus) -> Iterator[Metric]:

@@ -119,7 +119,7 @@ class Predictions:
         if not (count := len(result.rows)):
             return {}, faults
         columns = result.table().drop_columns("label").to_pydict()
-        columns |= {"model": [pipeline.served] * count} | result.audit_values()
+        columns |= {"model": [result.served] * count} | result.audit_values()
         if served.version is not None:  # A model in format 1 has its version only in Kafka's key.
             columns["model_version"] = [served.version] * count
         rows = zip(batch.positions[result.rows].tolist(), *columns.values(), strict=True)

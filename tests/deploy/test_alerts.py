@@ -77,6 +77,9 @@ HEALTHY = {
     'field_problems{problem="missing"}': steady(0),
     "labels_one_sided": steady(0),
     "labels_silent": steady(0),
+    "guard_worse": steady(0),
+    "guard_stopped": steady(0),
+    'entities_dropped_total{reason="forgotten"}': rising(5),
     JOIN("voided"): rising(0),
     JOIN("repeated_event"): rising(1),
     JOIN("damaged"): rising(0),
@@ -109,6 +112,15 @@ CASES = {
     "too few events to tell": (None, outcomes("logistic", GOOD, (0, 0, 900, 1))),
     "below a baseline": ("NoBetterThanBaseline", outcomes("logistic", POOR)),
     "level with a baseline": ("NoBetterThanBaseline", outcomes("last-label", GOOD)),
+    "bad labels": ("WorseThanGuessing", {"guard_worse": steady(0, 1)}),
+    "the guard acts": (
+        "GuardStopped",
+        {"guard_stopped": steady(0, 1), NOTICE("guard", "error"): steady(0, 1)},
+    ),
+    "entities are evicted": (
+        "EvictingEntities",
+        {'entities_dropped_total{reason="evicted"}': rising(0, 1)},
+    ),
     "behind the rules": (
         "WorseThanCompared",
         RULES | outcomes("rules", GOOD) | outcomes("logistic", WORSE),

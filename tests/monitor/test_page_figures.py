@@ -1,16 +1,19 @@
 """The page's figures in Chromium: each stands with its evidence, or with why there is none."""
 
 import random
+import re
 
 import pytest
 from playwright.sync_api import expect
 
-from streamlin.join.joiner import ONE_SIDED
+from streamlin.join.status import ONE_SIDED
 from streamlin.monitor.report import Recorder
+from tests import commands
 from tests.monitor.pages import DASH, lines, notes, number, open_report, refresh, rows, tiles
 from tests.monitor.watched import events, learn, pipeline, watching
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><b>bold</b>", "<!--<script>", "&amp;"]
+JANUARY_2025 = 1_735_689_600
 ARABIC = ["مدينة", "قرية"]
 LEFT_EDGES = "names => names.map(name => name.getBoundingClientRect().left)"
 CUT_OFF = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).length"
@@ -37,7 +40,8 @@ def test_rare_positives_come_with_their_count_an_interval_and_a_threshold(page, 
     assert [end / 100 for end in shown] == pytest.approx(window.intervals["recall"], abs=0.01)
     expect(page.locator("#findings .hint")).to_contain_text("--threshold")
     expect(page.locator("#threshold-note")).to_have_text(
-        f", judging by the latest {curves.positives} positives. The threshold in effect is 0.500."
+        f", judging by the latest {curves.labelled:,} labelled events, {curves.positives} of them "
+        "positive. The threshold in effect is 0.500."
     )
     goals = {goal: threshold for goal, threshold, *_ in rows(page, "thresholds")}
     assert goals["recall:0.8"] == f"{curves.choices['recall:0.8'].threshold:#.3g}"
@@ -69,6 +73,75 @@ def test_a_broken_field_is_named(page, watched):
     expect(page.locator("#findings")).to_contain_text("signal")
 
 
+def test_a_field_that_breaks_only_in_requests_is_named_as_such(page, watched):
+    watched.feed(events(5000))
+    watched.predict([{"noise": event["noise"]} for event in events(3000)])
+    page.goto(watched.url)
+    assert [row[0] for row in rows(page, "fields")] == ["signalmissingin /predict"]
+
+
+@pytest.mark.parametrize("count", [6000, 30_000])
+def test_the_hint_and_the_table_of_thresholds_agree(page, tmp_path, count):
+    open_report(page, tmp_path, pipeline(), rare(count))
+    hint = page.locator("#findings .hint", has_text="--threshold").text_content()
+    basis = re.search(r"the latest .* of them positive", hint)[0]
+    expect(page.locator("#threshold-note")).to_contain_text(basis)
+    goal, threshold, _, _, f1 = rows(page, "thresholds")[0]
+    assert (goal, float(threshold)) == ("best-f1", float(hint.split()[1]))
+    hinted = float(re.search(r"an F1 of ([\d.]+)", hint)[1])
+    assert number(f1) == pytest.approx(100 * hinted, abs=0.1)
+    has_few = number(basis.split(", ")[1]) < 200
+    assert (DASH in f1) == ("interval" in hint) == has_few
+
+
+def test_a_segment_that_failed_for_a_month_leads_a_noisy_and_a_tiny_one(page, tmp_path):
+    draw, stream = random.Random(0), []
+    for n, event in enumerate(events(36_000)):
+        shop = "tiny" if n % 3000 == 0 else ("sound", "noisy", "failing")[n % 3]
+        noise = {"tiny": 1, "noisy": 0.3, "failing": 0.5 * (15_000 <= n < 18_000)}.get(shop, 0)
+        label = event["y"] ^ (draw.random() < noise)
+        stream.append(event | {"shop": shop, "y": label, "t": JANUARY_2025 + n * 864})
+    open_report(page, tmp_path, pipeline(segment=["shop"], time="t"), stream)
+    shown = rows(page, "segments")
+    assert [row[0] for row in shown] == ["failingfell", "noisy", "sound", "tiny"]
+    assert "2025-05-20" < shown[0][1].partition("from ")[2] < "2025-06-10"
+    expect(page.locator("#findings .warning")).to_contain_text("'failing'")
+    periods = page.locator("#segments tbody tr").first.locator("i")
+    assert 0 < periods.and_(page.locator("[style*='--bad']")).count() < periods.count() / 4
+
+
+def test_another_system_gets_a_row_and_a_line_beside_ours(page):
+    stream = [event | {"rules": int(event["signal"] > 0.8)} for event in events(2000)]
+    with watching(compare=["rules"]) as watched:
+        watched.feed(stream)
+        page.goto(watched.url)
+        f1 = watched.pipeline.snapshot().compared["rules"].window.f1
+        name, shown, *_ = rows(page, "models")[2]
+        assert (name, number(shown)) == ("rules--compare", pytest.approx(100 * f1, abs=0.051))
+        assert f"rules {shown}" in notes(page, "f1")
+        commands.wait_until(lambda: lines(page, "f1")["rules"][-1] == f1)
+        metrics = watched.metrics()
+        assert (metrics["f1 rules"], metrics["model_info rules external"]) == (f1, 1)
+
+
+def test_voids_repeats_and_entities_are_counted(page):
+    with watching(void_label="declined", entity=["card"], entity_megabytes=1) as watched:
+        stream = [event | {"id": n, "card": f"c{n}"} for n, event in enumerate(events(50_000))]
+        watched.feed([*stream, *stream[-30:]])
+        watched.feed([{"id": f"v{n}", "signal": n % 2 - 0.5} for n in range(7)])
+        watched.feed([{"id": f"v{n}", "y": "declined"} for n in range(7)])
+        page.goto(watched.url)
+        metrics = watched.metrics()
+        evicted = metrics["entities_dropped_total evicted"]
+        assert evicted > 0 and metrics["entities"] + evicted == 50_000
+        assert metrics["entity_bytes"] <= 1e6
+        for tile, count in {"voided": 7, "repeated_event": 30}.items():
+            expect(page.locator(f"#{tile}")).to_have_text(str(count))
+            assert metrics[f"joins_total {tile}"] == count
+        assert number(page.text_content("#entities")) == metrics["entities"]
+        assert notes(page, "entities")[1] == f"{evicted:,.0f} evicted"
+
+
 def test_one_sided_labels_are_named_as_the_cause_and_their_delay_is_drawn(page):
     with watching(time="t") as watched:
         watched.feed([event | {"t": 1.7e9 + n} for n, event in enumerate(rare(2000))])
@@ -85,7 +158,7 @@ def test_segments_come_worst_first(page, tmp_path):
     stream = [event | {"shop": str(n % 3)} for n, event in enumerate(events(900))]
     stream = [event | {"y": n % 2} if n % 3 == 2 else event for n, event in enumerate(stream)]
     snapshot = open_report(page, tmp_path, pipeline(segment=["shop"]), stream)
-    shown = [(value, number(f1)) for value, f1, *_ in rows(page, "segments")]
+    shown = [(value, number(f1)) for value, _, f1, *_ in rows(page, "segments")]
     assert shown[0][0] == "2" and shown == sorted(shown, key=lambda row: row[1])
     expected = {value: 100 * one.lifetime.f1 for value, one in snapshot.segments["shop"].items()}
     assert dict(shown) == pytest.approx(expected, abs=0.051)
@@ -98,7 +171,7 @@ def test_undefined_and_flattering_figures_give_their_reason(page):
         expect(page.locator("#window")).to_have_text(
             "Figures cover all 3 labelled events, 0 of them positive. The positive class is spam."
         )
-        expect(page.locator("#findings")).to_contain_text("No label is positive in these 3")
+        expect(page.locator("#findings")).to_contain_text("All 3 labels in 'y' are negative")
         assert notes(page, "recall") == ["no positive label"]
         watched.feed([{"a": 1, "y": "ham"}] * 30_000 + [{"a": 1, "y": "spam"}])
         refresh(page)
@@ -106,7 +179,7 @@ def test_undefined_and_flattering_figures_give_their_reason(page):
     with watching(multiclass=True) as watched:
         watched.feed([{"a": 1, "y": "cat"}] * 20)
         page.goto(watched.url)
-        expect(page.locator("#findings")).to_contain_text("Only one class, cat, occurs in these 20")
+        expect(page.locator("#findings")).to_contain_text("All 20 labels in 'y' are 'cat'")
 
 
 @pytest.mark.parametrize(
@@ -123,6 +196,7 @@ def test_too_few_labels_of_a_kind_are_named_as_the_reason(page, tmp_path, labels
         f"Needs 5 positive and 5 negative labels: {found}"
     )
     expect(page.locator("#undefined")).to_contain_text(reason)
+    expect(page.locator("#models")).not_to_contain_text("best")
 
 
 def test_classes_named_0_and_1_are_classes(page, tmp_path):
@@ -143,7 +217,7 @@ def test_a_rare_class_that_always_fails_comes_first_even_outside_the_window(page
         shown = rows(page, "classes")
         assert len(shown) == 30
         assert shown[0] == ["rarelifetime", "0.0%", DASH, "0.0%", "6", "class 7 (6)"]
-        expect(page.locator("#findings")).to_contain_text("Never predicted right: the class rare.")
+        expect(page.locator("#findings")).to_contain_text("Never predicted right: 'rare'.")
         assert notes(page, "f1")[0] == "over 29 of 30 classes"
 
 

@@ -84,7 +84,7 @@ def test_an_arrow_table_is_answered_as_a_list(trained):
 
 
 def test_a_registry_that_is_down_is_no_fault_of_the_request(watched):
-    def lookup(schema_id):
+    def lookup(*_):
         raise RegistryDown("the schema registry is out of reach")
 
     watched.status.codecs = Codecs(lookup)

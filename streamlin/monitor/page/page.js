@@ -24,7 +24,7 @@ function render() {
     curves: latest.learned_curves?.length,
     fields: latest.snapshot?.fields.length || latest.answered?.fields.length,
     thresholds: latest.curves,
-    joins: snapshot && sum(Object.values(snapshot.join.outcomes)),
+    joins: snapshot && sum(Object.entries(snapshot.join.outcomes).map(([name, count]) => (name in NOT_LEARNED ? 0 : count))),
     marks: view.timeline.marks.length,
     kafka: latest.lag.length,
     live: !report,

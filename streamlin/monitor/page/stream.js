@@ -1,6 +1,8 @@
 // The stream itself: its counts, its rejected records, and the restarts and changes that it has seen.
 "use strict";
 
+const NOT_LEARNED = { voided: ["Voided", "events with no outcome"], repeated_event: ["Repeats", "events not learned again"] };
+
 const commonestFirst = (counts) => Object.entries(counts).filter(([, count]) => count).sort((a, b) => b[1] - a[1]);
 
 function showStream({ data, timeline, snapshot }) {
@@ -18,8 +20,15 @@ function showStream({ data, timeline, snapshot }) {
     tiles.push(tile("lag", "Lag", whole(sum(data.lag.map((partition) => partition[2]))), "records to read"));
   }
   if (snapshot) {
-    tiles.push(tile("pending", "Pending", whole(snapshot.join.events), "events waiting for a label"));
+    tiles.push(tile("pending", "Pending", whole(snapshot.join.events), "events waiting for a label", snapshot.join.silent && "expiry is paused"));
     if (snapshot.join.held) tiles.push(tile("held", "Held", whole(snapshot.join.held), "labels not yet learned"));
+    for (const [outcome, [title, note]] of Object.entries(NOT_LEARNED)) {
+      if (snapshot.joins[outcome]) tiles.push(tile(outcome, title, whole(snapshot.joins[outcome]), note));
+    }
+    if (snapshot.entities) {
+      const { held, evicted, bytes, limit_bytes: limit } = snapshot.entities;
+      tiles.push(tile("entities", "Entities", whole(held), `${whole(bytes / 1e6)} of ${whole(limit / 1e6)} MB`, `${whole(evicted)} evicted`));
+    }
     tiles.push(tile("drifts", "Drifts", whole(snapshot.drifts), "detected in the errors"));
   }
   if (data.last_checkpoint_at != null && !isOver) {
