@@ -9,13 +9,14 @@ groups:
         annotations:
           description: F1 of {{ $labels.model }} is more than 15% below its level of the last day.
 
+      # On a fast stream the model can recover between two scrapes.
       - alert: StreamlinWorseThanGuessing
-        expr: streamlin_guard_worse == 1
+        expr: streamlin_guard_worse == 1 or increase(streamlin_guard_falls_total[15m]) > 0
         for: 30s
         labels: {severity: critical}
         annotations:
           description: >-
-            The model served by {{ $labels.instance }} is worse than guessing on what it knew.
+            The model served by {{ $labels.instance }} has been worse than guessing on what it knew.
             Either the rule has changed, or it has learned bad labels and needs a rollback.
 
       - alert: StreamlinGuardStopped

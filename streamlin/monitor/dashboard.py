@@ -29,6 +29,8 @@ LINGER_SECONDS = 5
 PLOTLY = "plotly.js"
 LINKED_FILE = re.compile(r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>')
 
+encode = msgspec.json.Encoder(enc_hook=lambda numpy_number: numpy_number.item()).encode
+
 
 @functools.cache
 def page_file(name: str) -> str:
@@ -61,7 +63,7 @@ class Dashboard:
         if has_ended:
             data["spans"] = {name: sampler.recall(name)[0] for name in SPANS}
             self._has_told_the_end.set()
-        return msgspec.json.encode(data)
+        return encode(data)
 
     def data(self, history: list[Point], marks: list[ChartMark], has_ended: bool) -> dict[str, Any]:
         """`has_ended` was read before the figures are, so that an ending comes with final ones."""

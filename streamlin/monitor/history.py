@@ -19,7 +19,7 @@ FILE_NAME = "dashboard.json"
 log = logging.getLogger(__name__)
 
 
-class Point(msgspec.Struct, frozen=True):
+class Point(msgspec.Struct):
     """Counts are running totals, so rates and drift marks survive when points are dropped."""
 
     position: float
@@ -33,6 +33,7 @@ class Point(msgspec.Struct, frozen=True):
     """The share of the latest events, by the served model."""
     labelled: int = 0
     stream_time: float | None = None
+    """Only in a report."""
 
     @classmethod
     def of(cls, figures: Figures, position: float) -> "Point":
@@ -51,7 +52,6 @@ class Point(msgspec.Struct, frozen=True):
             },
             predicted_positive=outlook.predicted_positive if outlook else None,
             labelled=snapshot.labelled if snapshot else 0,
-            stream_time=snapshot.time if snapshot else None,
         )
 
 

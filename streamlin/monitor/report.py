@@ -3,10 +3,8 @@
 import re
 from pathlib import Path
 
-import msgspec
-
 from streamlin.errors import UserError
-from streamlin.monitor.dashboard import LINKED_FILE, Dashboard, page_file
+from streamlin.monitor.dashboard import LINKED_FILE, Dashboard, encode, page_file
 from streamlin.monitor.history import ChartHistory, Point
 from streamlin.monitor.status import Status
 
@@ -25,13 +23,16 @@ class Recorder:
         if self._status.coverage and self._status.coverage.passes > 1:
             return
         figures = self._status.read(brief=True)
-        if snapshot := figures.snapshot:
-            self._history.add(Point.of(figures, snapshot.events + snapshot.labelled))
+        if (snapshot := figures.snapshot) and (learner := self._status.learner):
+            point = Point.of(figures, snapshot.events + snapshot.labelled)
+            # A snapshot's time runs on with the wall clock between batches.
+            point.stream_time = snapshot.time and learner.pipeline.now()
+            self._history.add(point)
 
     def write(self, path: str | Path) -> None:
         data = Dashboard(self._status).data(self._history.whole_run, self._status.marks(), True)
         # With no "<" in it, no name can end the element or open a comment.
-        embedded = msgspec.json.encode(data).decode().replace("<", r"\u003c")
+        embedded = encode(data).decode().replace("<", r"\u003c")
         page = LINKED_FILE.sub(_inline, page_file("index.html")).replace(
             "<!-- report data -->",
             f'<script id="report" type="application/json">{embedded}</script>',

@@ -33,6 +33,7 @@ COUNTERS = {
     "predictions_sent": "Predictions sent to the predictions topic.",
     "dead_letters": "Records sent to the dead letter topic.",
     "http_predictions": "Events scored by POST /predict.",
+    "guard_falls": "Times that the served model turned worse than guessing.",
 }
 HANDLED = ("packed_events", "predictions_sent", "http_predictions")
 """Their sum is the number of records that `pack` or `serve` has accepted."""

@@ -113,6 +113,7 @@ CASES = {
     "below a baseline": ("NoBetterThanBaseline", outcomes("logistic", POOR)),
     "level with a baseline": ("NoBetterThanBaseline", outcomes("last-label", GOOD)),
     "bad labels": ("WorseThanGuessing", {"guard_worse": steady(0, 1)}),
+    "a short fall": ("WorseThanGuessing", {"guard_falls_total": [0] * 175 + [1] * 6}),
     "the guard acts": (
         "GuardStopped",
         {"guard_stopped": steady(0, 1), NOTICE("guard", "error"): steady(0, 1)},
