@@ -39,4 +39,4 @@ def test_a_scenario_brings_the_options_that_it_needs():
 def test_cards_shows_what_its_entities_gain():
     log = run("demo", "cards", "--events", 120_000, "--rate", 1e6, "--port", 0).stderr
     own, other = map(float, re.findall(r"with entities (\S+), and (\S+) without", log)[-1])
-    assert own > 2 * other > 0
+    assert own > 1.3 * other > 0

@@ -12,7 +12,7 @@ from streamlin.monitor.status import Served
 from streamlin.service.kafka import entity_topic
 from streamlin.service.kafka.group_loop import GroupLoop
 from streamlin.service.kafka.health import RivalWarning
-from streamlin.service.kafka.parts import Part
+from streamlin.service.kafka.origins import KafkaBatch
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
 from streamlin.settings.base import build
@@ -35,7 +35,7 @@ def serve(service: Service) -> None:
         while not (service.status.served or stop.wait(WAIT_SECONDS)):
             pass
         if not stop.is_set():
-            service.outlets.open(service.given)
+            service.outputs.open(service.given)
             StreamScorer(service).run()
     following.result()
 
@@ -73,7 +73,7 @@ def _follow(service: Service, topic: str) -> None:
 
 class StreamScorer:
     def __init__(self, service: Service) -> None:
-        self._service, self._outlets = service, service.outlets
+        self._service, self._outputs = service, service.outputs
         self._take_newest()
         max_rejected = build(MisreadOptions, service.given).max_rejected
         settings = self._served.pipeline.settings.flat()
@@ -89,10 +89,10 @@ class StreamScorer:
         self._served: Served = self._service.status.served
         return self._served.pipeline.decoder
 
-    def _score(self, part: Part) -> Sequence[Rejection]:
-        held_out, audit = self._service.status.held_out, self._outlets.audit
+    def _score(self, part: KafkaBatch) -> Sequence[Rejection]:
+        held_out, audit = self._service.status.held_out, self._outputs.audit
         result = self._served.pipeline.predict(part.batch, held_out=held_out, audit=audit)
         self._check.see_scores(result, part.origins, self._served.pipeline)
-        self._outlets.reject(part, result.rejections)
-        self._outlets.answer(part, result, self._served.version)
+        self._outputs.reject(part, result.rejections)
+        self._outputs.answer(part, result, self._served.version)
         return result.rejections
