@@ -26,6 +26,7 @@ RATIOS = ("accuracy", "precision", "recall", "f1", "log_loss")
 BINARY = {"roc_auc": "ROC AUC", "average_precision": "average precision"}
 BINARY |= {count: count.upper() for count in ("tp", "fp", "tn", "fn")}
 SEGMENT_SCORES = ("labelled", "positives", "accuracy", "precision", "recall", "f1")
+PREDICTED_KEYS = "events labelled rejected models compared segments fields notices"
 
 Rows = list[list[Any]]
 Scored = TypeVar("Scored", bound=ModelSnapshot)
@@ -67,17 +68,7 @@ def print_predicted(snapshot: Snapshot, seconds: float, as_json: bool) -> None:
         found = summary(snapshot)
         for scores in (found["models"] | found["compared"]).values():
             del scores["window"]
-        keys = (
-            "events",
-            "labelled",
-            "rejected",
-            "models",
-            "compared",
-            "segments",
-            "fields",
-            "notices",
-        )
-        print_json({key: found[key] for key in keys} | {"seconds": seconds})
+        print_json({key: found[key] for key in PREDICTED_KEYS.split()} | {"seconds": seconds})
         return
     click.echo(f"{counts_line(snapshot)} ({seconds:,.1f} s)")
     if snapshot.labelled:

@@ -1,6 +1,8 @@
 """`--compare FIELD`: reads what another system said of each event, to score it like a model."""
 
+import functools
 import math
+import zlib
 from typing import Any
 
 import msgspec
@@ -12,7 +14,7 @@ from streamlin.events.labels import BINARY, Labels, spelling
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.events.roles import field_text, field_values
 from streamlin.events.values import EXACT_INTEGERS
-from streamlin.findings import Finding, Findings, listed, shortened
+from streamlin.findings import Finding, Findings, shortened
 from streamlin.learn.decisions import NO_CLASS
 from streamlin.native.arrow import values_of
 from streamlin.scoring.scorers import ClassScorer, ModelScorer, Moment, Truth
@@ -23,7 +25,6 @@ from streamlin.settings.pipeline import Settings
 
 CERTAIN = 1e6
 """The margin of a probability of 1, or of a positive decision."""
-MOST_ANSWERS, TELLING_WORDS = 4 * MAX_CLASSES, 100
 
 
 class ComparedScores(ModelScorer):
@@ -32,10 +33,8 @@ class ComparedScores(ModelScorer):
     def __init__(self, field: str, settings: Settings, span: Span, findings: Findings) -> None:
         super().__init__(settings.learner.threshold, span, multiclass=False)
         self._field, self._findings, self._labels = field, findings, Labels(settings.events)
-        self._positive = settings.events.positive
-        self._is_word = self._positive is not None and not _is_number(spelling(self._positive))
-        self._words_before_positive = 0
-        """Decisions in words since the process started, or -1 once any has been positive."""
+        positive = settings.events.positive
+        self._is_word = positive is not None and not _is_number(spelling(positive))
 
     def read(self, batch: Batch) -> None:
         """Set `verdicts`, with an item for each row."""
@@ -44,7 +43,6 @@ class ComparedScores(ModelScorer):
         if (cells.offsets[present + 1] > cells.offsets[present]).any():
             texts, indices = _distinct(batch, self._field)
             chances = np.array([*map(self._probability, texts), math.nan])[indices]
-            self._check_words([text for text in texts if not _is_number(spelling(text))], indices)
         else:
             chances = np.append(cells.numbers, math.nan)[values]
             is_whole = (chances == np.floor(chances)) & (abs(chances) < EXACT_INTEGERS)
@@ -65,22 +63,6 @@ class ComparedScores(ModelScorer):
             return math.nan
         return code
 
-    def _check_words(self, words: list[str], indices: np.ndarray) -> None:
-        """Under --positive every other word is negative, even one that means to say positive."""
-        if not words or self._positive is None or self._words_before_positive < 0:
-            return
-        self._words_before_positive += int(np.count_nonzero(indices >= 0))
-        if any(map(self._labels.known_code, words)):
-            self._words_before_positive = -1
-            self._findings.remove("never_positive", self._field)
-        elif self._words_before_positive >= TELLING_WORDS:
-            text = (
-                f"--compare {self._field}: so far no decision is {str(self._positive)!r}, and "
-                f"{listed(words, 5)} count as negative. Write a positive decision as the label is "
-                "written, or as 1."
-            )
-            self._findings.add(Finding("never_positive", text, subject=self._field))
-
     def _refuse(self, text: str) -> None:
         words = (
             f"--compare {self._field}: {shortened(text, 60)!r} is neither a probability from 0 to "
@@ -100,45 +82,31 @@ class ComparedScores(ModelScorer):
         return msgspec.structs.replace(scores, threshold=None, threshold_rule=None)
 
 
-class ComparedClasses:
-    """With many classes. The verdict numbers the answer, since no label may have named it yet."""
+class ComparedClasses(ClassScorer):
+    """With many classes. The verdict is a checksum, since no label may have named the class yet."""
 
     def __init__(self, field: str, span: Span, labels: Labels) -> None:
-        self._field, self.labels = field, labels
-        self._scorer = ClassScorer(span, multiclass=True)
-        self._answers: dict[str, int] = {}
-        self._highest_class = NO_CLASS
+        super().__init__(span, multiclass=True)
+        self._field, self.labels, self._highest_class = field, labels, NO_CLASS
 
     def read(self, batch: Batch) -> None:
         texts, indices = _distinct(batch, self._field)
-        for text in texts:
-            if len(self._answers) < MOST_ANSWERS:
-                self._answers.setdefault(text, len(self._answers))
-        self.verdicts = np.array([*(self._answers.get(t, -1) for t in texts), math.nan])[indices]
+        self.verdicts = np.array([*map(_checksum, texts), math.nan])[indices]
 
-    def count(self, numbers: np.ndarray, _: np.ndarray | None, truth: Truth) -> None:
-        answers, classes = list(self._answers), numbers.ravel().copy()
-        said = np.flatnonzero(classes >= 0)
-        distinct, indices = np.unique(classes[said].astype(int), return_inverse=True)
-        codes = [self.labels.known_code(answers[number]) for number in distinct]
-        classes[said] = np.array([NO_CLASS if code is None else code for code in codes])[indices]
+    def count(self, guesses: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> None:
+        codes = {_checksum(name): code for code, name in enumerate(self.labels.classes)}
+        classes = np.array([codes.get(one, NO_CLASS) for one in guesses.ravel().tolist()], float)
+        classes[is_absent := np.isnan(guesses.ravel())] = math.nan
         # The batch has already added the classes of its later rows, which must make no difference.
-        highest = np.maximum.accumulate(np.append(self._highest_class, truth.labels))
-        classes[classes > highest[1:]] = NO_CLASS
-        self._highest_class = int(highest[-1])
-        self._scorer.count(classes, truth)
-
-    def snapshot(self, moment: Moment) -> ModelSnapshot:
-        return self._scorer.snapshot(moment)
-
-    def freeze(self) -> dict[str, Any]:
-        tally = self._scorer.tally.freeze()
-        return {"tally": tally, "answers": list(self._answers), "highest": self._highest_class}
+        labels = np.append(self._highest_class, np.where(is_absent, NO_CLASS, truth.labels))
+        highest = np.maximum.accumulate(labels)
+        classes[classes > highest[1:]], self._highest_class = NO_CLASS, highest[-1]
+        super().count(classes, None, truth)
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._scorer.tally.restore(state["tally"])
-        self._answers = {text: number for number, text in enumerate(state["answers"])}
-        self._highest_class = state["highest"]
+        super().restore(state)
+        labelled = self.tally.lifetime(MAX_CLASSES).cells.any(axis=(1, 2))
+        self._highest_class = np.flatnonzero(labelled).max(initial=NO_CLASS)
 
 
 def compared_scorer(
@@ -155,6 +123,11 @@ def _distinct(batch: Batch, field: str) -> tuple[list[str], np.ndarray]:
     """A field's values, and each event's index among them; -1 where it has none."""
     encoded = field_text(batch, field).dictionary_encode()
     return encoded.dictionary.to_pylist(), values_of(encoded.indices, np.int32, -1)
+
+
+@functools.lru_cache(4 * MAX_CLASSES)
+def _checksum(label: str) -> int:
+    return zlib.crc32(spelling(label, is_binary=False).encode())
 
 
 def _is_number(text: str) -> bool:

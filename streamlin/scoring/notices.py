@@ -48,7 +48,7 @@ def findings_of(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
     yield from _skill(snapshot)
     yield from _fallen_segments(snapshot)
     yield from _threshold(snapshot)
-    yield from _partial(snapshot)
+    yield from _uneven(snapshot)
 
 
 def changed_fields(problems: Sequence[FieldProblem]) -> Iterator[Finding]:
@@ -170,13 +170,6 @@ def _joins(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
             "damaged",
             f"{join.outcomes['damaged']:,} waiting events are lost, as these files are damaged: "
             f"{', '.join(join.damaged_files[:MOST_NAMED])}. Check the disk.",
-        )
-    if lost := join.outcomes.get("lost_in_silence"):
-        yield Finding(
-            "lost_in_silence",
-            f"{lost:,} events were not learned, since their labels may have been lost while none "
-            "came. After an outage, send the missed labels first.",
-            "hint",
         )
 
 
@@ -318,7 +311,16 @@ def _threshold(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _partial(snapshot: Snapshot) -> Iterator[Finding]:
+def _uneven(snapshot: Snapshot) -> Iterator[Finding]:
+    """Scores that stand side by side, and should not be compared."""
+    for field, scores in ((field, one.lifetime) for field, one in snapshot.compared.items()):
+        if scores.log_loss is None and scores.fn >= TELLING_CASES and not scores.tp + scores.fp:
+            yield Finding(
+                "no_decision",
+                f"--compare {field} has missed all {scores.fn:,} cases, and raised no false alarm. "
+                "Check that its decisions are written as the labels are.",
+                subject=field,
+            )
     causes = dict.fromkeys(snapshot.models, "joined later, or sat out")
     causes |= dict.fromkeys(snapshot.compared, "had no probability or decision in some events")
     for name, model in (snapshot.models | snapshot.compared).items():

@@ -107,6 +107,11 @@ class Scoreboard:
         """While the guard distrusts the labels, no threshold follows them."""
         has_voids = settings.events.void_label is not None and not multiclass
         self._voids = {name: Voids() for name in self._deciding if has_voids}
+        self._by_name: dict[str, Mapping[str, Saved]] = {
+            "models": self.models,
+            "voids": self._voids,
+        }
+        self._by_name |= {"baselines": self._baselines, "compared": self._compared}
         self._learns, self._drift, self._next_drift_log = learns, Drift(), 0.0
         self._drift_marks: deque[DriftMark] = deque(maxlen=KEPT_DRIFTS)
         self._totals, self._label_time = np.zeros(len(TOTALS), np.int64), 0.0
@@ -211,13 +216,12 @@ class Scoreboard:
             steps.rows, self._stated, truth, self._totals, self._label_time
         )
         for name in self._voids.keys() & verdicts.keys():
+            voided = np.where(steps.known == VOID, 1, labels.clip(max=0)).astype(np.int32)
             self._voids[name].count(
-                verdicts[DECISION.format(name)], steps.known == VOID, labels, clock
+                verdicts[DECISION.format(name)], None, truth._replace(labels=voided)
             )
-        for field, compared in self._compared.items():
-            compared.count(verdicts[field], verdicts.get(DECISION.format(field)), truth)
-        for name, baseline in self._baselines.items():
-            baseline.count(verdicts[name], truth)
+        for name, other in (self._baselines | self._compared).items():
+            other.count(verdicts[name], verdicts.get(DECISION.format(name)), truth)
         for name, scorer in self.models.items():
             if name in verdicts:
                 decisions = verdicts.get(DECISION.format(name))
@@ -246,12 +250,9 @@ class Scoreboard:
     def _mark_drift(self, mark: DriftMark) -> None:
         self._drift_marks.append(mark)
         if mark.labelled > self._next_drift_log:
-            time = f", {time_words(mark.time)}" if mark.time else ""
-            log.info(
-                "drift: errors have risen, at about %s labelled events%s",
-                f"{mark.labelled:,}",
-                time,
-            )
+            when = f"{mark.labelled:,} labelled events"
+            when += f", {time_words(mark.time)}" if mark.time else ""
+            log.info("drift: errors have risen, at about %s", when)
             self._next_drift_log = mark.labelled * (1 + DRIFT_LOG_SPACING)
 
     def _named_totals(self) -> dict[str, int]:
@@ -314,14 +315,14 @@ class Scoreboard:
 
     def freeze(self) -> dict[str, Any]:
         segments = {field: one.freeze() for field, one in self._segments.items()}
-        return {
+        by_name = {
+            group: {name: one.freeze() for name, one in scorers.items()}
+            for group, scorers in self._by_name.items()
+        }
+        return by_name | {
             "totals": self._named_totals(),
             "label_time": self._label_time,
             "rejected": dict(self._rejected),
-            "baselines": {name: one.tally.freeze() for name, one in self._baselines.items()},
-            "models": {name: scorer.freeze() for name, scorer in self.models.items()},
-            "compared": {field: one.freeze() for field, one in self._compared.items()},
-            "voids": {name: one.freeze() for name, one in self._voids.items()},
             "served": self._served,
             "drift_marks": [[mark.labelled, mark.time] for mark in self._drift_marks],
             "drift": self._drift.freeze(),
@@ -334,16 +335,9 @@ class Scoreboard:
         self._totals[:] = [state["totals"][name] for name in TOTALS]
         self._label_time = state["label_time"]
         self._rejected |= state["rejected"]
-        for name, baseline in self._baselines.items():
-            baseline.tally.restore(state["baselines"][name])
-        by_name: dict[str, Mapping[str, Saved]] = {
-            "models": self.models,
-            "compared": self._compared,
-            "voids": self._voids,
-        }
-        for group, holders in by_name.items():
-            for name in holders.keys() & state[group].keys():
-                holders[name].restore(state[group][name])
+        for group, scorers in self._by_name.items():
+            for name in scorers.keys() & state[group].keys():
+                scorers[name].restore(state[group][name])
         self._drift_marks.extend(DriftMark(*mark) for mark in state["drift_marks"])
         self.fields.restore(state["fields"])
         self._drift.restore(state["drift"])

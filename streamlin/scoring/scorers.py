@@ -67,13 +67,19 @@ class ClassScorer:
         self._shape = judge.MULTICLASS if multiclass else judge.BINARY_GUESS
         self.tally = Tally(self._shape, span)
 
-    def count(self, guesses: np.ndarray, truth: Truth) -> None:
+    def count(self, guesses: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> None:
         outcomes = np.empty(len(guesses), OUTCOME)
         judge.judge_classes(guesses.ravel(), truth.labels, self._shape[0], outcomes)
         self.tally.add(outcomes, truth.clock)
 
     def snapshot(self, moment: Moment) -> ModelSnapshot:
         return ModelSnapshot(*moment.scores(self.tally, has_loss=False))
+
+    def freeze(self) -> dict[str, Any]:
+        return self.tally.freeze()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.tally.restore(state)
 
 
 class ModelScorer:
@@ -167,9 +173,8 @@ class ModelScorer:
 
     def _lately(self, moment: Moment, hints: bool) -> dict[str, Any]:
         if moment.classes is not None:
-            return {
-                "is_guessing": guesses_classes(self.tally.window(len(moment.classes), moment.now))
-            }
+            counts = self.tally.window(len(moment.classes), moment.now)
+            return {"is_guessing": guesses_classes(counts)}
         if moment.is_biased[1]:
             return {}
         counts = self._recent.window(2, moment.now)

@@ -96,7 +96,13 @@ def test_what_is_neither_a_probability_nor_a_label_is_left_out_and_named(bad, sh
 def test_decisions_in_other_words_than_the_label_are_named():
     events = with_answers(["allow", "deny"] * 600, [("ok", "fraud")[y] for y in Y])
     findings = fed(events, compare=["old"], positive="fraud").snapshot().findings
-    assert "no decision is 'fraud', and 'allow', 'deny'" in findings[0].text
+    assert "--compare old has missed all" in findings[0].text
+
+
+def test_a_probability_among_many_classes_is_named():
+    events = [event | {"old": 0.9} for event in mixed(200, classes=3)]
+    findings = fed(events, compare=["old"], multiclass=True).snapshot().findings
+    assert "written as the labels are" in findings[0].text
 
 
 def test_predict_compares_too():

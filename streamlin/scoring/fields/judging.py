@@ -45,7 +45,7 @@ FIRST_ROUNDS = 3
 EVIDENCE = 24.0
 """A field has come or gone once chance alone would give its counts once in e^24 times."""
 MISSED_CHANGES, STILL_RECORD = 36, 3
-"""A field that seldom varies is stuck once it has missed so many changes, and has been still for
+"""A field is stuck once it has missed so many changes, and has been still for
 so many times as long as ever before. A rare value makes two changes: there and back."""
 FEWEST_FOR_A_TRAIT = 6
 OCTAVES, SETTLED_OCTAVES = 1.3, 4.5
@@ -186,8 +186,7 @@ def _oddity(field: Any, error: float) -> tuple[int, int]:
     is_steady = field.known[MEAN] > 1 and min(settled[ROUGHNESS], usual[ROUGHNESS]) > 1.3
     if is_steady and abs(now[MEAN] - usual[MEAN]) > ease * max(noise, abs(usual[MEAN]) / 20):
         return MOVED, MEAN
-    expected_changes = min(usual[CHANGING], settled[CHANGING]) * (count + field.category_count)
-    return STUCK if now[CHANGING] == 0 and expected_changes > ease * 16 else NONE, CHANGING
+    return NONE, 0
 
 
 @routine
@@ -218,7 +217,7 @@ def _hold_back(field: Any, is_kept: bool) -> None:
 
 @inline
 def _is_stuck(field: Any, marks: np.ndarray) -> bool:
-    """For a number that is usually 0, say, where one still round means nothing."""
+    """Over several rounds, since in one a number that is usually 0 may well not change."""
     count = field.number_count + field.category_count
     changes = int(field.traits[CHANGING] * count + 0.5)
     if changes:
