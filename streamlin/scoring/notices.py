@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from streamlin.findings import Finding, listed
 from streamlin.join.status import ONE_SIDED
@@ -24,15 +23,6 @@ FEWEST_STRAYS, STRAY_SHARE = 5, 0.01
 MOST_NAMED = 10
 UNITS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-
-
-class Notice(NamedTuple):
-    kind: str
-    text: str
-
-
-def notices(snapshot: Snapshot) -> list[Notice]:
-    return [Notice(finding.kind, finding.text) for finding in snapshot.findings]
 
 
 def findings_of(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from streamlin.events.labels import LISTED, spelling
+from streamlin.events.values import MISSING_WORDS
 from streamlin.findings import Finding, listed
 from streamlin.native.arrow import values_of
 from streamlin.pipeline import Pipeline, Result
@@ -20,7 +21,8 @@ class RenamedLabelCheck:
         before = learner.snapshot(brief=True).models[learner.served].lifetime
         self._labels, self._positives = before.labelled, before.positives or 0
         self._last_positive = self._labels
-        self._first_seen = dict.fromkeys(map(spelling, learner.labels_seen), 0)
+        old = *learner.labels_seen, *MISSING_WORDS, learner.settings.events.void_label
+        self._first_seen = dict.fromkeys(map(spelling, old), 0)
         self._counts: Counter[str] = Counter()
         """These two are of the first few distinct labels. Positions are counted in labels."""
 

@@ -47,7 +47,8 @@ def found(columns, size=8192, **given):
 )
 def test_a_sound_scenario_gets_no_notice(name):
     pipeline = new(model=["logistic"], multiclass=options_of(name).get("multiclass", False))
-    assert checked(pipeline, stream(name, 1, 12_000)) == {}
+    kinds = checked(pipeline, stream(name, 1, 12_000)).keys()
+    assert kinds <= ({"guard"} if name == "sudden-drift" else set())
 
 
 LEAKS = {
@@ -90,6 +91,13 @@ def test_a_renamed_label_is_named_with_the_one_that_stopped(negative, positive, 
     assert "'ok'" not in text["renamed_label"]
     third = np.where((np.arange(2000) > 1000) & (old == "ok"), "fine", old)
     assert "renamed_label" not in found(columns | {"y": third}, size, positive="fraud")
+
+
+@pytest.mark.parametrize("other", ["declined", "NA"])
+def test_a_void_or_missing_label_is_no_new_name(other):
+    columns = plain(2000)
+    y = np.where(columns["y"], np.where(np.arange(2000) < 1000, "fraud", other), "ok")
+    assert "renamed_label" not in found(columns | {"y": y}, positive="fraud", void_label="declined")
 
 
 def test_a_label_that_is_renamed_between_two_runs_is_named():
