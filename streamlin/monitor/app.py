@@ -1,28 +1,23 @@
-"""The HTTP routes."""
+"""The HTTP routes, as one plain ASGI function: a framework's layers cost more than a prediction."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from prometheus_client import exposition
-from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamlin.monitor.access import AccessCheck
 from streamlin.monitor.dashboard import PLOTLY, Dashboard, media_types, page_file
 from streamlin.monitor.metrics import registry
 from streamlin.monitor.predict import Predictions
-from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import Status, excerpt
 from streamlin.monitor.uploads import Uploads
 
-Endpoint = Callable[[Request], Awaitable[Response]]
-
-PRIVATE_HEADERS = {
+PUBLIC_PATHS = ("metrics", "healthz", "readyz")
+PAGE_HEADERS = {
     # Plotly styles its charts inline. Scripts come from this server alone.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src data:; frame-ancestors 'none'",
@@ -30,86 +25,58 @@ PRIVATE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-ANSWER_HEADERS = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
+CACHED = {"Cache-Control": "private, max-age=86400"}
+"""For Plotly, which is several megabytes and holds nothing of the user's."""
 
 
-def build_app(
-    status: Status, dashboard: Dashboard, sampler: Sampler, access: AccessCheck
-) -> ASGIApp:
+def build_app(status: Status, dashboard: Dashboard, access: AccessCheck) -> ASGIApp:
     """Whatever can wait for the pipeline runs on a worker thread, so that probes still answer."""
-    metrics, files = registry(status), media_types()
+    metrics, files = registry(status), {"": "text/html", **media_types()}
     uploads, predictions = Uploads(), Predictions(status)
 
-    def scrape(request: Request) -> Response:
-        content = exposition.generate_latest(metrics)
-        return Response(content, media_type="text/plain; version=0.0.4")
-
-    async def health(request: Request) -> Response:
-        return _probe(status.healthy, "the loop is stuck")
-
-    async def readiness(request: Request) -> Response:
-        return _probe(status.ready, "not ready")
-
-    async def index(request: Request) -> Response:
-        return HTMLResponse(page_file("index.html"))
-
-    async def asset(name: str, request: Request) -> Response:
-        # Plotly is several megabytes, and holds nothing of the user's.
-        headers = {"Cache-Control": "private, max-age=86400"} if name == PLOTLY else {}
-        return Response(await run_in_threadpool(page_file, name), 200, headers, files[name])
-
-    async def data(request: Request) -> Response:
-        content = await run_in_threadpool(dashboard.live, sampler, request.query_params.get("span"))
-        return Response(content, media_type="application/json")
-
-    def private(path: str, endpoint: Endpoint) -> Route:
-        async def guarded(request: Request) -> Response:
-            access.check(request.method, dict(request.scope["headers"]))
-            response = await endpoint(request)
-            for name, value in PRIVATE_HEADERS.items():
-                response.headers.setdefault(name, value)
-            return response
-
-        return Route(path, guarded)
-
-    async def predict(scope: Scope, receive: Receive, send: Send) -> None:
-        """Plain ASGI, since Starlette's layers would cost more than the prediction."""
-        headers = dict(scope["headers"])
-        try:
-            if scope["method"] != "POST":
-                raise HTTPException(405, headers={"Allow": "POST"})
-            access.check("POST", headers)
-            work = partial(predictions.answer, scope["query_string"])
-            body = await uploads.answer(receive, int(headers.get(b"content-length", 0)), work)
-        except HTTPException as error:
-            return await (await _error(Request(scope), error))(scope, receive, send)
-        own = [*ANSWER_HEADERS, (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": own})
-        await send({"type": "http.response.body", "body": body})
-
-    routes = [
-        Route("/metrics", scrape),
-        Route("/healthz", health),
-        Route("/readyz", readiness),
-        private("/", index),
-        private("/data.json", data),
-        *(private(f"/{name}", partial(asset, name)) for name in files),
-    ]
-    others = Starlette(routes=routes, exception_handlers={HTTPException: _error})
+    async def respond(path: str, scope: Scope, receive: Receive) -> Response:
+        method, query, headers = scope["method"], scope["query_string"], dict(scope["headers"])
+        if method not in (allowed := ("POST",) if path == "predict" else ("GET", "HEAD")):
+            raise HTTPException(405, headers={"Allow": ", ".join(allowed)})
+        if path not in PUBLIC_PATHS:
+            access.check(method, headers)
+        match path:
+            case "predict":
+                size = int(headers.get(b"content-length", 0))
+                answer = await uploads.answer(receive, size, partial(predictions.answer, query))
+                return Response(answer, media_type="application/json")
+            case "metrics":
+                text = await run_in_threadpool(exposition.generate_latest, metrics)
+                return Response(text, media_type="text/plain; version=0.0.4")
+            case "healthz":
+                return _probe(status.healthy, "the loop is stuck")
+            case "readyz":
+                return _probe(status.ready, "not ready")
+            case "data.json":
+                data = await run_in_threadpool(dashboard.live, QueryParams(query).get("span"))
+                return Response(data, 200, PAGE_HEADERS, "application/json")
+            case _ if path in files:
+                file = await run_in_threadpool(page_file, path or "index.html")
+                own = PAGE_HEADERS | CACHED if path == PLOTLY else PAGE_HEADERS
+                return Response(file, 200, own, files[path])
+        raise HTTPException(404)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await (predict if scope["path"].rstrip("/") == "/predict" else others)(scope, receive, send)
+        path = scope["path"].strip("/")
+        try:
+            response = await respond(path, scope, receive)
+        except HTTPException as error:
+            cause, code = excerpt(error.detail), error.status_code
+            if path:
+                response = JSONResponse({"error": cause}, code, error.headers)
+            else:  # A person reads this one.
+                response = PlainTextResponse(
+                    f"{cause[0].upper()}{cause[1:]}.\n", code, error.headers
+                )
+        await response(scope, receive, send)
 
     return app
 
 
 def _probe(passes: bool, failure: str) -> Response:
     return PlainTextResponse("ok\n") if passes else PlainTextResponse(f"{failure}\n", 503)
-
-
-async def _error(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    cause, code = excerpt(error.detail), error.status_code
-    if request.scope["path"] == "/":  # A person reads this one.
-        return PlainTextResponse(f"{cause[0].upper()}{cause[1:]}.\n", code, error.headers)
-    return JSONResponse({"error": cause}, code, error.headers)

@@ -1,11 +1,12 @@
 """The dashboard's files, and the data that its scripts draw."""
 
 import functools
+import math
 import re
 import threading
 import time
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -13,17 +14,13 @@ from streamlin import native
 from streamlin.join.status import DELAY_BOUNDS
 from streamlin.monitor.history import SPANS, Point
 from streamlin.monitor.sampler import Sampler
-from streamlin.monitor.status import ChartMark, Coverage, Learner, Status, excerpt
+from streamlin.monitor.status import ChartMark, Learner, Status, excerpt
 from streamlin.scoring.notices import FEW_POSITIVES
 from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL, Snapshot, best
 
-if TYPE_CHECKING:
-    from streamlin.pipeline import Pipeline
-
-STRONGEST_WEIGHTS = 12
-LEARNED_CURVES = 6
-DETAIL_TIME_SHARE = 0.01
-MAX_DETAIL_AGE_SECONDS = 30
+STRONGEST, LEARNED_CURVES = 12, 6
+RANKING_TIME_SHARE, MAX_REST_SECONDS = 0.01, 30
+"""A large model's weights are ranked less often, so that it takes this share of the time."""
 LINGER_SECONDS = 5
 """An open page asks again within this time."""
 PLOTLY = "plotly.js"
@@ -48,97 +45,78 @@ def media_types() -> dict[str, str]:
 
 
 class Dashboard:
-    def __init__(self, status: Status) -> None:
-        self._status = status
-        self._details: dict[str, Any] = {"weights": [], "learned_curves": []}
-        self._details_due = self._asked_at = -float("inf")
+    """What a live page is given."""
+
+    def __init__(self, status: Status, sampler: Sampler) -> None:
+        self._status, self._sampler = status, sampler
+        self._learned: dict[str, Any] = {}
+        self._learned_due = self._asked_at = -math.inf
         self._has_told_the_end = threading.Event()
 
-    def live(self, sampler: Sampler, span: str | None) -> bytes:
-        """The last answer holds every span of the charts, as the page cannot ask again."""
-        self._asked_at = time.monotonic()
-        has_ended = self._has_ended
-        data = self.data(*sampler.recall(span), has_ended)
-        data["rejected_in_a_row"] = sampler.rejected_in_a_row
-        if has_ended:
+    def live(self, span: str | None) -> bytes:
+        status, sampler, self._asked_at = self._status, self._sampler, time.monotonic()
+        data = page_data(status, *sampler.recall(span))
+        has_ended = data["coverage"] and data["coverage"].ending
+        # Ranking the weights runs kernels, so it would hang while any kernel compiles.
+        if has_ended or (self._asked_at >= self._learned_due and not native.compiling):
+            started, self._learned = time.thread_time(), learned(status)
+            rest = min((time.thread_time() - started) / RANKING_TIME_SHARE, MAX_REST_SECONDS)
+            self._learned_due = time.monotonic() + rest
+        if has_ended:  # The page cannot ask again.
             data["spans"] = {name: sampler.recall(name)[0] for name in SPANS}
             self._has_told_the_end.set()
-        return encode(data)
-
-    def data(self, history: list[Point], marks: list[ChartMark], has_ended: bool) -> dict[str, Any]:
-        """`has_ended` was read before the figures are, so that an ending comes with final ones."""
-        status, figures = self._status, self._status.read()
-        snapshot = figures.snapshot
-        data = msgspec.structs.asdict(figures) | {
-            "history": history,
-            "marks": marks,
-            "coverage": status.coverage and _coverage(status.coverage, has_ended),
-            "compiling": bool(native.compiling),
-            "rejections": status.latest_rejections(),
-        }
-        if status.learner and snapshot:
-            if snapshot.labelled and (has_ended or self._are_details_due):
-                self._refresh_details(status.learner.pipeline)
-            data |= self._details | _learning(status.learner, snapshot, status.idle_seconds)
-        return data
-
-    @property
-    def _has_ended(self) -> bool:
-        return bool(self._status.coverage and self._status.coverage.ending)
-
-    @property
-    def _are_details_due(self) -> bool:
-        """Ranking the weights runs kernels, so it would hang while any kernel compiles."""
-        return time.monotonic() >= self._details_due and not native.compiling
-
-    def _refresh_details(self, pipeline: "Pipeline") -> None:
-        """A large model is ranked less often, so that this takes a fixed share of the time."""
-        started = time.thread_time()
-        self._details = {
-            "weights": pipeline.strongest(STRONGEST_WEIGHTS),
-            "learned_curves": pipeline.learned_curves(LEARNED_CURVES),
-        }
-        rest = min((time.thread_time() - started) / DETAIL_TIME_SHARE, MAX_DETAIL_AGE_SECONDS)
-        self._details_due = time.monotonic() + rest
+        return encode(data | self._learned | {"rejected_in_a_row": sampler.rejected_in_a_row})
 
     def linger(self) -> None:
         """Let a page that is open on a replay fetch its final figures."""
-        if self._has_ended:
+        if self._status.coverage and self._status.coverage.ending:
             self._has_told_the_end.wait(max(0, self._asked_at + LINGER_SECONDS - time.monotonic()))
 
 
-def _coverage(coverage: Coverage, has_ended: bool) -> Coverage:
-    files = list(map(excerpt, coverage.files))  # A file's name need not be valid UTF-8.
-    ending = coverage.ending if has_ended else None
-    return msgspec.structs.replace(coverage, files=files, ending=ending)
+def page_data(status: Status, history: list[Point], marks: list[ChartMark]) -> dict[str, Any]:
+    # Copied before the figures are read, so that an ending comes with final ones.
+    if coverage := status.coverage:  # A file's name need not be valid UTF-8.
+        coverage = msgspec.structs.replace(coverage, files=list(map(excerpt, coverage.files)))
+    figures = status.read()
+    data = msgspec.structs.asdict(figures) | {
+        "history": history,
+        "marks": marks,
+        "coverage": coverage,
+        "compiling": bool(native.compiling),
+        "rejections": status.rejections,
+    }
+    if status.learner and figures.snapshot:
+        data |= _learning(status.learner, figures.snapshot, status.idle_seconds)
+    return data
+
+
+def learned(status: Status) -> dict[str, Any]:
+    """What is inside the served model."""
+    if not (status.learner and (pipeline := status.learner.pipeline).snapshot(brief=True).labelled):
+        return {}
+    return {
+        "weights": pipeline.strongest(STRONGEST),
+        "learned_curves": pipeline.learned_curves(LEARNED_CURVES),
+    }
 
 
 def _learning(learner: Learner, snapshot: Snapshot, idle_seconds: float) -> dict[str, Any]:
+    from streamlin.events.labels import spelling  # Not above: it loads numba.
+
     pipeline, scoring = learner.pipeline, learner.pipeline.settings.scoring
-    is_resumed = learner.start.events > 0
-    this_run = pipeline.snapshot(idle_seconds, this_run=True) if is_resumed else None
+    this_run = pipeline.snapshot(idle_seconds, this_run=True) if learner.start.events else None
+    spelled_positives = (label for label in pipeline.labels_seen if spelling(label) == "1")
+    winners = best(snapshot, window=True), best(snapshot), this_run and best(this_run)
     return {
         "this_run": this_run,
-        "best": {
-            "window": best(snapshot, window=True),
-            "life": best(snapshot),
-            "run": this_run and best(this_run),
-        },
+        "best": dict(zip(("window", "life", "run"), winners, strict=True)),
         "curves": pipeline.curves(),
         # JavaScript reorders keys that look like numbers.
         "model_names": list(snapshot.models),
         "segment_order": [(field, list(values)) for field, values in snapshot.segments.items()],
         "window_duration": scoring.window if scoring.window_seconds else None,
-        "positive": _positive_label(pipeline),
+        "positive": str(pipeline.settings.events.positive or next(spelled_positives, "1")),
         "fewest_of_each_label": FEWEST_OF_EACH_LABEL,
         "few_positives": FEW_POSITIVES,
         "delay_bounds": DELAY_BOUNDS,
     }
-
-
-def _positive_label(pipeline: "Pipeline") -> str:
-    """As the stream spells it."""
-    from streamlin.events.labels import spelling  # Not above: it loads numba.
-
-    seen = (label for label in pipeline.labels_seen if spelling(label) == "1")
-    return str(pipeline.settings.events.positive or next(seen, "1"))

@@ -8,9 +8,9 @@ import asyncio
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 
 from streamlin.errors import UserError
@@ -43,7 +43,7 @@ class Predictions:
     async def answer(self, query: bytes, body: bytes) -> bytes:
         loop, audit = asyncio.get_running_loop(), self._status.audit
         if query:
-            audit = _audit(dict(parse_qsl(query.decode("latin-1"), True)), audit)
+            audit = _audit(QueryParams(query), audit)
         elif body.startswith(b"{") and len(body) <= MAX_SHARED_BYTES:
             self._waiting.append((body, shared := loop.create_future()))
             self._sharing = self._sharing or loop.create_task(self._share_calls())
@@ -129,7 +129,7 @@ class Predictions:
         return answers, faults
 
 
-def _audit(query: dict[str, str], default: AuditOptions) -> AuditOptions:
+def _audit(query: QueryParams, default: AuditOptions) -> AuditOptions:
     explain = query.get("explain", str(default.explain))
     probabilities = query.get("probabilities", str(default.class_probabilities)).lower()
     if explain not in map(str, range(MAX_EXPLAINED_FEATURES + 1)):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from streamlin.errors import UserError
-from streamlin.monitor.dashboard import LINKED_FILE, Dashboard, encode, page_file
+from streamlin.monitor.dashboard import LINKED_FILE, encode, learned, page_data, page_file
 from streamlin.monitor.history import ChartHistory, Point
 from streamlin.monitor.status import Status
 
@@ -30,9 +30,9 @@ class Recorder:
             self._history.add(point)
 
     def write(self, path: str | Path) -> None:
-        data = Dashboard(self._status).data(self._history.whole_run, self._status.marks(), True)
+        data = page_data(self._status, self._history.whole_run, self._status.marks)
         # With no "<" in it, no name can end the element or open a comment.
-        embedded = encode(data).decode().replace("<", r"\u003c")
+        embedded = encode(data | learned(self._status)).decode().replace("<", r"\u003c")
         page = LINKED_FILE.sub(_inline, page_file("index.html")).replace(
             "<!-- report data -->",
             f'<script id="report" type="application/json">{embedded}</script>',

@@ -7,7 +7,7 @@ import msgspec
 
 from streamlin.monitor import history
 from streamlin.monitor.history import ChartHistory, Point
-from streamlin.monitor.status import KEPT_MARKS, ChartMark, Figures, Status
+from streamlin.monitor.status import KEPT_MARKS, ChartMark, Status
 
 SAMPLE_SECONDS = 1.0
 SAVED_POINTS_PER_SECOND = 10
@@ -37,7 +37,10 @@ class Sampler:
 
     def sample(self, is_last: bool = False) -> None:
         figures = self._status.read(brief=True)
-        self._count_rejected(figures)
+        rejected = sum(figures.rejected.values())
+        if figures.accepted != self._accepted:
+            self._accepted, self._rejected_before = figures.accepted, rejected
+        self.rejected_in_a_row = rejected - self._rejected_before
         # The time that it takes to start would only be a blank on the charts.
         self._has_started |= figures.ready or figures.accepted > 0
         if not self._has_started:
@@ -57,7 +60,7 @@ class Sampler:
             return [], []  # Its state folder is not known yet.
         with self._lock:
             kept = self._opened()
-            return kept.points(span), [*kept.marks, *self._status.marks()][-KEPT_MARKS:]
+            return kept.points(span), [*kept.marks, *self._status.marks][-KEPT_MARKS:]
 
     def _opened(self) -> ChartHistory:
         if self._history is None:
@@ -66,12 +69,6 @@ class Sampler:
             if learner and learner.folder and learner.start.events:
                 self._history = history.load(learner.folder)
         return self._history
-
-    def _count_rejected(self, figures: Figures) -> None:
-        rejected = sum(figures.rejected.values())
-        if figures.accepted != self._accepted:
-            self._accepted, self._rejected_before = figures.accepted, rejected
-        self.rejected_in_a_row = rejected - self._rejected_before
 
     def _save(self, kept: ChartHistory) -> None:
         learner = self._status.learner

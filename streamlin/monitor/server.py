@@ -33,9 +33,10 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
         access = AccessCheck(options.token, ipaddress.ip_address(host).is_loopback)
         if access.closed:
             log.warning("Off loopback, the dashboard and /predict need STREAMLIN_TOKEN to be set")
-        dashboard, sampler, stop = Dashboard(status), Sampler(status), threading.Event()
+        sampler, stop = Sampler(status), threading.Event()
+        dashboard = Dashboard(status, sampler)
         config = uvicorn.Config(
-            build_app(status, dashboard, sampler, access),
+            build_app(status, dashboard, access),
             http=LimitedConnection,
             backlog=BACKLOG,
             lifespan="off",

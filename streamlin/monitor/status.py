@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
@@ -58,13 +59,6 @@ class Served(msgspec.Struct, frozen=True):
     published_at: float | None = None
 
 
-class RejectionNote(msgspec.Struct, frozen=True):
-    detail: str
-    where: str
-    record: str | None
-    time: float
-
-
 class ChartMark(msgspec.Struct, frozen=True):
     """A moment that the charts point out."""
 
@@ -84,56 +78,48 @@ class Coverage(msgspec.Struct):
     ending: Literal["finished", "stopped"] | None = None
 
 
-class Figures(msgspec.Struct, frozen=True):
+class Figures(msgspec.Struct):
     """The figures of one moment. Times are Unix seconds, or None before the first."""
 
     role: str
-    time: float
     started_at: float
-    ready: bool
-    snapshot: Snapshot | None
+    time: float = 0.0
+    ready: bool = False
+    snapshot: Snapshot | None = None
     """None unless this process learns."""
-    answered: Snapshot | None
+    answered: Snapshot | None = None
     """Of the events that were only scored, by a replica or /predict. None before the first."""
-    accepted: int
-    """Records since the process started."""
-    rejected: dict[str, int]
-    """By reason, since the process started."""
-    counters: dict[str, int]
-    lag: list[tuple[str, int, int]]
+    accepted: int = 0
+    rejected: dict[str, int] = {}
+    """Like `accepted`, these are records since the process started. They go by reason."""
+    counters: dict[str, int] = {}
+    lag: list[tuple[str, int, int]] = []
     """Topic, partition and the records still to read."""
-    last_event_at: float | None
-    last_checkpoint_at: float | None
-    model_version: int | None
-    model_published_at: float | None
-    notices: list[Finding]
-    """All findings, the most urgent first."""
+    last_event_at: float | None = None
+    last_checkpoint_at: float | None = None
+    model_version: int | None = None
+    model_published_at: float | None = None
+    notices: list[Finding] = []
 
 
 class Status:
-    """Safe from any thread. The loop's calls only store a value, so they never wait for long."""
+    """Safe from any thread: its lists and dicts are replaced, and never changed."""
 
     def __init__(self, role: str) -> None:
-        self.role = role
-        self.ready = False
+        self.role, self.ready, self.audit = role, False, NO_AUDIT
         self.learner: Learner | None = None
         self.served: Served | None = None
         self.coverage: Coverage | None = None
-        self.audit = NO_AUDIT
         self.codecs: Codecs | None = None
         self.held_out: HeldOut | None = None
         self.findings = Findings()
         """About the process. Those about a learner's input and scores are in its snapshot."""
-        self._lock = threading.Lock()
-        self._started_at = time.time()
-        self._beat: float | None = None
-        self._last_event_at: float | None = None
-        self._last_checkpoint_at: float | None = None
-        self._lag: list[tuple[str, int, int]] = []
-        self._counters = dict.fromkeys(COUNTERS, 0)
-        self._rejected: Counter[str] = Counter()
-        self._notes: dict[str, list[RejectionNote]] = {}
-        self._marks: deque[ChartMark] = deque(maxlen=KEPT_MARKS)
+        self.marks: list[ChartMark] = []
+        self.rejections: dict[str, list[dict[str, Any]]] = {}
+        """The latest examples of each reason, newest first."""
+        self._own = Figures(role, time.time(), counters=dict.fromkeys(COUNTERS, 0))
+        self._beat = math.inf
+        self._counting = threading.Lock()
 
     def attach(self, pipeline: Pipeline, folder: Path | None = None) -> None:
         """Watch and serve a pipeline that learns. Exported counters count from here.
@@ -153,12 +139,8 @@ class Status:
     def mark(self, kind: MarkKind, text: str) -> None:
         """Point out this moment on the charts. Call it after `attach`."""
         labelled = self.learner.pipeline.snapshot(brief=True).labelled if self.learner else 0
-        with self._lock:
-            self._marks.append(ChartMark(kind, excerpt(text), time.time(), labelled))
-
-    def marks(self) -> list[ChartMark]:
-        with self._lock:
-            return list(self._marks)
+        mark = ChartMark(kind, excerpt(text), time.time(), labelled)
+        self.marks = [*self.marks, mark][-KEPT_MARKS:]
 
     def trouble(self, kind: str, cause: str | None) -> None:
         """Show a line of the log as a finding, until it is taken back with None."""
@@ -183,26 +165,25 @@ class Status:
     @property
     def healthy(self) -> bool:
         """False once the loop has stopped calling `beat`. Starting up may take any time."""
-        return self._beat is None or time.monotonic() - self._beat < STUCK_SECONDS
+        return time.monotonic() - self._beat < STUCK_SECONDS
 
     def saw_events(self) -> None:
-        self._last_event_at = time.time()
+        self._own.last_event_at = time.time()
 
     def checkpointed(self) -> None:
-        self._last_checkpoint_at = time.time()
+        self._own.last_checkpoint_at = time.time()
 
     def set_lag(self, lag: Mapping[tuple[str, int], int]) -> None:
-        self._lag = sorted((topic, partition, n) for (topic, partition), n in lag.items())
+        self._own.lag = sorted((topic, partition, n) for (topic, partition), n in lag.items())
 
     def count(self, name: str, amount: int) -> None:
         """Add to one of `COUNTERS`."""
-        with self._lock:
-            self._counters[name] += amount
+        with self._counting:
+            self._own.counters = self._own.counters | {name: self._own.counters[name] + amount}
 
     def count_rejected(self, reasons: Iterable[str]) -> None:
-        """For `pack` and `serve`: a pipeline that learns counts its own rejections."""
-        with self._lock:
-            self._rejected.update(reasons)
+        """For the loop of `pack` or `serve`: a pipeline that learns counts its own rejections."""
+        self._own.rejected = dict(Counter(self._own.rejected) + Counter(reasons))
 
     def rejected(
         self, reason: str, detail: str, where: str, record: bytes | str | None = None
@@ -210,61 +191,36 @@ class Status:
         """Keep a rejection as an example for the page, with the start of its record."""
         if isinstance(record, bytes):
             record = record[: 4 * EXCERPT_CHARACTERS].decode(errors="backslashreplace")
-        quoted = None if record is None else excerpt(record)
-        note = RejectionNote(excerpt(detail), excerpt(where), quoted, time.time())
-        with self._lock:
-            self._notes[reason] = [note, *self._notes.get(reason, [])][:EXAMPLES_PER_REASON]
-
-    def latest_rejections(self) -> dict[str, list[RejectionNote]]:
-        """By reason, newest first."""
-        with self._lock:
-            return dict(self._notes)
+        texts = {"detail": detail, "where": where, "record": record}
+        note = {key: text and excerpt(text) for key, text in texts.items()} | {"time": time.time()}
+        latest = [note, *self.rejections.get(reason, [])][:EXAMPLES_PER_REASON]
+        self.rejections = self.rejections | {reason: latest}
 
     @property
     def idle_seconds(self) -> float:
-        return max(0.0, time.time() - (self._last_event_at or self._started_at))
+        return max(0.0, time.time() - (self._own.last_event_at or self._own.started_at))
 
     def read(self, brief: bool = False) -> Figures:
         """`brief` is quicker, and holds all that the charts over time need."""
-        learner, served, snapshot = self.learner, self.served, None
-        with self._lock:
-            counters, rejected = dict(self._counters), dict(self._rejected)
-        accepted = sum(counters[name] for name in HANDLED)
-        if learner:
-            snapshot = learner.pipeline.snapshot(self.idle_seconds, brief=brief)
-            rejected = since(learner.start.rejected, snapshot.rejected)
-            accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
-        answered = self.held_out.snapshot() if self.held_out else None
-        found = [*self.findings, *_findings(snapshot, answered)]
-        return Figures(
-            role=self.role,
-            time=time.time(),
-            started_at=self._started_at,
-            ready=self.ready,
-            snapshot=snapshot,
-            answered=answered,
-            accepted=accepted,
-            rejected=rejected,
-            counters=counters,
-            lag=self._lag,
-            last_event_at=self._last_event_at,
-            last_checkpoint_at=self._last_checkpoint_at,
-            model_version=(served.version or served.pipeline.version) if served else None,
-            model_published_at=served.published_at if served else None,
-            notices=most_urgent_first(found),
-        )
-
-
-def _findings(snapshot: Snapshot | None, answered: Snapshot | None) -> list[Finding]:
-    """A learner's scores are its stream's, so of its requests it shows only the fields."""
-    of_answers = answered.findings if answered else []
-    if snapshot is None:
-        return of_answers
-    return snapshot.findings + [
-        msgspec.structs.replace(one, text=f"In requests to /predict: {one.text}")
-        for one in of_answers
-        if one.kind == "field"
-    ]
+        now = msgspec.structs.replace(self._own, time=time.time(), ready=self.ready)
+        now.accepted = sum(now.counters[name] for name in HANDLED)
+        now.answered = self.held_out.snapshot() if self.held_out else None
+        found = now.answered.findings if now.answered else []
+        if learner := self.learner:
+            now.snapshot = snapshot = learner.pipeline.snapshot(self.idle_seconds, brief=brief)
+            now.rejected = since(learner.start.rejected, snapshot.rejected)
+            now.accepted = sum(since(learner.start.kinds, snapshot.kinds).values())
+            # A learner's scores are its stream's, so of its requests it shows only the fields.
+            found = snapshot.findings + [
+                msgspec.structs.replace(one, text=f"In requests to /predict: {one.text}")
+                for one in found
+                if one.kind == "field"
+            ]
+        if served := self.served:
+            now.model_version = served.version or served.pipeline.version
+            now.model_published_at = served.published_at
+        now.notices = most_urgent_first([*self.findings, *found])
+        return now
 
 
 def scored(snapshot: Snapshot) -> dict[str, ModelSnapshot]:

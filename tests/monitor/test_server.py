@@ -48,7 +48,7 @@ def test_counters_run_on_through_a_rollback_unless_the_counts_go_back(watched):
     for count, counted in ((50, 50), (20, 0)):
         watched.attach(learn(pipeline(), events(count)))
         assert watched.metrics()["events_total labelled"] == counted
-    assert watched.status.marks() == []
+    assert watched.status.marks == []
 
 
 def test_any_rejection_message_can_be_shown(watched):
