@@ -35,14 +35,14 @@ LARGEST_LOSS, LARGEST_IMPORTANCE = 16.0, 1e3
 FIRST_COPY, COPY_SHARE, LONGEST_COPY, KEPT_AT_COPY = 64, 0.25, 1 << 18, 0.75
 """The model is copied whenever the rule's age has grown by a share, within these limits. Each copy
 makes the earlier losses and counts fade."""
-SAMPLE, LEAST_ODDS = 2000, 1 / 32
+SAMPLE, LEAST_ODDS = 2000, 1 / 64
 """At age n, SAMPLE / n of the events test the copy, with about as many from each class."""
 DELAYS_REMEMBERED, RARE_LABELS_REMEMBERED, DELAY_MEMORY = 8, 500, 100
 LOST_SLACK, LOST_CAP, LOST_LIMIT = 1.25, 4.5, 50.0
 """A predictor is lost when its losses, as multiples of the loss of knowing nothing, capped and
 less the slack, add up to the limit."""
 
-AGE, NEXT_COPY, LOST, DELAY, SEEN, LAST_LABEL, LABEL_CHANGES, PURITY = range(8)
+LEARNED, AGE, NEXT_COPY, LOST, DELAY, SEEN, LAST_LABEL, LABEL_CHANGES, PURITY = range(9)
 """The counters. AGE counts the labels since the rule last changed, and DELAY is their usual delay.
 PURITY is the chance that two random events have the same label."""
 EVENTS, WEIGHTED = range(2)
@@ -209,7 +209,7 @@ def learn_live(blend: Blend, horizon: Horizon, row: int, event: tuple[int, int, 
     (label, classes, importance), counters, at = event, blend.counters, horizon.start + row
     age, importance = counters[AGE] + 1, min(importance, LARGEST_IMPORTANCE)
     delay = min(horizon.delays[at], age) if len(horizon.delays) else 0.0
-    counters[DELAY] += (delay - counters[DELAY]) / DELAY_MEMORY + 1e-20
+    counters[DELAY] += (delay - counters[DELAY]) * (1 / DELAY_MEMORY) + 1e-20
     if counters[DELAY] >= 0.5:
         # A prediction counts for as much as the model that made it knew of the present rule.
         maturity = (age - delay - FIRST_COPY) / age
@@ -225,6 +225,7 @@ def learn_live(blend: Blend, horizon: Horizon, row: int, event: tuple[int, int, 
         blend.weights[LIVE, FRESH] = 1
     counters[LABEL_CHANGES] += label != counters[LAST_LABEL]
     counters[AGE], counters[SEEN], counters[LAST_LABEL] = age, counters[SEEN] + 1, label
+    counters[LEARNED] += 1
     blend.counts[EVENTS, label] += 1
     blend.counts[WEIGHTED, label] += importance
 
@@ -237,7 +238,7 @@ def sample_weight(blend: Blend, label: int, classes: int) -> float:
         return 0.0
     odds = SAMPLE * counters[SEEN] / (counters[AGE] * max(classes, 2) * blend.counts[EVENTS, label])
     odds = 1.0 if counters[LOST] > LOST_LIMIT / 5 else min(max(odds, LEAST_ODDS), 1.0)
-    draw = (as_int(counters[AGE]) * 0x9E3779B1 & 0xFFFFFFFF) * 2.0**-32
+    draw = (as_int(counters[LEARNED]) * 0x9E3779B1 & 0xFFFFFFFF) * 2.0**-32
     return 1 / odds if draw < odds else 0.0
 
 

@@ -86,11 +86,10 @@ def learn_from_copy(
     example's matrix, if it has rows, gets the copy's LASTING margins."""
     inputs, row, margins = example
     stands_for = blend.sample_weight(earlier.blend, event[0], event[1])
-    if stands_for or len(margins):
+    if stands_for:
         _predict(model, stamps, earlier, inputs, row)
         for column in range(columns_of(model) if len(margins) else 0):
             margins[row, column] = blend.blended(earlier.blend, as_int(LASTING), column)
-        if stands_for:
-            blend.learn_lasting(earlier.blend, event, stands_for)
+        blend.learn_lasting(earlier.blend, event, stands_for)
     if blend.starts_copy(earlier.blend):
         _copy(model, stamps, earlier)

@@ -153,11 +153,9 @@ class Linear:
         horizon: Horizon = INSTANT,
         earlier_margins: np.ndarray = NO_ROWS,
     ) -> None:
-        """For each example learned, `earlier_margins` gets what an earlier copy predicts."""
+        """For each example that tests the earlier copy, `earlier_margins` gets its margins."""
         given = inputs, examples.labels, examples.weights, horizon
         kernel.test_then_train(*self.arrays, given, margins, earlier_margins)
-        if len(earlier_margins) and not self.earlier:
-            earlier_margins[:] = margins[: len(earlier_margins)].clip(-1e30)
 
     def _mixture(self, use: int) -> np.ndarray:
         """What each lane counts for in a blend."""

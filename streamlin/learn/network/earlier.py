@@ -69,4 +69,4 @@ def predict(
     of_layer, of_trees = earlier[:4] + layer[4:], earlier[4:8] + trees[4:]
     hidden.predict(Layer(*of_layer), terms, earlier.parts[HIDDEN_PART], width)
     _assign(trees.table[IN_HAND], trees.table[place], trees.table.shape[1])
-    forest.predict(Forest(*of_trees), np.uint64(IN_HAND), earlier.parts[STEADY_PART:], width)
+    forest.predict(Forest(*of_trees), np.uint64(IN_HAND), earlier.parts[STEADY_PART:], width, True)

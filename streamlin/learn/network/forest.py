@@ -90,8 +90,9 @@ def _put(forest: Forest, place: np.uint64, entry: int, value: float, most_fields
 @inline
 def write_event(
     forest: Forest, place: np.uint64, examples: Examples, row: int, first_category: int
-) -> None:
-    """Fill a row of the table. Numbers come first, as they do in an example with a block."""
+) -> bool:
+    """Fill a row of the table, and return whether it lacks a number. Numbers come first, as they
+    do in an example with a block."""
     forest.table[place] = ABSENT
     for column in range(np.uint64(len(examples.block_entries))):
         entry = as_int(examples.block_entries[column])
@@ -105,16 +106,24 @@ def write_event(
         if examples.entries[item] >= first_category:
             entry = as_int(examples.entries[item])
             _put(forest, place, entry, 1.0, as_int(MOST_FIELDS_FOR_CATEGORIES))
+    has_gaps = False
+    for field in range(np.uint64(forest.counters[FIELDS])):
+        has_gaps |= (forest.table[place, field] == ABSENT) & (
+            forest.entries[field] < first_category
+        )
+    return has_gaps
 
 
 @inline
-def child_of(forest: Forest, tree: int, node: np.uint64, values: np.ndarray) -> np.uint64:
-    """The child to which a row of the table goes."""
+def child_of(
+    forest: Forest, tree: int, node: np.uint64, values: np.ndarray, has_gaps: bool
+) -> np.uint64:
+    """The child to which a row of the table goes. That is quicker if it lacks no number."""
     at = np.uint64(tree * LEAVES) + node
     value = values[forest.fields.flat[at]]
-    is_right = (value > forest.thresholds.flat[at]) | (value == ABSENT) & forest.absent_right.flat[
-        at
-    ]
+    is_right = value > forest.thresholds.flat[at]
+    if has_gaps:
+        is_right |= (value == ABSENT) & (forest.absent_right.flat[at] != 0)
     return node + node + np.uint64(is_right)
 
 
@@ -125,14 +134,16 @@ def value_at(column: int, tree: int, node: int, kind: int) -> np.uint64:
 
 
 @inline
-def predict(forest: Forest, place: np.uint64, margins: np.ndarray, width: int) -> None:
+def predict(
+    forest: Forest, place: np.uint64, margins: np.ndarray, width: int, has_gaps: bool
+) -> None:
     """Write the sums of the STEADY and of the QUICK values in those rows of the margins. All trees
     go down a level together, so that none waits for its own last comparison."""
     nodes, values = forest.leaves[place], forest.table[place]
     nodes[:] = 1
     for _ in range(DEPTH):
         for tree in range(TREES):
-            nodes[tree] = child_of(forest, tree, np.uint64(nodes[tree]), values)
+            nodes[tree] = child_of(forest, tree, np.uint64(nodes[tree]), values, has_gaps)
     for column in range(width):
         steady = quick = np.float32(0)
         for tree in range(TREES):

@@ -254,7 +254,7 @@ def _fit_leaves(
     for event in events:
         node, values = np.uint64(1), forest.table[place_of(event)]
         for _ in range(DEPTH):
-            node = child_of(forest, tree, node, values)
+            node = child_of(forest, tree, node, values, True)
         forest.leaves[place_of(event), tree] = node
     for event in events:
         place = place_of(event)

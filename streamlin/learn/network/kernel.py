@@ -115,8 +115,8 @@ def test_then_train(
             place = buffer.place_of(network.buffer.counters[buffer.LEARNED])
         start, end, has_new_slots = hidden.gather(network.layer, inputs, row, weight > 0)
         hidden.predict(network.layer, (start, end), parts[HIDDEN_PART], width)
-        forest.write_event(network.forest, place, examples, row, network.first_category)
-        forest.predict(network.forest, place, parts[STEADY_PART:], width)
+        has_gaps = forest.write_event(network.forest, place, examples, row, network.first_category)
+        forest.predict(network.forest, place, parts[STEADY_PART:], width, has_gaps)
         for column in range(1 if columns is None else known):
             parts[LINEAR_PART, column] = margins[row, column]
             margins[row, column] = stack.mixed(network.stack, column)
@@ -128,7 +128,9 @@ def test_then_train(
             network.blend.candidates[known:classes] = 0
         event = label, classes, weight
         blend.learn_live(network.blend, horizon, row, event)
-        _learn_from_copy(network, ((start, end), place, earlier_margins[row]), event)
+        # Both models draw the same sample, unless only one of them has seen the rule change.
+        linear = parts[LINEAR_PART] if math.isnan(earlier_margins[row, 0]) else earlier_margins[row]
+        _learn_from_copy(network, ((start, end), place, linear), event)
         importance = buffer.add(network.buffer, label, weight)
         if classes == known:
             stack.learn(network.stack, label, classes, importance)

@@ -80,7 +80,10 @@ class StackedNetwork:
         self, examples: Examples, inputs: Inputs, margins: np.ndarray, horizon: Horizon = INSTANT
     ) -> None:
         self._make_room()
-        columns, earlier = self._linear.columns, np.empty((len(examples.labels), margins.shape[1]))
+        columns, earlier = (
+            self._linear.columns,
+            np.full((len(examples.labels), margins.shape[1]), np.nan),
+        )
         self._linear.test_then_train(examples, inputs, margins, horizon, earlier)
         own = horizon._replace(verdicts=horizon.verdicts[-1:])
         given = columns if columns > 1 else None, examples, inputs, own
