@@ -2,8 +2,8 @@
 
 A model tunes itself on each event just before it learns it, which gives its FRESH margin. That
 favours whatever follows the last few labels, and can be far wrong a thousand events later. So a
-model offers three steadier candidates too, and each of the four may be shrunk towards the base
-rate. These sixteen choices are judged twice:
+model offers three steadier candidates too, and each of the four may be shrunk towards zero and
+the base rate. These sixteen choices are judged twice:
 
 - for the LIVE blend, on the predictions that were really made, when their late labels come;
 - for the LASTING blend, on what an earlier copy of the model predicts for a sample of new events.
@@ -21,9 +21,10 @@ from streamlin.learn.losses import LOGISTIC, evaluate, loss_of_ignorance
 from streamlin.native.compile import as_int, clip, inline, routine
 from streamlin.native.lanes import LANES, load, store
 
-FRESH = LANES - 1
-"""The last of the candidates."""
-SHRINKS = np.array([1.0, 0.7, 0.4, 0.15])
+FRESH, BASE = LANES - 1, LANES
+"""The last of the candidates; and the base rate, whose weight follows theirs."""
+SHRINKS, BASE_SHARES = np.array([1.0, 0.75, 0.45, 0.15]), np.array([0.0, 0.0, 0.35, 0.85])
+"""A choice is a candidate's margin times a shrink, plus the base rate's times its share."""
 HANDICAPS = np.outer([1, 1.01, 1.01, 1.01], [1.015, 1.015, 1.015, 1])
 """Factors on the choices' summed losses, by shrink and candidate, so that a tie goes to FRESH."""
 LEAST_LEAD = 10.0
@@ -56,7 +57,7 @@ class Blend(NamedTuple):
     has_base: bool
     """Without a bias, the choices are shrunk towards zero."""
     weights: np.ndarray
-    """By LIVE or LASTING, and candidate. What they lack of 1 goes to the base rate."""
+    """By LIVE or LASTING, and candidate or BASE."""
     base: np.ndarray
     """By class: the margin of the base rate."""
     losses: np.ndarray
@@ -77,7 +78,7 @@ class Blend(NamedTuple):
         return cls(
             loss,
             has_base,
-            weights=np.eye(LANES)[[FRESH, FRESH]],
+            weights=np.eye(BASE + 1)[[FRESH, FRESH]],
             base=np.zeros(columns),
             losses=np.zeros((2, len(SHRINKS), LANES)),
             counts=np.zeros((WEIGHTED + 1, max(columns, 2))),
@@ -95,7 +96,7 @@ class Blend(NamedTuple):
 
     def offsets(self, use: int) -> np.ndarray:
         """What the base rate adds to each class's margin."""
-        return self.base * (1 - self.weights[use].sum())
+        return self.base * self.weights[use, BASE]
 
     def stop_following(self) -> bool:
         """Serve the LASTING blend until the next label. Return whether that is a change."""
@@ -112,9 +113,9 @@ def lost_after(lost: float, loss: float, ignorance: float, importance: float) ->
 
 @inline
 def blended(blend: Blend, use: int, column: int) -> float:
-    margin = base = blend.base[column]
+    margin = blend.weights[use, BASE] * blend.base[column]
     for candidate in range(LANES):
-        margin += blend.weights[use, candidate] * (blend.candidates[column, candidate] - base)
+        margin += blend.weights[use, candidate] * blend.candidates[column, candidate]
     return margin
 
 
@@ -167,8 +168,8 @@ def _judge(blend: Blend, use: int, label: int, classes: int, weight: float, kept
     margins, gradients = blend.work[0], blend.work[1]
     for shrink in range(len(SHRINKS)):
         for column in range(max(classes, 1)):
-            base = blend.base[column]
-            store(margins, column, (load(blend.candidates, column) - base) * SHRINKS[shrink] + base)
+            base = blend.base[column] * BASE_SHARES[shrink]
+            store(margins, column, load(blend.candidates, column) * SHRINKS[shrink] + base)
         losses = evaluate(blend.loss, margins, label, gradients, classes)
         store(blend.latest, shrink, min(losses, LARGEST_LOSS))
     for choice in range(blend.latest.size):
@@ -197,8 +198,9 @@ def _choose(blend: Blend, use: int, borrowed: float, classes: int) -> float:
     for choice in range(HANDICAPS.size):
         share = max(lowest / _standing(blend, use, borrowed, choice), 0.1) ** SHARPNESS
         weights[choice % LANES] += share * SHRINKS[choice // LANES]
+        weights[BASE] += share * BASE_SHARES[choice // LANES]
         mass, latest = mass + share, latest + share * blend.latest.flat[choice]
-    for candidate in range(LANES):
+    for candidate in range(BASE + 1):
         weights[candidate] /= mass
     return latest / mass
 
