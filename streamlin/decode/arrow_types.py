@@ -158,10 +158,14 @@ def _unchanged(array: pa.Array) -> pa.Array:
     return array
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return types.is_integer(kind) or types.is_floating(kind)
+
+
 def has_numbers(categories: pa.ChunkedArray) -> bool:
     """Whether a column that is declared as categories has any that would be read as a number."""
     values = (getattr(chunk, "dictionary", chunk) for chunk in categories.chunks)
-    texts = (_binary_text(own) for own in values if not own.type.num_fields)
+    texts = (own.cast(STRING) for own in values if own.type in TEXT or is_number(own.type))
     return any(pc.match_substring_regex(own, SPELLS_A_NUMBER).true_count for own in texts)
 
 

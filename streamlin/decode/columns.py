@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlin.decode.arrow_types import per_schema
+from streamlin.decode.arrow_types import is_number, per_schema
 from streamlin.events.cells import INSIDE_X, Block, Cells
 from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
 from streamlin.events.values import EXACT_INTEGERS
@@ -61,8 +61,7 @@ def _prefix(name: str) -> str:
 def _plan(schema: pa.Schema) -> _TablePlan:
     leaves = list(_leaves(list(schema)))
     names, kinds = [name for name, _, _ in leaves], [kind for _, kind, _ in leaves]
-    is_number = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds]
-    numbers = [index for index, flag in enumerate(is_number) if flag]
+    numbers = [index for index, kind in enumerate(kinds) if is_number(kind)]
     x = (i for i, f in enumerate(schema) if f.name in ("x", "X") and pa.types.is_struct(f.type))
     return _TablePlan(
         depth=max((depth for _, _, depth in leaves), default=0),
@@ -72,7 +71,7 @@ def _plan(schema: pa.Schema) -> _TablePlan:
         long_integers=[
             place for place, i in enumerate(numbers) if kinds[i] in (pa.int64(), pa.uint64())
         ],
-        others=[index for index, flag in enumerate(is_number) if not flag],
+        others=[index for index, kind in enumerate(kinds) if not is_number(kind)],
         x=next(x, -1),
     )
 

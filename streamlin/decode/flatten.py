@@ -220,7 +220,10 @@ def may_be_json(text: np.ndarray, start: int, end: int) -> bool:
     start, end = trim(text, start, end)
     if end - start < 2 or text[start] | 32 != ord("{") or text[end - 1] != text[start] + 2:
         return False
-    second = text[start + 1] | 32  # A letter can only start true, false, null, NaN or Infinity.
+    second = text[start + 1] | 32
+    if text[start] == ord("{"):
+        return text[start + 1] <= 32 or second in (ord('"'), ord("}"))
+    # A letter can only start true, false, null, NaN or Infinity.
     return not ord("a") <= second <= ord("z") or second in (ord("t"), ord("f"), ord("n"), ord("i"))
 
 

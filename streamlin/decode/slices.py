@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
-from streamlin.decode.arrow_types import LISTS, per_schema, run_indices
+from streamlin.decode.arrow_types import LISTS, is_number, per_schema, run_indices
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
 from streamlin.native.arrow import is_valid, values_of
@@ -123,7 +123,7 @@ def uneven_columns(schema: pa.Schema) -> tuple[list[int], list[int]]:
     strings: list[int] = []
     others: list[int] = []
     for index, kind in enumerate(schema.types):
-        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        if not is_number(kind):
             (strings if kind.id in OFFSET_TYPES else others).append(index)
     return strings, others
 

@@ -66,6 +66,12 @@ def test_a_sound_stream_is_learned_and_saved(files, tmp_path, name):
     assert (tmp_path / "state" / "checkpoint").exists()
 
 
+def test_the_new_rows_of_a_grown_file_are_not_judged_alone(files, tmp_path):
+    for runs in ([(0, 99), (1, 99), (0, 9)], [(0, 99), (1, 99), (0, 99), (1, 99)]):
+        found = replayed(*files(runs), "--state", tmp_path / "state")
+    assert found["labelled"] == 4 * 99
+
+
 def payments(count, seed):
     random = np.random.default_rng(seed)
     a, b = random.normal(size=(2, count))

@@ -26,10 +26,11 @@ COLUMN_BYTES = 2 << 20
 HELD_BYTES = 160 << 20
 
 
-def read_columnar(file: io.BufferedReader, head: bytes) -> Generator[Chunk, None, None]:
+def read_columnar(stream: io.BufferedReader, head: bytes) -> Generator[Chunk, None, None]:
     rows, is_parquet = 0, head.startswith(PARQUET)
+    file = pa.OSFile(os.fsencode(stream.name)) if is_parquet else stream
     try:
-        for batch in _parquet(file.name) if is_parquet else _arrow(file, head):
+        for batch in _parquet(file) if is_parquet else _arrow(stream, head):
             table = pa.Table.from_batches([batch])
             if (kept := _without_row_numbers(batch.schema)) is not None:
                 table = table.select(kept)
@@ -40,6 +41,9 @@ def read_columnar(file: io.BufferedReader, head: bytes) -> Generator[Chunk, None
                 rows += len(part)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(f"the file is cut off or damaged after row {rows:,}: {error}") from None
+    finally:
+        if is_parquet:
+            file.close()
 
 
 @per_schema
@@ -57,19 +61,15 @@ def declared_categories(path: str | None, first_rows: pa.Table) -> list[str]:
     if path:  # The rows also have dictionaries for other text, and have none for integers.
         with pa.OSFile(os.fsencode(path)) as file:
             schema = pq.read_schema(file)
-    described = (schema.pandas_metadata or {}).get("columns", ())
-    names = {own.get("field_name") for own in described if own.get("pandas_type") == "categorical"}
-    names |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    names = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    with contextlib.suppress(ValueError, LookupError, TypeError):  # It is not from pandas.
+        described = schema.pandas_metadata["columns"]
+        names |= {own["field_name"] for own in described if own["pandas_type"] == "categorical"}
     columns = enumerate(first_rows.column_names)
     return [name for at, name in columns if name in names and has_numbers(first_rows[at])]
 
 
-def _parquet(path: str) -> Iterator[pa.RecordBatch]:
-    with pa.OSFile(os.fsencode(path)) as file:
-        yield from _row_groups(file)
-
-
-def _row_groups(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+def _parquet(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
     import pyarrow.parquet as pq
 
     metadata = pq.read_metadata(file)

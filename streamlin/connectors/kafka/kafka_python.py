@@ -16,6 +16,7 @@ import numpy as np
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 from kafka.net.sasl.oauth import AbstractTokenProvider
+from kafka.record import memory_records
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from streamlin.connectors.kafka import client
@@ -33,7 +34,7 @@ from streamlin.connectors.kafka.client import (
     Topic,
     Unavailable,
 )
-from streamlin.connectors.kafka.kafka_python_batches import read_batches_tolerantly
+from streamlin.connectors.kafka.kafka_python_batches import TolerantBatch
 from streamlin.errors import UserError
 from streamlin.settings.kafka import BrokerOptions
 
@@ -75,7 +76,7 @@ _fault = LastConnectionFault()
 logging.getLogger("kafka.net.sasl.oauth").setLevel(logging.DEBUG)
 logging.getLogger("kafka").addHandler(_fault)
 logging.getLogger("kafka").propagate = False
-read_batches_tolerantly()
+memory_records.DefaultRecordBatch = TolerantBatch
 
 
 @contextlib.contextmanager

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from kafka.errors import CorruptRecordError
-from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecordBatch
 
 
@@ -37,7 +36,3 @@ class TolerantBatch(DefaultRecordBatch):
         """The client asks this way for a transaction's marker, which compaction may have removed.
         It takes None for no abort, as Java's client does."""
         return next(iter(self), None)
-
-
-def read_batches_tolerantly() -> None:
-    memory_records.DefaultRecordBatch = TolerantBatch

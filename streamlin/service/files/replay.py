@@ -29,7 +29,7 @@ from streamlin.service.rejections import RejectionLog
 from streamlin.settings.audit import NO_AUDIT, AuditOptions
 from streamlin.settings.files import PaceOptions, ReplayOptions
 
-PATIENCE = 1000
+MOST_HELD_REJECTIONS = 1000
 """Rejections after which a run that is going wrong stops without reading the rest."""
 
 
@@ -62,22 +62,21 @@ class Replay:
         return self.options.epochs == 1 and not (self.options.shuffle or self._order.is_in_doubt)
 
     def __post_init__(self) -> None:
-        if self.pipeline.settings.entities.names and (
-            self.options.shuffle or self.options.epochs > 1
-        ):
+        settings, options = self.pipeline.settings, self.options
+        if settings.entities.names and (options.shuffle or options.epochs > 1):
             raise UserError(
                 "--entity needs each event once and in order: with --shuffle or --epochs, "
                 "an entity's past would hold labels from its future"
             )
         self._log = RejectionLog(self.status)
         self._was_warm = self.pipeline.snapshot(brief=True).labelled > 0
-        self._order = OrderCheck(self.feed, self.pipeline.settings)
+        self._order = OrderCheck(self.feed, settings, options.shuffle or options.keep_order)
         self._held: list[Rejection] = []
         """Not logged while the run is in doubt, so that one cause gets one line."""
 
     def run(self) -> list[Epoch]:
         epochs = [self._first_pass()]
-        # What has come of age under new options is learned even if no row is new.
+        # New options may make waiting events expire, even if no row is new.
         self.pipeline.advance(self.pipeline.now(), is_over=not self.stop.is_set())
         is_sound = self.check.allows_commit(has_read_all=not self.stop.is_set())
         self._log.note(self._held, self.feed.place)
@@ -95,10 +94,6 @@ class Replay:
 
     def _first_pass(self) -> Epoch:
         epoch, bookmark, settings = Epoch(1), self.bookmark, self.pipeline.settings
-        # Under --expire-negative only the positives have labels.
-        is_ordered = settings.run.learn and not (
-            self.options.shuffle or settings.join.expire_negative
-        )
         labels = functools.partial(with_labels, self.feed, self.pipeline)
 
         def checkpoint() -> None:
@@ -119,8 +114,7 @@ class Replay:
                     self._judge(batch.batch, result.rejections)
                     self.check.see_scores(result, self.feed)
                 self._report(result.rejections, piece)
-                if is_ordered and not self.options.keep_order:
-                    self._order.see(result)
+                self._order.see(result)
                 if self.predictions:
                     self.predictions.write(result)
                 if self.options.epochs > 1:
@@ -140,7 +134,7 @@ class Replay:
 
     def _report(self, rejections: list[Rejection], piece: Piece) -> None:
         self._held += rejections
-        if len(self._held) >= PATIENCE:
+        if len(self._held) >= MOST_HELD_REJECTIONS:
             self.check.allows_commit()
         elif not self._held or self.check.is_in_doubt:
             return
@@ -173,11 +167,9 @@ class Replay:
         return epoch
 
     def _chunks(self, number: int) -> Iterator[Chunk]:
-        chunks = self.feed.chunks()
+        chunks, random = self.feed.chunks(), np.random.default_rng([self.pace.seed, number])
         if self.options.shuffle:
-            chunks = shuffled(
-                map(self._marked, chunks), np.random.default_rng([self.pace.seed, number])
-            )
+            chunks = shuffled(map(self._marked, chunks), random)
         return paced(chunks, self.pace.rate)
 
     def _marked(self, chunk: Chunk) -> Chunk:

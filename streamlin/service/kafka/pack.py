@@ -36,7 +36,8 @@ class PackOutcome(NamedTuple):
 def pack(service: Service) -> PackOutcome:
     given, status, outputs = service.given, service.status, service.outputs
     options, events = build(PackOptions, given), build(EventOptions, given)
-    check = MisreadCheck(msgspec.structs.asdict(events), build(MisreadOptions, given).max_rejected)
+    max_rejected = build(MisreadOptions, given).max_rejected
+    check = MisreadCheck(msgspec.structs.asdict(events), max_rejected, findings=status.findings)
     outputs.open(given)
     packer = Packer(outputs.sender(str(options.packed_topic), ROOMY_TOPIC), outputs, status, events)
     decoder = Decoder(events)
