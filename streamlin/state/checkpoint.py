@@ -14,8 +14,8 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
+from streamlin import parts
 from streamlin.errors import UserError
-from streamlin.parts import FILES
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
@@ -111,8 +111,7 @@ def _resolved(node: Any, archive: zipfile.ZipFile) -> Any:
 
 def files_of(state: State) -> set[str]:
     """The files that a state needs beside its checkpoint."""
-    parts = state["parts"] if "parts" in state else format2.join.upgraded(state)
-    return {name for part in parts.values() if type(part) is dict for name in part.get(FILES, ())}
+    return parts.files(state["parts"] if "parts" in state else format2.join.upgraded(state))
 
 
 def files_named(path: Path) -> set[str]:

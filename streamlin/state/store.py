@@ -13,7 +13,7 @@ import filelock
 
 from streamlin.errors import UserError
 from streamlin.join.joiner import without_waiting
-from streamlin.parts import Fate
+from streamlin.parts import Fate, files
 from streamlin.pipeline import Pipeline
 from streamlin.settings.base import Given
 from streamlin.settings.pipeline import Settings
@@ -61,6 +61,7 @@ class Store:
         self._lock = filelock.FileLock(self.folder / LOCK, blocking=False, thread_local=False)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
+        self._is_stopped = False
         self._waiting, self.room = self.folder / WAITING, Room(self.folder, self._history_share)
 
     def __enter__(self) -> "Store":
@@ -86,13 +87,13 @@ class Store:
     def open(self, given: Given) -> tuple[Pipeline, Sources]:
         """Restore the checkpoint, or start afresh if there has never been one."""
         state = read_state(self.folder) if self.has_checkpoint else {"parts": {}, "sources": {}}
-        sources, files = state["sources"], checkpoint.files_of(state)
+        sources, needed = state["sources"], checkpoint.files_of(state)
         self.marks = [("rollback", sources.pop(ROLLBACK_NOTE))] if ROLLBACK_NOTE in sources else []
         if self.marks:
             # It may name files that will now be written again, and would be deleted with it.
-            self.room.drop_previous(files)
-        self.room.delete(set(file_sizes(self.folder)), files)  # What a crash left behind.
-        self.room.make(files)
+            self.room.drop_previous(needed)
+        self.room.delete(set(file_sizes(self.folder)), needed)  # What a crash left behind.
+        self.room.make(needed)
         self.room.thin_history()
         if not state["parts"] or _is_false_start(state, given, self._waiting):
             return Pipeline(Settings.of(given), self._waiting), sources
@@ -102,12 +103,11 @@ class Store:
         changes = saved.changes(pipeline.settings)
         about = describe(pipeline, state, "change" if changes else "start")
         # The change may be a lower limit on waiting events, which must free their room at once.
-        is_full = bool(changes and files) and self.room.is_short(files)
+        is_full = bool(changes and needed) and self.room.is_short(needed)
         if is_full:
             pipeline.advance(pipeline.now())
-            self.room.truncate(
-                files - checkpoint.files_of(pipeline.freeze()) - {*about.model_files}
-            )
+            evicted = needed - checkpoint.files_of(pipeline.freeze())
+            self.room.truncate(evicted - {*about.model_files})
         if about.model_version and (changes or pipeline.settings.run.learn):
             self._add_to_history(about, is_needed=bool(changes))
         for change in changes:
@@ -130,7 +130,7 @@ class Store:
                 f"or make {self._waiting} an empty folder to go on without the waiting events"
             )
         parts = state["parts"] | {"join": without_waiting(state["parts"]["join"])}
-        lost = [name for name in parts if checkpoint.files_of({"parts": {name: parts[name]}})]
+        lost = [name for name in parts if files({name: parts[name]})]
         state["parts"] = {name: parts[name] for name in parts if name not in lost}
         subjects = ", ".join(["the events that waited for labels", *lost])
         log.warning("%s is empty: %s are given up", self._waiting, subjects)
@@ -189,8 +189,11 @@ class Store:
         """Copy the state now, and write it in the background. `done` runs once it is durable."""
         self.wait()
         state = pipeline.freeze() | {"sources": copy.deepcopy(sources)}
-        is_due = self._history_share and not 0 <= time.time() - self._kept_at < HOUR
-        about = describe(pipeline, state, "hourly") if is_due else None
+        about, was_stopped, self._is_stopped = None, self._is_stopped, pipeline.is_stopped
+        if self._is_stopped and not was_stopped:
+            about = describe(pipeline, state, "guard")
+        elif self._history_share and not 0 <= time.time() - self._kept_at < HOUR:
+            about = describe(pipeline, state, "hourly")
 
         def once_durable() -> None:
             if done:
@@ -264,7 +267,7 @@ def describe(pipeline: Pipeline, state: State, reason: str) -> SnapshotInfo:
             name: {score: getattr(windows.get(name), score, None) for score in KEPT_SCORES}
             for name in (served, *saved)
         },
-        model_files=sorted(checkpoint.files_of({"parts": rolled_back})),
+        model_files=sorted(files(rolled_back)),
     )
 
 

@@ -25,14 +25,14 @@ def disk(tmp_path, monkeypatch):
 
 
 def run(disk, batches, labelled=False, history_share=0.2, **given):
-    """A batch of 500 events takes 1.5 MB while it waits."""
+    """A batch of 1,000 events takes 1.5 MB while it waits."""
     with Store(disk.folder, StateOptions(history_share=history_share)) as store:
         pipeline, _ = store.open(given)
         for _ in range(batches):
             first = pipeline.snapshot(brief=True).events
-            numbers = np.random.default_rng(first).normal(size=(240, 500))
+            numbers = np.random.default_rng(first).normal(size=(120, 1000))
             columns = {f"f{index}": column for index, column in enumerate(numbers)}
-            columns |= {"y": numbers[0] > 0} if labelled else {"id": first + np.arange(500)}
+            columns |= {"y": numbers[0] > 0} if labelled else {"id": first + np.arange(1000)}
             pipeline.process(pipeline.decoder.table(pa.table(columns)))
             if store.room.is_filling:
                 store.save(pipeline, {})
@@ -50,7 +50,7 @@ def test_events_that_still_wait_cost_the_snapshots_nothing(disk):
     assert ids(disk) == [1, 2, 3, 4, 5]
     assert History(disk.folder).size_bytes() < 0.15 * disk.total
     ask(disk.folder, Rollback(5, rewind=True))
-    assert load(disk.folder)[0].snapshot().pending == 10_000
+    assert load(disk.folder)[0].snapshot().pending == 20_000
 
 
 def test_events_that_no_longer_wait_give_way_before_any_model(disk):
@@ -75,7 +75,7 @@ def test_on_a_full_disk_the_first_start_with_a_lower_limit_succeeds(disk, is_fil
         (disk.folder / "checkpoint.previous").unlink(missing_ok=True)
         disk.total = disk.used
     run(disk, 10, pending_megabytes=50)
-    assert load(disk.folder)[0].snapshot().events == saved + 10 * 500
+    assert load(disk.folder)[0].snapshot().events == saved + 10_000
     assert ids(disk)[:3] == [1, 2, 3]
 
 

@@ -16,7 +16,7 @@ from streamlin.connectors.files.positions import FilePositions
 from streamlin.connectors.files.predictions import PredictionsFile
 from streamlin.monitor.status import Status
 from streamlin.pipeline import Pipeline
-from streamlin.service.files.feed import PLACES_PER_FILE, Feed
+from streamlin.service.files.feed import POSITIONS_PER_FILE, Feed
 from streamlin.state.folder import sync
 from streamlin.state.store import Store
 
@@ -57,14 +57,14 @@ class Bookmark:
         self._is_at_tail = any(chunk.tail for chunk in chunks)
         for chunk in chunks:
             if chunk.end:
-                index, place = divmod(chunk.end, PLACES_PER_FILE)
+                index, place = divmod(chunk.end, POSITIONS_PER_FILE)
                 position, self._moved = self._positions[index], True
                 position.done, position.unit = (
                     max(position.done, place),
                     self._feed.inputs[index].unit,
                 )
                 position.tail = chunk.tail
-                position.tail_line = chunk.last_line_start % PLACES_PER_FILE
+                position.tail_line = chunk.last_line_start % POSITIONS_PER_FILE
                 if self._since_tail is not None:
                     self._since_tail.add(position.checksum)
 

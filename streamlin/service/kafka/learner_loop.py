@@ -14,7 +14,7 @@ from streamlin.service.kafka.announcements import Announcer
 from streamlin.service.kafka.health import report, report_doubt
 from streamlin.service.kafka.intake import Intake, Taken
 from streamlin.service.kafka.offsets import Progress
-from streamlin.service.kafka.parts import Part
+from streamlin.service.kafka.origins import KafkaBatch
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
 from streamlin.settings.base import Given, build
@@ -23,7 +23,7 @@ from streamlin.settings.state import StateOptions
 from streamlin.state.checkpoint import dumps
 from streamlin.state.store import Store
 
-IDLE_SECONDS = 1.0
+IDLE_SECONDS = CHECK_SECONDS = 1.0
 
 
 class Slice(NamedTuple):
@@ -39,7 +39,7 @@ class LearnerLoop:
     """From one opening of the store until the process stops, or a rollback is asked for."""
 
     def __init__(self, service: Service, store: Store, announcer: Announcer, given: Given) -> None:
-        self._service, self._status, self._outlets = service, service.status, service.outlets
+        self._service, self._status, self._outputs = service, service.status, service.outputs
         self._store, self._announcer = store, announcer
         self._checkpoint_seconds = build(StateOptions, given).checkpoint_seconds
         pipeline, sources = store.open(given)
@@ -59,16 +59,18 @@ class LearnerLoop:
         lacks_name = announcer.publisher and pipeline.version and not self.progress.is_named
         self._is_unsaved = bool(store.marks or lacks_name)
         self._read_fault: UserError | None = None
-        self._active_at = time.monotonic()
+        self._active_at = self._checked_at = time.monotonic()
+        self._checked_version, self._falls = -1, 0
 
     def run(self, reader: TopicReader, is_interrupted: Callable[[], bool]) -> bool:
         """Whether it ran to the end or to a stop. Either way, all that it learned is then saved."""
         self._reader, was_interrupted = reader, False
         self._advance(idle_seconds=0.0)  # Changed options may make waiting events due.
+        is_trusted = self._check_model()
         if self._is_unsaved:
             self._checkpoint()
         else:
-            self._announcer.prepared(self.pipeline, self.progress, [])()
+            self._announcer.prepared(self.pipeline, self.progress, [], is_trusted)()
         due_at = time.monotonic() + self._checkpoint_seconds
         with contextlib.closing(ahead(self._read())) as slices:
             for one in slices:
@@ -78,7 +80,8 @@ class LearnerLoop:
                 if was_interrupted := is_interrupted():
                     break
                 is_due = time.monotonic() >= due_at and not self._store.busy
-                if is_due or one.delivery.is_start or self._store.room.is_filling:
+                is_urgent = self._has_guard_stopped() or self._store.room.is_filling
+                if is_due or is_urgent or one.delivery.is_start:
                     self._checkpoint()
                     due_at = time.monotonic() + self._checkpoint_seconds
         # What was read before a fault in the input is sound, and may not be there to read again.
@@ -105,20 +108,20 @@ class LearnerLoop:
         except UserError as error:
             self._read_fault = error
 
-    def _prepared(self, part: Part) -> Batch | Prepared:
+    def _prepared(self, part: KafkaBatch) -> Batch | Prepared:
         """With JSON in and no predictions out this thread is the busier, so the learner does it."""
-        has_time = part.is_arrow or self._outlets.predictions
+        has_time = part.is_arrow or self._outputs.predictions
         return self.pipeline.prepare_input(part.batch) if has_time else part.batch
 
     def _learn(self, one: Slice) -> None:
         delivery, taken, batches = one
         for part, batch in zip(taken.parts, batches, strict=True):
-            result = self.pipeline.process(batch, audit=self._outlets.audit)
+            result = self.pipeline.process(batch, audit=self._outputs.audit)
             form = part.table_rows, part.is_packed
             self._check.see(part.batch, result.rejections, part.origins, *form)
             self._check.see_scores(result, part.origins)
-            self._outlets.reject(part, result.rejections)
-            self._outlets.answer(part, result)
+            self._outputs.reject(part, result.rejections)
+            self._outputs.answer(part, result)
             self.progress.is_direct = not part.is_packed
             self._is_unsaved, self._active_at = True, time.monotonic()
         self.progress.note_beginnings(delivery.positions)
@@ -141,19 +144,38 @@ class LearnerLoop:
         after = self.pipeline.snapshot(brief=True)
         self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
 
+    def _check_model(self) -> bool:
+        """Whether replicas may have it."""
+        version, is_trusted = self.pipeline.version, self.pipeline.check_model()
+        self._is_unsaved |= self.pipeline.version != version
+        self._checked_at, self._checked_version = time.monotonic(), version
+        return is_trusted
+
+    def _has_guard_stopped(self) -> bool:
+        """Just now. It also looks by the clock, since the events that end a period may not come."""
+        pipeline, waited = self.pipeline, time.monotonic() - self._checked_at
+        if waited > CHECK_SECONDS and pipeline.version != self._checked_version:
+            self._check_model()
+        falls, self._falls = pipeline.falls - self._falls, pipeline.falls
+        self._status.count("guard_falls", falls)
+        if has_stopped := falls > 0 and pipeline.is_stopped:
+            self._status.mark("rollback", "--guard put the last sound model back")
+        return has_stopped
+
     def _checkpoint(self, is_final: bool = False, has_read_all: bool = False) -> None:
         """A crash between any two steps loses nothing, and learns nothing twice."""
         # 1. The last checkpoint is durable, and the brokers have every prediction and dead letter.
         self._store.wait()
-        self._outlets.verify()
+        self._outputs.verify()
         # 2. The stream is being understood.
         is_sound = self._check.allows_commit(is_final, has_read_all)
         report_doubt(self._status, not is_sound)
         if not is_sound:
             return
+        is_trusted = self._check_model()
         is_saved = self._is_unsaved or self._store.has_checkpoint
         read = self._reader.sources if is_saved else []
-        announce = self._announcer.prepared(self.pipeline, self.progress, read)
+        announce = self._announcer.prepared(self.pipeline, self.progress, read, is_trusted)
 
         def once_durable() -> None:
             self._status.checkpointed()

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlin.connectors.kafka.client import UNKNOWN_EPOCH, Position
 from streamlin.connectors.kafka.records import PartitionId, last_of_each
-from streamlin.service.kafka.parts import WHOLE_RECORD, Origins
+from streamlin.service.kafka.origins import WHOLE_RECORD, Origins
 from streamlin.state.store import LASTING
 
 KEY = "kafka"

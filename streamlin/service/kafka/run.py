@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamlin.connectors.kafka.client import START, UNKNOWN_TOPIC_ID
 from streamlin.connectors.kafka.reader import TopicReader
-from streamlin.connectors.kafka.truncation import cuts
+from streamlin.connectors.kafka.truncation import truncations
 from streamlin.errors import UserError
 from streamlin.pipeline import Pipeline
 from streamlin.service.kafka.announcements import Announcer
@@ -39,7 +39,7 @@ def learn(service: Service) -> LearnOutcome:
     announcer = Announcer(service, build(AnswerOptions, given).model_topic)
     store = stack.enter_context(Store(state.state or DEFAULT_STATE, state))
     inbox = stack.enter_context(Inbox(store))
-    service.outlets.open(given)
+    service.outputs.open(given)
     while True:
         loop = LearnerLoop(service, store, announcer, given)
         with TopicReader(service.cluster, subscription, loop.progress.positions, goals) as reader:
@@ -78,5 +78,5 @@ def _check_rewind(service: Service, present: Progress, sources: Sources) -> None
         if (offset := wanted[partition].offset) < start:
             gone = f"offsets {offset} to {start - 1} of {partition}, which have been deleted"
             raise UserError(f"--rewind needs {gone}: {advice}")
-    if lost := cuts(cluster, wanted):
+    if lost := truncations(cluster, wanted):
         raise UserError(f"--rewind needs records that {min(lost)} has lost: {advice}")

@@ -12,7 +12,7 @@ from streamlin.state.rollback import Rollback
 from tests import commands
 from tests.service.kafka.test_faults import age_out, kill_once_there_is
 from tests.service.kafka.test_serve import ask, expected
-from tests.services import counts, events, learned
+from tests.services import counts, events, learned, unlabelled
 
 LEAP = 10**9
 
@@ -60,6 +60,35 @@ def test_a_replica_follows_a_rollback_and_no_event_is_lost_or_learned_again(kafk
     assert [(a["offset"], a["model_version"]) for a in kafka.answers(output)] == [
         (offset, offset + LEAP * (offset >= 800)) for offset in range(500, 1000)
     ]
+
+
+def test_with_the_guard_flipped_labels_reach_no_replica_and_stop_the_learning(any_kafka):
+    kafka, models, probes = any_kafka, any_kafka.broker.name(), events(200, 9000)
+    flags = {"topic": kafka.topic(events(3000)), "model_topic": models, "checkpoint_seconds": 0.05}
+
+    def accuracy(service):
+        answers = json.loads(service.request("/predict", unlabelled(probes))[1])
+        return sum(a["prediction"] == e["y"] for a, e in zip(answers, probes, strict=True)) / 200
+
+    with kafka.start("serve", model_topic=models) as replica:
+        with kafka.start(guard=True, **flags) as run:
+            replica.wait_for("model_version", 3000)
+            for start in range(3000, 4000, 25):
+                kafka.broker.send(flags["topic"], flipped(events(25, start)))
+                run.wait_for("events_total", start + 25)
+                assert accuracy(replica) > 0.75
+            replica.wait_for("model_version", LEAP)
+            assert accuracy(run) == accuracy(replica) > 0.85
+            assert "--guard has put the last sound model back" in run.process.log()
+            assert run.process.stop() == 0
+        version = kafka.pipeline().version
+        with kafka.start(**flags) as run:
+            kafka.broker.send(flags["topic"], events(100, 4000))
+            run.wait_for("events_total", 100)
+            assert ask(run)[0] == version
+            commands.run("rollback", "--state", kafka.state, "--to", 1)
+            kafka.broker.send(flags["topic"], events(100, 4100))
+            replica.wait_for("model_version", version + LEAP + 100)
 
 
 def test_a_rewind_reads_again_unless_the_records_are_gone(kafka):
