@@ -1,4 +1,4 @@
-"""What a piece of text spells: a missing value, a number or a timestamp."""
+"""What a piece of text spells: a missing value, a number, a timestamp or a time of day."""
 
 import math
 from typing import Any
@@ -33,6 +33,7 @@ MISSING_WORDS = (
 MISSING = tuple(_word(word) for word in MISSING_WORDS if len(word) <= 4)
 SPREADSHEET_ERRORS = tuple(_word(word) for word in MISSING_WORDS if len(word) > 4)
 INFINITE = tuple(map(_word, ("inf", "infinity")))
+MORNING, AFTERNOON = ((_word(f"{half}m"), _word(f"{half}.m.")) for half in "ap")
 TRUE, FALSE, UTC = _word("true"), _word("false"), _word("utc")
 
 
@@ -169,6 +170,23 @@ def timestamp_of(text: np.ndarray, start: int, end: int) -> tuple[float, float]:
     elif at < end and _short_word(text, at, end) not in (ord("z"), UTC):
         return invalid
     return seconds, lead
+
+
+@inline
+def hour_of(text: np.ndarray, start: int, end: int) -> int:
+    """The hour of a time of day, such as 21:30:05.2+01:00 or 9:30 PM; otherwise -1."""
+    if not 4 <= end - start <= 24 or COLON not in (text[start + 1], text[start + 2]):
+        return -1
+    at, hour = _digits(text, start, end, np.int64(0))
+    if at == start or hour > 23 or not 0 <= _field(text, at + 1, np.int64(2), end) < 60:
+        return -1
+    while at < end and text[at] <= COLON:
+        at += 1
+    word = _short_word(text, at, end)
+    if word in MORNING + AFTERNOON:
+        return hour % 12 + 12 * (word in AFTERNOON)
+    is_zone = word in (ord("z"), UTC)
+    return hour if at == end or is_zone else -1
 
 
 @routine

@@ -10,10 +10,12 @@ from streamlin.errors import UserError
 from streamlin.events.cells import Block, Cells
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CROSSED
+from streamlin.features.codes import TRIAL_CELLS
 from streamlin.features.directory import Directory, look_up
-from streamlin.features.expand import Space, expand, mark_regions
+from streamlin.features.expand import LOGARITHMS, Space, expand, mark_regions
 from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL, Rules
 from streamlin.features.inputs import SPLINE_SLOTS, Inputs, Layout, SlotMoves
+from streamlin.features.missing import Averages
 from streamlin.features.mixing import NORMAL_OFFSETS, Event, Mixer
 from streamlin.features.reading import FeatureReader, Reading
 from streamlin.features.scaler import Scaler
@@ -26,6 +28,7 @@ from streamlin.settings.features import FeatureOptions
 BINARY_WEIGHTS, MULTICLASS_WEIGHTS = 1 << 20, 1 << 18
 WEIGHTS_OF_ALL_CLASSES = 1 << 22
 """Unless --max-weights is given, many classes get fewer weights each, to stay within this."""
+TABLES = ("numbers", "categories", "derived")
 INPUT_ROWS, INPUT_ROOM, EVENT_ROOM = 8192, 1 << 17, 1 << 14
 
 
@@ -47,15 +50,23 @@ class Encoder:
         weights = options.max_weights or (
             MULTICLASS_WEIGHTS if events.multiclass else BINARY_WEIGHTS
         )
-        layout, counts = _layout(options, weights, folds=0), np.zeros(3, np.int64)
-        self.crosses = _crosses(options)
-        self.numbers = Directory.empty(layout.numbers, counts[0:1])
-        self.categories = Directory.empty(weights, counts[1:2])
-        self.products = Directory.empty(weights if self.crosses else 0, counts[2:3])
+        layout, self.crosses = _layout(options, weights, folds=0), _crosses(options)
+        sizes = layout.numbers, weights, layout.slots - layout.first_derived
+        self.numbers, self.categories, self.derived = map(Directory.empty, sizes)
+        self.first_features = 0, layout.numbers, layout.numbers + weights
         self.mixer = self._mixer(layout)
         self.reader = FeatureReader(Rules.of(options, entities), self.mixer is None)
-        regions, scaler = np.zeros((3, 2), np.int64), Scaler.empty(layout.numbers)
-        self.space = Space(layout, options.scale, scaler, counts, regions, *_work(EVENT_ROOM))
+        self.space = Space(
+            layout,
+            options.scale,
+            _derives(options),
+            Scaler.empty(layout.numbers),
+            Averages.empty(sum(sizes)),
+            np.zeros(TRIAL_CELLS, np.float32),
+            (self.numbers, self.categories, self.derived),
+            np.zeros((3, 2), np.int64),
+            *_work(EVENT_ROOM),
+        )
         self._buffers: deque[Inputs] = deque()
 
     def _mixer(self, layout: Layout) -> Mixer | None:
@@ -71,7 +82,7 @@ class Encoder:
             np.zeros(layout.numbers + layout.weights if size else 0, bool),
             # numpy promises that this generator's draws never change.
             np.random.RandomState(0).standard_normal(NORMAL_OFFSETS + 4096 if size else 0),
-            self.products,
+            self.derived,
             np.empty(size),
             np.empty(MAX_CROSSED, np.int64),
         )
@@ -79,6 +90,10 @@ class Encoder:
     @property
     def layout(self) -> Layout:
         return self.space.layout
+
+    @property
+    def _event_room(self) -> int:
+        return self.space.block_indices.shape[1]
 
     def new_inputs(self, rows: int, room: int) -> Inputs:
         return Inputs.empty(rows, room, has_knots=self.layout.slots_per_number > 1)
@@ -151,11 +166,11 @@ class Encoder:
     def inputs(self, examples: Examples, buffers: int = 1) -> Iterator[tuple[Examples, Inputs]]:
         """Expand as many examples at a time as fit a buffer. So many buffers are used in turn."""
         rest, self._buffers = examples, deque(self._buffers, buffers)
-        if len(examples.block_entries) > len(self.space.block_slots):
+        if len(examples.block_entries) > self._event_room:
             self._make_room(len(examples.block_entries))
         while total := len(rest.labels):
             if len(self._buffers) < buffers:
-                room = max(INPUT_ROOM, 8 * len(self.space.block_slots))
+                room = max(INPUT_ROOM, 8 * self._event_room)
                 self._buffers.append(self.new_inputs(INPUT_ROWS, room))
             else:
                 self._buffers.rotate(-1)
@@ -163,7 +178,7 @@ class Encoder:
                 yield rest if done == total else rest.part(0, done), self._buffers[-1]
                 rest = rest.part(done, total)
             else:
-                self._make_room(2 * len(self.space.block_slots))
+                self._make_room(2 * self._event_room)
 
     def _make_room(self, features: int) -> None:
         self.space, self._buffers = Space(*self.space[:-3], *_work(features)), deque()
@@ -173,18 +188,40 @@ class Encoder:
         mark_regions(self.space, self.options.projection)
         return [slice(start, end) for start, end in self.space.regions.tolist()]
 
-    def _tables(self) -> dict[str, Directory]:
-        return {"numbers": self.numbers, "categories": self.categories, "products": self.products}
+    def _used_features(self) -> list[slice]:
+        tables = zip(self.first_features, self.space.tables, strict=True)
+        return [slice(first, first + table.used) for first, table in tables]
 
     def parts(self) -> Parts:
         """Waiting events and snapshots refer to the directory's entries, so it never goes back.
         After a rollback, what came since simply has no weight."""
-        scaler, learned = self.space.scaler, Fate.PUBLISHED | Fate.ROLLED_BACK
-        parts = {
-            f"directory/{name}": Part(Fate.PUBLISHED, table.freeze, table.restore, _has_keys_of)
-            for name, table in self._tables().items()
+        scaler, averages, trial = self.space.scaler, self.space.averages, self.space.code_trial
+        parts: Parts = {}
+        for name, table in zip(TABLES, self.space.tables, strict=True):
+            parts[f"directory/{name}"] = Part(
+                Fate.PUBLISHED, table.freeze_keys, table.restore, _has_keys_of
+            )
+            parts[f"directory/{name}/values"] = Part(
+                Fate.SAVED, table.freeze_values, table.restore, lambda new, old: True
+            )
+        learned = Fate.PUBLISHED | Fate.ROLLED_BACK
+        parts |= {
+            "rare tokens": Part(learned, self.categories.freeze_admitted, self.categories.restore),
+            "scaler": Part(learned, lambda: scaler.published(self.numbers.used), scaler.restore),
+            "scaler/values": Part(
+                Fate.ROLLED_BACK, lambda: scaler.freeze(self.numbers.used), scaler.restore
+            ),
+            "averages": Part(
+                learned,
+                lambda: averages.freeze(self._used_features()),
+                lambda saved: averages.restore(saved, self._used_features()),
+            ),
+            "code trial": Part(
+                Fate.ROLLED_BACK,
+                lambda: trial[: len(trial) * trial.any()].copy(),
+                lambda saved: np.copyto(trial[: len(saved)], saved),
+            ),
         }
-        parts["scaler"] = Part(learned, lambda: scaler.freeze(self.numbers.used), scaler.restore)
         if self.mixer is not None:
             flags = self.mixer.learned
             parts["mixer"] = Part(
@@ -201,7 +238,9 @@ def _has_keys_of(new: dict[str, Any], old: dict[str, Any]) -> bool:
 
 def _work(features: int) -> tuple[Event, np.ndarray, np.ndarray]:
     # The margin keeps the rows of scales from lying a power of two apart.
-    return Event.empty(features), np.empty((3, features + 136)), np.empty(features, np.uint32)
+    scales = np.empty((LOGARITHMS + 1, features + 136))
+    # Each number may also have a code.
+    return Event.empty(2 * features), scales, np.empty((2, features), np.uint32)
 
 
 def _sides(source: Tokenised) -> np.ndarray:
@@ -216,6 +255,11 @@ def _crosses(options: FeatureOptions) -> int:
     return sides & LEFT_SIDES
 
 
+def _derives(options: FeatureOptions) -> bool:
+    """Unscaled numbers are the textbook's, to which nothing is added."""
+    return options.scale and not options.projection
+
+
 def _layout(options: FeatureOptions, weights: int, folds: int) -> Layout:
     slots_per_number = SPLINE_SLOTS if options.basis == "spline" else 1
     # A number's statistics outweigh a single weight, so plain bases get fewer numbers than slots.
@@ -226,13 +270,13 @@ def _layout(options: FeatureOptions, weights: int, folds: int) -> Layout:
         raise UserError(f"--projection: --basis poly2 takes at most {MAX_CROSSED} numbers")
     first_number = 1 + (options.rbf_size if options.basis == "rbf" else 0)
     first_category = first_number + (numbers >> folds) * slots_per_number
-    first_product = first_category + (weights >> folds)
-    slots = first_product + (weights >> folds if _crosses(options) else 0)
+    first_derived = first_category + (weights >> folds)
+    slots = first_derived + (weights >> folds if _crosses(options) or _derives(options) else 0)
     return Layout(
         first_number,
         slots_per_number,
         first_category,
-        first_product,
+        first_derived,
         slots,
         numbers,
         weights,

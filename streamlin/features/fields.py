@@ -38,11 +38,13 @@ class Rules(NamedTuple):
         crossed = [side for cross in options.cross for side in cross.split(":")]
         rules = [(name, flag, 0) for flag, names in named.items() for name in names]
         rules += [(name, 0, 1 << (6 + place)) for place, name in enumerate(crossed)]
-        spelled = [(own, *rule) for name, *rule in rules for own in FieldName(name).spellings]
+        rules = [
+            (own, flag, side) for name, flag, side in rules for own in FieldName(name).spellings
+        ]
         return cls(
-            name_keys(name for name, _, _ in spelled)[:, 0].copy(),
-            np.array([flag for _, flag, _ in spelled], np.int64),
-            np.array([side for _, _, side in spelled], np.int64),
+            name_keys(name for name, _, _ in rules)[:, 0].copy(),
+            np.array([flag for _, flag, _ in rules], np.int64),
+            np.array([side for _, _, side in rules], np.int64),
             KEEP_CASE * options.keep_case,
         )
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamlin.events.examples import UNKNOWN
 from streamlin.events.limits import MAX_CROSSED
-from streamlin.features.directory import Directory, find, write_bits
+from streamlin.features.directory import Directory, find, name_derived
 from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL
-from streamlin.features.inputs import PLAIN, Inputs, Layout, folded
+from streamlin.features.inputs import PLAIN, Inputs, Layout, slot_of
 from streamlin.native.compile import as_int, clip, inline, routine
 from streamlin.native.text import mix
 
@@ -23,14 +23,15 @@ class Event(NamedTuple):
     entries: np.ndarray
     values: np.ndarray
     deviations: np.ndarray
-    """What a number's knots see."""
+    """What a number's knots see. For any other feature, the value of its term."""
+    raw: np.ndarray
+    """A number as it came."""
     sides: np.ndarray
 
     @classmethod
     def empty(cls, room: int) -> "Event":
-        return cls(
-            np.empty(room, np.int64), np.empty(room), np.empty(room), np.empty(room, np.int64)
-        )
+        (entries, sides), (values, deviations, raw) = np.empty((2, room), int), np.empty((3, room))
+        return cls(entries, values, deviations, raw, sides)
 
 
 class Mixer(NamedTuple):
@@ -83,18 +84,18 @@ def _add_products(
     for item in range(count):
         if (event.sides[item] | event.sides[item] >> 1) & mixer.crosses and size < MAX_CROSSED:
             members[size], size = item, size + 1
-    for place in range(size):
-        left = members[place]
-        for right in members[place + (event.entries[left] >= layout.numbers) : size]:
+    for rank in range(size):
+        left = members[rank]
+        for right in members[rank + (event.entries[left] >= layout.numbers) : size]:
             one, other = event.sides[left], event.sides[right]
             if (one & other >> 1 | other & one >> 1) & mixer.crosses & LEFT_SIDES:
                 pair = event.entries[left] | event.entries[right] << 32
                 entry, is_new = find(table, mix(np.uint64(pair + 1)), learns)
                 if is_new:
-                    table.name_offsets[entry + 1] = write_bits(pair, table.names, 8 * entry)
+                    name_derived(table, entry, (event.entries[left], event.entries[right]), 0.0)
                 if entry != UNKNOWN:
                     value = clip(event.values[left] * event.values[right], LARGEST_INPUT)
-                    slot = layout.first_product + folded(entry, layout.weights, layout.folds)
+                    slot = slot_of(layout, layout.numbers + layout.weights + entry)
                     inputs.slots[PLAIN, at], inputs.values[PLAIN, at], at = slot, value, at + 1
     return at
 

@@ -9,6 +9,7 @@ from streamlin.events.cells import Cells
 from streamlin.events.values import (
     EXACT_INTEGERS,
     ZERO,
+    hour_of,
     is_missing,
     may_be_timestamp,
     number_of,
@@ -49,6 +50,8 @@ from streamlin.native.text import hash_folded, is_ascii, trim
 LARGEST_NUMBER = 1e100
 """Larger numbers are clipped, so that no square of them overflows."""
 RUN = 128
+LONGEST_CATEGORY_BYTES = 24
+"""Longer text with words seldom comes twice, and its words say what it would."""
 
 
 class Tokenised(NamedTuple):
@@ -62,7 +65,7 @@ class Tokenised(NamedTuple):
 def tokenise(cells: Cells, normal: Cells, fields: Fields, stated: np.ndarray) -> Tokenised:
     """`stated` flags the events that have a number in a block."""
     rows, values = len(stated), len(cells.fields)
-    largest, room = 2 * len(fields.order) + 64, 2 * len(cells.items) + len(normal.text) // 4 + 256
+    largest, room = 2 * len(fields.order) + 64, 2 * len(cells.items) + len(normal.text) + 256
     while True:
         source = Tokenised(cells, normal, fields, Tokens.empty(stated, values, room, largest))
         if not (needed := fill_tokens(source, rows)):
@@ -115,13 +118,16 @@ def _add_value(source: Tokenised, at: int, value: int, field: tuple[int, np.uint
         after = _add_time(tokens, at, time_of(number, text, start, end)[0], field)
         if after > at:
             return after
+    hour = hour_of(text, start, end)
+    if hour >= 0 and not flags & CATEGORICAL:
+        at = add_coded(tokens, at, key, index, HOUR, hour)
     key, has_space = hash_folded(key, text, (start, end), True, not flags & KEEP_CASE)
     written = as_int(source.cells.offsets[this]), as_int(source.cells.offsets[following])
-    at = add_text(tokens, at, key, index << KIND_BITS | CATEGORY, written)
     has_words = flags & TEXT != 0 or has_space
-    if has_words or (not is_ascii(text, start, end) and has_unspaced(text, start, end)):
-        return add_words(tokens, at, text, (start, end), field)
-    return at
+    has_words = has_words or (not is_ascii(text, start, end) and has_unspaced(text, start, end))
+    is_rare = has_words and end - start > LONGEST_CATEGORY_BYTES and not flags & CATEGORICAL
+    at = add_text(tokens, at, key, index << KIND_BITS | CATEGORY, written, is_rare)
+    return add_words(tokens, at, text, (start, end), field) if has_words else at
 
 
 @inline
@@ -149,13 +155,13 @@ def _add_items_once(tokens: Tokens, at: int, first: int, span: tuple[int, int]) 
     for token in range(np.uint64(span[0]), np.uint64(span[1])):
         key, is_new = tokens.keys[token], True
         if span[1] - span[0] == 1 or tokens.origins[token] & KIND_MASK >= DIGITS:
-            place = key >> np.uint64(32) & mask
-            while is_new and first < tokens.repeats[place] <= at:
-                item = tokens.items[np.uint64(tokens.repeats[place] - 1)]
+            bucket = key >> np.uint64(32) & mask
+            while is_new and first < tokens.repeats[bucket] <= at:
+                item = tokens.items[np.uint64(tokens.repeats[bucket] - 1)]
                 is_new = tokens.keys[np.uint32(item)] != key
-                place = (place + np.uint64(1)) & mask
+                bucket = (bucket + np.uint64(1)) & mask
             if is_new:
-                tokens.repeats[place] = at + 1
+                tokens.repeats[bucket] = at + 1
         tokens.items[np.uint64(at)], at = token, at + is_new
     return at
 
@@ -179,8 +185,8 @@ def fill_tokens(source: Tokenised, rows: int) -> int:
         run_key = run_exact = 0
         order_cells(cells, row, fields)
         for rank in range(np.uint64(fields.sizes[1])):
-            place = np.uint64(fields.order[rank])
-            index, value = as_int(fields.shape[place]), np.uint32(cells.items[base + place])
+            cell = np.uint64(fields.order[rank])
+            index, value = as_int(fields.shape[cell]), np.uint32(cells.items[base + cell])
             facts = fields.facts[np.uint64(index)]
             key, flags = facts[FOLDED], facts[FLAGS]
             if flags & IGNORED:

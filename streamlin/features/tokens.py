@@ -9,6 +9,8 @@ from streamlin.native.text import extend, mix
 
 NUMBER, CATEGORY, CODE, HOUR, WEEKDAY, DIGITS, WORD, PIECE = range(8)
 """The kinds of token. A CODE is a number in a --categorical field, and a PIECE part of a word."""
+RARE = -np.inf
+"""The value of a text token of a sort that mostly comes only once."""
 KIND_BITS = 3
 KIND_MASK = (1 << KIND_BITS) - 1
 
@@ -33,7 +35,7 @@ class Tokens(NamedTuple):
     ranges: np.ndarray
     """For each value: its first token, and 1 + the end of them; zeros until it has been read."""
     repeats: np.ndarray
-    """Working memory: a hash table of 1 + the place of the event's recent items."""
+    """Working memory: a hash table of 1 + the index of the event's recent items."""
     counts: np.ndarray
     """Of the tokens, and of the NUMBER tokens among them."""
 
@@ -55,8 +57,8 @@ class Tokens(NamedTuple):
 
 @inline
 def add(tokens: Tokens, at: int, key: np.uint64, origin: int, value: float) -> int:
-    place = np.uint64(at)
-    tokens.keys[place], tokens.origins[place], tokens.values[place] = key, origin, value
+    token = np.uint64(at)
+    tokens.keys[token], tokens.origins[token], tokens.values[token] = key, origin, value
     return at + 1
 
 
@@ -68,6 +70,8 @@ def add_coded(tokens: Tokens, at: int, key: np.uint64, field: int, kind: int, va
 
 
 @inline
-def add_text(tokens: Tokens, at: int, key: np.uint64, origin: int, span: tuple[int, int]) -> int:
+def add_text(
+    tokens: Tokens, at: int, key: np.uint64, origin: int, span: tuple[int, int], is_rare: bool
+) -> int:
     tokens.spans[np.uint64(at), 0], tokens.spans[np.uint64(at), 1] = span
-    return add(tokens, at, key, origin, 1.0)
+    return add(tokens, at, key, origin, RARE if is_rare else 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.events.cells import Cells
 from streamlin.events.values import NINE, ZERO
-from streamlin.features.fields import KEEP_CASE, TEXT
+from streamlin.features.fields import CATEGORICAL, KEEP_CASE, TEXT
 from streamlin.features.tokens import DIGITS, KIND_BITS, PIECE, WORD, Tokens, add_coded, add_text
 from streamlin.native.arrow import number_array, strings_of
 from streamlin.native.compile import as_int, inline, kernel, routine
@@ -94,7 +94,7 @@ def _add_pieces(
                 return at
             code, after = lower_character(text, after, end)
             key = extend(key, code)
-        at = add_text(tokens, at, mix(key), index << KIND_BITS | PIECE, (start, after))
+        at = add_text(tokens, at, mix(key), index << KIND_BITS | PIECE, (start, after), False)
         start = lower_character(text, start, end)[1]
 
 
@@ -107,33 +107,36 @@ def add_words(
     field: tuple[int, np.uint64, int],
 ) -> int:
     """Words in lower case, symbols, the length of each run of digits, and pairs of unspaced
-    characters. With --text, also pairs of words and pieces of them."""
-    (place, end), (index, field_key, flags) = span, field
+    characters. Unless the field is --categorical, also pairs of words and pieces of them."""
+    (position, end), (index, field_key, flags) = span, field
     origin, seed = index << KIND_BITS | WORD, extend(field_key, WORD)
-    previous_key, previous_start, unspaced_end = seed, -1, -1
-    while place < end:
-        start, key, digits = place, seed, 0
-        code, place = lower_character(text, place, end)
+    previous_key, previous_start, previous_kind, previous_end = seed, -1, SPACE, -1
+    is_prose = flags & TEXT != 0 or not flags & CATEGORICAL
+    while position < end:
+        start, key, digits = position, seed, 0
+        code, position = lower_character(text, position, end)
         kind, first_code = _character_kind(code), code
         if kind == SPACE:
             continue
         while True:
             key, digits = extend(key, code), digits + 1 if ZERO <= code <= NINE else 0
-            code, after = lower_character(text, place, end) if place < end else (32, end)
+            code, after = lower_character(text, position, end) if position < end else (32, end)
             if digits and not ZERO <= code <= NINE:
                 at = add_coded(tokens, at, seed, index, DIGITS, digits)
             if kind != LETTER or _character_kind(code) != LETTER:
                 break
-            place = after
+            position = after
         key = mix(key)
         if kind != UNSPACED or first_code >= FIRST_IDEOGRAPH:
-            at = add_text(tokens, at, key, origin, (start, place))
-        is_paired = kind == LETTER and flags & TEXT != 0
+            at = add_text(tokens, at, key, origin, (start, position), False)
+        is_paired = kind == LETTER and is_prose
         if is_paired and first_code > NINE:
-            at = _add_pieces(tokens, at, text, (start, place), (index, field_key))
+            at = _add_pieces(tokens, at, text, (start, position), (index, field_key))
         if is_paired or kind == UNSPACED:
-            if previous_start >= 0 and (flags & TEXT or start == unspaced_end):
+            is_joined = kind == previous_kind == UNSPACED and start == previous_end
+            if previous_start >= 0 and (is_prose or is_joined):
                 pair = mix(extend(previous_key, 32) + key)
-                at = add_text(tokens, at, pair, origin, (previous_start, place))
-            previous_key, previous_start, unspaced_end = key, start, place
+                is_rare = not (is_joined or flags & TEXT)
+                at = add_text(tokens, at, pair, origin, (previous_start, position), is_rare)
+            previous_key, previous_start, previous_kind, previous_end = key, start, kind, position
     return at

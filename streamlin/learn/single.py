@@ -92,7 +92,7 @@ def _run_linear(linear: Any, buffers: Buffers) -> None:
 def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any, kind: Any) -> int:
     """Return DONE, a fault, or minus the number of unusual values. Once those are `respelled`, a
     second call goes on with the same event."""
-    buffers, (rules, tables, space, mixer), linear = read_pinned(memory, kind)
+    buffers, (rules, space, mixer), linear = read_pinned(memory, kind)
     blob, unusual, walk, (cells, normal, fields, tokens), adds, examples, inputs, _ = buffers
     if respelled:
         _respell(cells, unusual[:respelled], blob, normal)
@@ -113,7 +113,7 @@ def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any,
     if len(examples.sides):
         write_sides(source, examples.sides[: tokens.starts[1]])
     adds[0], examples.labels[0], examples.weights[0] = label >= 0, label, weight
-    look_up(tables, source, adds, examples)
+    look_up(space.tables[:2], source, adds, examples)
     if not expand(space, mixer, examples, inputs):
         return OUT_OF_ROOM
     _run_linear(linear, buffers)
@@ -158,7 +158,7 @@ class Single:
         )
         linear = (*model.arrays, INSTANT, NO_ROWS) if type(model) is Linear else None
         self._other_model = None if linear else model
-        features = self._rules, (encoder.numbers, encoder.categories), encoder.space, encoder.mixer
+        features = self._rules, encoder.space, encoder.mixer
         self._state, self._memory = (buffers, features, linear), np.empty(PINNED_BYTES // 8)
         # The compiled functions themselves, which do not look at their arguments' types again.
         memory, state = numba.typeof(self._memory), numba.typeof(self._state)

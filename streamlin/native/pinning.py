@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.native.compile import intrinsic, kernel
 
-PINNED_BYTES = 8192
+PINNED_BYTES = 1 << 14
 
 
 def _pinned_address(context: Any, builder: Any, memory: Any, value: Any, kind: Any) -> Any:

@@ -1,5 +1,6 @@
 """The half of the pipeline that only reads the models. Any thread may use it."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.examples import UNLABELLED, Examples
-from streamlin.features.naming import is_ignored, named_slots, slot_name
+from streamlin.features.naming import field_name, is_ignored, named_slots, slot_name
 from streamlin.features.probes import usual_values
 from streamlin.learn.explain import (
     Effect,
-    largest_swings,
+    category_spreads,
+    curve_spreads,
     largest_weights,
+    number_spreads,
     responses,
 )
 from streamlin.learn.learners import VERSION_LEAP, Learners, Prepared
@@ -37,6 +40,12 @@ class Curve(msgspec.Struct, frozen=True):
     values: list[float]
     """In the field's own units."""
     effects: list[float]
+
+
+class FieldEffect(msgspec.Struct, frozen=True):
+    field: str
+    effect: float
+    """The standard deviation of what it adds to the margin of the class that it moves most."""
 
 
 class Predictor:
@@ -103,11 +112,25 @@ class Predictor:
             (amounts,) = responses(self._served, self._learners.encoder, np.zeros(1, int)).tolist()
             return self._named([Effect(0, column, amount) for column, amount in enumerate(amounts)])
 
+    def strongest_fields(self, count: int) -> list[FieldEffect]:
+        """The fields that move the served model most, with all their features together."""
+        encoder, sizes = self._learners.encoder, dict[str, float]()
+        with self._turns:
+            numbers = self._named(self._ranked(number_spreads, count))
+            found = [(weight.feature, weight.weight) for weight in numbers]
+            for feature, effect in category_spreads(self._served, encoder).items():
+                if effect.amount and not is_ignored(encoder, effect.slot):
+                    found.append((field_name(encoder, feature), effect.amount))
+        for field, size in found:
+            sizes[field] = math.hypot(size, sizes.get(field, 0))
+        ranked = sorted(sizes, key=lambda field: -sizes[field])[:count]
+        return [FieldEffect(field, sizes[field]) for field in ranked]
+
     def learned_curves(self, count: int) -> list[Curve]:
         """The curves of the numbers that move the served model most."""
         encoder, curves = self._learners.encoder, []
         with self._turns:
-            effects = self._ranked(largest_swings, count)
+            effects = self._ranked(curve_spreads, count)
             for (slot, column, _), name in zip(effects, self._named(effects), strict=True):
                 values, deviations = usual_values(encoder, slot)
                 found = responses(self._served, encoder, np.full(len(values), slot), deviations)

@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 from streamlin.errors import UserError
-from streamlin.names import FieldName
 from streamlin.settings.base import Options, option
 
 TimeFormat = Literal[
@@ -56,6 +55,3 @@ class MisreadOptions(Options, frozen=True, kw_only=True):
     max_rejected: Annotated[
         float, option("Stop if more than this share of an input is rejected.", ge=0, le=1)
     ] = 0.5
-
-
-field_key, with_parents = FieldName, FieldName.with_parents

@@ -23,7 +23,7 @@ def test_crosses_work_and_a_strong_feature_is_named_after_the_table_is_full():
 
 def test_long_names_that_start_alike_are_told_apart():
     events = [{"url": "https://" + "w" * 70 + f"/{n % 2}", "y": n % 2} for n in range(300)]
-    assert len(weights(fed(events))) == 2
+    assert {name.rpartition(" #")[0][-4:] for name in weights(fed(events))} == {"ww/0", "ww/1"}
     for model in ("naive-bayes", "hoeffding-tree"):
         assert lifetime(fed(events * 4, model=[model]), model).accuracy > 0.8
 
@@ -39,7 +39,7 @@ def test_many_classes_share_one_budget_of_weights(monkeypatch):
     saved = small.freeze()["parts"]["model:logistic"]["weights"]
     assert sum(array.size for array in leaves(saved)) // 8 <= 2 << 14
     restored = new(multiclass=True)
-    restored.restore(small.published())
+    restored.restore(small.freeze())
     assert weights(restored, 20) == weights(small, 20)
 
 

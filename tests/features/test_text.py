@@ -16,7 +16,23 @@ def messages(words, separator, count=600, seed=0):
 
 def test_text_gives_its_words_symbols_and_runs_of_digits():
     words = {"n:win", "n:€", "n:500", "n:(3 digits)", "n:!", "n:grösse"}
-    assert names({"n": "WIN €500 win! GRÖßE"}) == {"n=WIN €500 win! GRÖßE", *words}
+    event = {"n": "WIN €500 win! GRÖßE"}
+    assert names(event, categorical=["n"]) == {"n=WIN €500 win! GRÖßE", *words}
+    assert names(event) >= {*words, "n:*grös*", "n:*röss*", "n:*össe*"}
+
+
+def test_pairs_of_words_are_learned_but_few_of_those_that_come_once():
+    pairs = [("not good", 0), ("not bad", 1), ("very good", 1), ("very bad", 0)] * 200
+    assert lifetime(fed([{"n": text + " at all", "y": y} for text, y in pairs])).accuracy > 0.9
+    events = [{"n": f"a{n} b{n}", "y": n % 2} for n in range(400)]
+    by_default, with_text = (
+        sum(
+            name.startswith("n:a") and " b" in name
+            for name in weights(fed(events, text=text), 9999)
+        )
+        for text in ([], ["n"])
+    )
+    assert by_default < with_text / 3 < 134
 
 
 @pytest.mark.parametrize(
@@ -35,7 +51,16 @@ def test_a_script_without_spaces_gives_pairs_of_characters(words):
 
 def test_such_a_script_may_touch_other_words():
     found = names({"n": "买iPhone手机"}) - {"n=买iPhone手机"}
-    assert found == {"n:买", "n:iphone", "n:手", "n:机", "n:手机"}
+    assert found == {
+        "n:买",
+        "n:iphone",
+        "n:手",
+        "n:机",
+        "n:手机",
+        "n:*ipho*",
+        "n:*phon*",
+        "n:*hone*",
+    }
 
 
 @pytest.mark.parametrize(
@@ -83,11 +108,10 @@ def test_full_width_digits_are_a_number():
     ("learned", "inflected"),
     [("Rechnung", "Rechnungen"), ("Rechnung", "Monatsrechnung"), ("доставка", "доставкой")],
 )
-def test_forms_of_a_word_share_evidence_under_text(learned, inflected):
+def test_forms_of_a_word_share_evidence(learned, inflected):
     events = list(messages([learned, "Hallo", "heute", "danke", "bitte"], " "))
-    with_text, without = (fed(events, text=text) for text in (["note"], []))
-    assert predicted(without, {"note": f"{inflected} heute"})[0] < 0.5
-    assert predicted(with_text, {"note": f"{inflected} heute"})[0] > 0.8
+    assert predicted(fed(events, categorical=["note"]), {"note": f"{inflected} heute"})[0] < 0.5
+    assert predicted(fed(events), {"note": f"{inflected} heute"})[0] > 0.8
 
 
 NIGHT = 1_700_000_000 // 86400 * 86400
