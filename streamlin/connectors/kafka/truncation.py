@@ -62,6 +62,3 @@ def truncations(cluster: Cluster, read: Positions) -> Offsets:
             for partition in guesses:
                 searches[partition].narrow(records.get(partition))
     return found | {p: search.cut for p, search in searches.items() if search.cut is not None}
-
-
-cuts = truncations

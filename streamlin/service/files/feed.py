@@ -16,7 +16,7 @@ from streamlin.settings.base import Given, build
 from streamlin.settings.files import FileOptions
 from streamlin.settings.pipeline import Settings
 
-POSITIONS_PER_FILE = PLACES_PER_FILE = 1 << 40
+POSITIONS_PER_FILE = 1 << 40
 
 
 class Feed:

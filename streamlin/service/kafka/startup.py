@@ -37,10 +37,6 @@ class Service(NamedTuple):
     outputs: "Outputs"
     codecs: "Codecs"
 
-    @property
-    def outlets(self) -> "Outputs":
-        return self.outputs
-
 
 @contextlib.contextmanager
 def started(role: str, given: Given) -> Iterator[Service]:
