@@ -45,7 +45,8 @@ def started(role: str, given: Given) -> Iterator[Service]:
     stream, registry = build(StreamOptions, given), build(RegistryOptions, given)
     audit = build(AuditOptions, given)
     with contextlib.ExitStack() as stack:
-        stop = stack.enter_context(stop_on_signals())
+        stop = stack.enter_context(stop_on_signals(exit_status=0))
+        stop.is_starting = True
 
         from streamlin.connectors.kafka.cluster import Cluster
         from streamlin.monitor.server import serving
@@ -64,6 +65,7 @@ def started(role: str, given: Given) -> Iterator[Service]:
         subscription = _subscription(given, stream, registry)
         codecs = open_codecs(registry, topics[0] if topics else "", cluster.access.token)
         status.codecs, status.audit = codecs, audit
+        stop.is_starting = False
         yield Service(given, stream, subscription, stack, status, stop, cluster, outputs, codecs)
 
 
