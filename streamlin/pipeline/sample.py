@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
+from streamlin.events.limits import MAX_CLASSES
 from streamlin.learn.decisions import activate, answers_of
 from streamlin.learn.learners import Learners
 
@@ -39,6 +40,8 @@ class Sample:
         """Oldest first. A first loss is that of `_model` at the end of the row's period."""
         self._counts = [0, 0]
         """The examples learned in this period, by label. Many classes all count as 0."""
+        self._totals = np.zeros(MAX_CLASSES)
+        """The weight of each class in all the periods that the sample has taken."""
 
     @property
     def has_news(self) -> bool:
@@ -89,23 +92,23 @@ class Sample:
             chances = np.hstack([1 - chances, chances])
         return -np.log(np.fmax(chances[np.arange(len(labels)), labels], LEAST_CHANCE))
 
-    def _guesses(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The losses of giving each class its share among these rows, or of tossing a coin."""
-        labels = self._columns["labels"]
-        shares = np.bincount(labels, weights * rows) / weights[rows].sum()
+    def _guesses(self) -> np.ndarray:
+        """The losses of giving each class its usual share, or of tossing a coin."""
+        labels, shares = self._columns["labels"], self._totals / self._totals.sum()
         if self._has_probabilities:
             return -np.log(np.fmax(shares[labels], LEAST_CHANCE))
-        return np.full(len(labels), 1 - 1 / max(np.count_nonzero(shares), 2))
+        return np.full(len(labels), 1 - 1 / np.count_nonzero(shares))
 
     def _can_judge(self, is_old: np.ndarray) -> bool:
-        return is_old.sum() >= FEWEST_ROWS and self._model == self._learners.served
+        has_choice = np.count_nonzero(self._totals) > 1
+        return has_choice and is_old.sum() >= FEWEST_ROWS and self._model == self._learners.served
 
     def health(self, losses: np.ndarray) -> Health:
         """By the rows of earlier periods."""
         if not self._can_judge(is_old := ~self._is_new):
             return Health.SOUND
         weights, first = self._weights(), self._columns["first_losses"][is_old]
-        guesses = self._guesses(is_old, weights)[is_old]
+        guesses = self._guesses()[is_old]
         losses, weights = losses[is_old], weights[is_old]
         lead = weights @ (guesses - first) / weights.sum()
         # A model that never beat a guess, as with class weights, is held against its own past.
@@ -122,7 +125,7 @@ class Sample:
             return False
         weights = self._weights()
         usual = np.average(self._columns["first_losses"][~is_new], weights=weights[~is_new])
-        bounds = np.maximum(self._guesses(is_new, weights), 1.25 * usual)
+        bounds = np.maximum(self._guesses(), 1.25 * usual)
         return _surely((losses - bounds)[is_new], weights[is_new], errors=1.0) > WORSE_BY
 
     def end_period(self, losses: np.ndarray, keeps_old: bool, keeps_new: bool) -> None:
@@ -130,11 +133,11 @@ class Sample:
         keeps = np.where(is_new, keeps_new, keeps_old and self._model == self._learners.served)
         for amounts, most in ((keeps, MOST_ROWS), (keeps * sizes, MOST_FEATURES)):
             keeps = keeps & (amounts[::-1].cumsum()[::-1] <= most)
+        weights, features = self._weights(), keeps.repeat(sizes)
+        gained = np.bincount(old["labels"], weights * is_new, MAX_CLASSES)
+        self._totals = keeps_old * self._totals + keeps_new * gained
         first_losses = np.where(is_new, losses, old["first_losses"])
-        old, features = (
-            old | {"weights": self._weights(), "first_losses": first_losses},
-            keeps.repeat(sizes),
-        )
+        old = old | {"weights": weights, "first_losses": first_losses}
         self._columns = {
             name: column[(features if name in OF_A_FEATURE else keeps)[: len(column)]]
             for name, column in old.items()
@@ -142,10 +145,10 @@ class Sample:
         self._counts, self._model = [0, 0], self._learners.served
 
     def freeze(self) -> list[Any]:
-        return [self._columns, list(self._counts), self._model]
+        return [self._columns, self._totals, self._model, *self._counts]
 
     def restore(self, state: list[Any]) -> None:
-        self._columns, self._counts, self._model = state[0], list(state[1]), state[2]
+        self._columns, self._totals, self._model, *self._counts = state
 
 
 def _surely(values: np.ndarray, weights: np.ndarray, errors: float = 3.0) -> float:

@@ -144,6 +144,12 @@ def test_it_is_silent_on_a_stream_with_no_sudden_change(name, guard):
     assert pipeline.falls == 0
 
 
+def test_a_first_run_of_one_label_does_not_make_guessing_look_perfect():
+    events = payments(12_000, 0)
+    of = [iter([event for event in events if event["y"] == label]) for label in (0, 1)]
+    assert fed(late([next(of[number // 200 % 2]) for number in range(4000)])).falls == 0
+
+
 def test_replay_says_it(tmp_path):
     found = replayed(simulated(tmp_path, "a.csv", "recurring-drift", 7000), "--guard")
     assert any("worse than guessing" in notice for notice in found["notices"])

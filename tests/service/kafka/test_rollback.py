@@ -73,12 +73,13 @@ def test_with_the_guard_flipped_labels_reach_no_replica_and_stop_the_learning(an
     with kafka.start("serve", model_topic=models) as replica:
         with kafka.start(guard=True, **flags) as run:
             replica.wait_for("model_version", 3000)
+            clean = accuracy(replica)
             for start in range(3000, 4000, 25):
                 kafka.broker.send(flags["topic"], flipped(events(25, start)))
                 run.wait_for("events_total", start + 25)
-                assert accuracy(replica) > 0.75
+                assert accuracy(replica) > clean - 0.1
             replica.wait_for("model_version", LEAP)
-            assert accuracy(run) == accuracy(replica) > 0.85
+            assert accuracy(run) == accuracy(replica) > clean - 0.03
             assert "--guard has put the last sound model back" in run.process.log()
             assert run.process.stop() == 0
         version = kafka.pipeline().version
