@@ -70,6 +70,9 @@ class Sample:
         stands_for = self._counts / np.maximum(np.bincount(strata[is_new], minlength=2), 1)
         return self._columns["weights"] * np.where(is_new, stands_for[strata], 1)
 
+    def _new_totals(self) -> np.ndarray:
+        return np.bincount(self._columns["labels"], self._weights() * self._is_new, MAX_CLASSES)
+
     @property
     def _has_probabilities(self) -> bool:
         return self._learners.models[self._learners.served].options.loss == "logistic"
@@ -92,12 +95,12 @@ class Sample:
             chances = np.hstack([1 - chances, chances])
         return -np.log(np.fmax(chances[np.arange(len(labels)), labels], LEAST_CHANCE))
 
-    def _guesses(self) -> np.ndarray:
-        """The losses of giving each class its usual share, or of tossing a coin."""
-        labels, shares = self._columns["labels"], self._totals / self._totals.sum()
+    def _guesses(self, totals: np.ndarray) -> np.ndarray:
+        """The losses of giving each class its share of the totals, or of tossing a coin."""
+        labels, shares = self._columns["labels"], totals / totals.sum()
         if self._has_probabilities:
             return -np.log(np.fmax(shares[labels], LEAST_CHANCE))
-        return np.full(len(labels), 1 - 1 / np.count_nonzero(shares))
+        return np.full(len(labels), 1 - 1 / max(np.count_nonzero(shares), 2))
 
     def _can_judge(self, is_old: np.ndarray) -> bool:
         has_choice = np.count_nonzero(self._totals) > 1
@@ -108,7 +111,7 @@ class Sample:
         if not self._can_judge(is_old := ~self._is_new):
             return Health.SOUND
         weights, first = self._weights(), self._columns["first_losses"][is_old]
-        guesses = self._guesses()[is_old]
+        guesses = self._guesses(self._totals)[is_old]
         losses, weights = losses[is_old], weights[is_old]
         lead = weights @ (guesses - first) / weights.sum()
         # A model that never beat a guess, as with class weights, is held against its own past.
@@ -125,7 +128,7 @@ class Sample:
             return False
         weights = self._weights()
         usual = np.average(self._columns["first_losses"][~is_new], weights=weights[~is_new])
-        bounds = np.maximum(self._guesses(), 1.25 * usual)
+        bounds = np.maximum(self._guesses(self._new_totals()), 1.25 * usual)
         return _surely((losses - bounds)[is_new], weights[is_new], errors=1.0) > WORSE_BY
 
     def end_period(self, losses: np.ndarray, keeps_old: bool, keeps_new: bool) -> None:
@@ -133,11 +136,10 @@ class Sample:
         keeps = np.where(is_new, keeps_new, keeps_old and self._model == self._learners.served)
         for amounts, most in ((keeps, MOST_ROWS), (keeps * sizes, MOST_FEATURES)):
             keeps = keeps & (amounts[::-1].cumsum()[::-1] <= most)
-        weights, features = self._weights(), keeps.repeat(sizes)
-        gained = np.bincount(old["labels"], weights * is_new, MAX_CLASSES)
-        self._totals = keeps_old * self._totals + keeps_new * gained
+        self._totals = keeps_old * self._totals + keeps_new * self._new_totals()
         first_losses = np.where(is_new, losses, old["first_losses"])
-        old = old | {"weights": weights, "first_losses": first_losses}
+        old = old | {"weights": self._weights(), "first_losses": first_losses}
+        features = keeps.repeat(sizes)
         self._columns = {
             name: column[(features if name in OF_A_FEATURE else keeps)[: len(column)]]
             for name, column in old.items()
