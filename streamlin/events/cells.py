@@ -147,8 +147,8 @@ class Cells(NamedTuple):
         """The events at these indices. Values that none of them has stay in the arrays."""
         sizes = np.diff(self.starts)[rows]
         starts = np.append(0, np.cumsum(sizes))
-        places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
-        return self._replace(starts=starts, items=self.items[places])
+        indices = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
+        return self._replace(starts=starts, items=self.items[indices])
 
     def emptied(self, rows: np.ndarray) -> "Cells":
         """The same events, with no cells in the flagged ones."""

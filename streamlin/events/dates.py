@@ -103,17 +103,17 @@ class Dates:
         strings, is_date = cells.strings(), np.zeros(len(cells.fields), bool)
         matches = pc.match_substring_regex(strings.take(number_array(values)), pattern)
         is_date[values] = values_of(matches.cast(pa.uint8()), np.uint8)
-        if not is_date.any() or not len(places := np.flatnonzero(is_date[cells.items])):
+        if not is_date.any() or not len(indices := np.flatnonzero(is_date[cells.items])):
             return cells
         # Events may share a value, which then means a date only to the later ones.
-        names, fields, dates = cells.marked_names(), cells.fields[cells.items[places]], []
+        names, fields, dates = cells.marked_names(), cells.fields[cells.items[indices]], []
         order = np.argsort(fields, kind="stable")
-        for own in np.split(places[order], np.flatnonzero(np.diff(fields[order])) + 1):
+        for own in np.split(indices[order], np.flatnonzero(np.diff(fields[order])) + 1):
             name = FieldName(names[cells.fields[cells.items[own[0]]]])
             spelled = SpelledDates(strings.take(number_array(cells.items[own])), pattern)
             dates.append(spelled.iso(*self._order(name, spelled)))
         iso = pa.concat_arrays(dates)
-        return _with_values(cells, places[order][is_valid(iso)], iso.drop_null())
+        return _with_values(cells, indices[order][is_valid(iso)], iso.drop_null())
 
     def _known_order(self, field: str) -> bool | None:
         given = self._options.dates
@@ -122,13 +122,13 @@ class Dates:
     def _order(self, field: str, spelled: SpelledDates) -> tuple[bool | None, int]:
         """Whether the day comes first, and the row from which that is known."""
         known, first_row, days = self._known_order(field), 0, spelled.days
-        telling = [at for at, day in enumerate(days) if day.shows_day_first is not None]
+        deciding = [at for at, day in enumerate(days) if day.shows_day_first is not None]
         if self.survey and not self._options.dates:
             known = self.survey.day_first(field, days, known)
         else:
-            if known is None and telling and self._remembers:
-                known = days[telling[0]].shows_day_first
-                first_row = int(np.argmax(spelled.indices == telling[0]))
+            if known is None and deciding and self._remembers:
+                known = days[deciding[0]].shows_day_first
+                first_row = int(np.argmax(spelled.indices == deciding[0]))
             before = np.unique(spelled.indices[: None if known is None else first_row])
             self._remark(field, days, known, [days[index] for index in before.tolist()])
         if known is not None and self._remembers and not self._options.dates:
@@ -227,14 +227,14 @@ def _read_numbers(
         out[index] = number_of(text, start, end)
 
 
-def _with_values(cells: Cells, places: np.ndarray, strings: pa.StringArray) -> Cells:
+def _with_values(cells: Cells, indices: np.ndarray, strings: pa.StringArray) -> Cells:
     """Give each of these cells a text of its own."""
     (offsets, text), items = text_of(strings), cells.items.copy()
-    items[places] = len(cells.fields) + np.arange(len(places))
+    items[indices] = len(cells.fields) + np.arange(len(indices))
     return cells._replace(
         items=items,
-        fields=np.append(cells.fields, cells.fields[cells.items[places]]),
-        numbers=np.append(cells.numbers, np.full(len(places), np.nan)),
+        fields=np.append(cells.fields, cells.fields[cells.items[indices]]),
+        numbers=np.append(cells.numbers, np.full(len(indices), np.nan)),
         offsets=np.append(cells.offsets, offsets[1:] + cells.offsets[-1]),
         text=np.append(cells.text[: cells.offsets[-1]], text[: offsets[-1]]),
     )

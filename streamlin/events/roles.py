@@ -161,9 +161,9 @@ def field_values(batch: Batch, name: str) -> tuple[Cells, np.ndarray]:
     is_wanted = np.zeros(len(cells.name_offsets), bool)
     is_wanted[matching(cells.marked_names())] = True
     is_present = (np.diff(cells.offsets) > 0) | ~np.isnan(cells.numbers)
-    places = np.flatnonzero((is_wanted[cells.fields] & is_present)[cells.items])
+    indices = np.flatnonzero((is_wanted[cells.fields] & is_present)[cells.items])
     values = np.full(len(batch), -1)
-    values[np.searchsorted(cells.starts, places, "right") - 1] = cells.items[places]
+    values[np.searchsorted(cells.starts, indices, "right") - 1] = cells.items[indices]
     return cells, values
 
 

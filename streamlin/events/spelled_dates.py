@@ -78,8 +78,8 @@ def _day(text: str) -> Day:
         one, other = (parser.parse(whole, dayfirst=first) for first in (bool(numbers), False))
     except (ValueError, OverflowError):
         return Day(text, "", "", None)
-    is_telling = numbers and one == other and one.day != one.month
-    shows = one.day == int(numbers[1]) if numbers and is_telling else None
+    has_one_reading = numbers and one == other and one.day != one.month
+    shows = one.day == int(numbers[1]) if numbers and has_one_reading else None
     return Day(text, one.date().isoformat(), other.date().isoformat(), shows)
 
 

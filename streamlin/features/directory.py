@@ -21,8 +21,8 @@ ELLIPSIS = tuple("…".encode())
 SHARED_FIELD_BYTES, SHARED_VALUE_BYTES = 30, 32
 VOTE_MASK, VOTES_TO_NAME = np.uint32(0xFF), 16
 LOOK_AHEAD = 48
-RARE_ODDS = 4
-"""A RARE token gets an entry once in so many tries, so most of those that come only once do not."""
+PAIR_ODDS, TEXT_ODDS = 4, 16
+"""A RARE token gets an entry once in so many tries, so few of those that come only once do."""
 CODED, ABSENT = (1 << 32) - 2, (1 << 32) - 1
 """A derived feature is named by two others if it is their product, or by one and one of these."""
 
@@ -253,7 +253,8 @@ def _entry(table: Directory, source: Tokenised, token: int, adds: bool) -> int:
     entry, is_new = find(table, key, adds and not is_rare)
     if is_rare and (entry == UNKNOWN or not table.admitted[entry]):
         table.draws[0] += adds
-        if not adds or mix(np.uint64(table.draws[0])) % np.uint64(RARE_ODDS):
+        odds = TEXT_ODDS if source.tokens.origins[token] & KIND_MASK == CATEGORY else PAIR_ODDS
+        if not adds or mix(np.uint64(table.draws[0])) % np.uint64(odds):
             return UNKNOWN
         entry, is_new = find(table, key, True)
         table.admitted[entry] = True

@@ -313,8 +313,8 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
         plain, numbers = _add_terms(space, count, inputs, (plain, numbers + width * is_whole_row))
         if is_lacking or is_sampled:
             add_knots(inputs, with_knots, numbers)
-            lesson, ends = label if learns else -1, (plain, numbers)
-            plain, numbers = missing.add_averages(averages, space.layout, lesson, inputs, ends)
+            learned, ends = label if learns else -1, (plain, numbers)
+            plain, numbers = missing.add_averages(averages, space.layout, learned, inputs, ends)
             with_knots = numbers
         inputs.starts[row + 1, PLAIN], inputs.starts[row + 1, LINEAR] = plain, numbers
         # 3. Learn the averages and the scales.

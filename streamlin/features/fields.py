@@ -37,7 +37,7 @@ class Rules(NamedTuple):
         named[IGNORED | ENTITY] = entities
         crossed = [side for cross in options.cross for side in cross.split(":")]
         rules = [(name, flag, 0) for flag, names in named.items() for name in names]
-        rules += [(name, 0, 1 << (6 + place)) for place, name in enumerate(crossed)]
+        rules += [(name, 0, 1 << (6 + number)) for number, name in enumerate(crossed)]
         rules = [
             (own, flag, side) for name, flag, side in rules for own in FieldName(name).spellings
         ]
@@ -101,16 +101,16 @@ def describe_fields(cells: Cells, names: int, rules: Rules, fields: Fields) -> N
 
 @inline
 def order_cells(cells: Cells, row: int, fields: Fields) -> None:
-    """Put the places of the row's cells in fields.order.
+    """Put the indices of the row's cells in fields.order.
 
     A fixed order makes sums round the same way whatever the order of keys or columns.
     """
     first, count = np.uint64(cells.starts[row]), cells.starts[row + 1] - cells.starts[row]
     differs = count != fields.sizes[1]
-    for place in range(np.uint64(count)):
-        field = cells.fields[np.uint32(cells.items[first + place])]
-        differs |= field != fields.shape[place]
-        fields.shape[place] = field
+    for at in range(np.uint64(count)):
+        field = cells.fields[np.uint32(cells.items[first + at])]
+        differs |= field != fields.shape[at]
+        fields.shape[at] = field
     if differs:
         fields.sizes[1], fields.has_repeats[0] = count, False
         if count > FEW_CELLS or not _rank(fields, count):
@@ -119,35 +119,35 @@ def order_cells(cells: Cells, row: int, fields: Fields) -> None:
 
 @routine
 def _rank(fields: Fields, count: int) -> bool:
-    """Place each cell by counting those before it, which leaves the processor no branch to guess.
+    """Rank each cell by counting those before it, which leaves the processor no branch to guess.
     Return False if two names hash alike."""
     keys, pairs = fields.keys, 0
-    for place in range(np.uint64(count)):
-        keys[place] = fields.facts[np.uint32(fields.shape[place]), FOLDED]
-    for place in range(np.uint64(count)):
+    for at in range(np.uint64(count)):
+        keys[at] = fields.facts[np.uint32(fields.shape[at]), FOLDED]
+    for at in range(np.uint64(count)):
         rank = 0
         for other in range(np.uint64(count)):
-            rank += keys[other] < keys[place]
-        fields.order[np.uint64(rank)], pairs = place, pairs + rank
+            rank += keys[other] < keys[at]
+        fields.order[np.uint64(rank)], pairs = at, pairs + rank
     return 2 * pairs == count * (count - 1)
 
 
 @routine
 def _sort(fields: Fields, count: int) -> None:
     order, facts, names = fields.order, fields.facts, fields.shape
-    for place in range(count):
-        order[place] = place
+    for at in range(count):
+        order[at] = at
     gap = count
     while gap > 1:  # Shell sort, which needs no memory.
         gap = max(gap * 5 // 11, 1)
-        for place in range(gap, count):
-            cell = order[place]
+        for at in range(gap, count):
+            cell = order[at]
             key = (facts[names[cell], FOLDED], facts[names[cell], EXACT], cell)
-            while place >= gap:
-                other = order[place - gap]
+            while at >= gap:
+                other = order[at - gap]
                 if (facts[names[other], FOLDED], facts[names[other], EXACT], other) < key:
                     break
-                order[place], place = other, place - gap
-            order[place] = cell
-    for place in range(1, count):
-        fields.has_repeats[0] |= names[order[place]] == names[order[place - 1]]
+                order[at], at = other, at - gap
+            order[at] = cell
+    for at in range(1, count):
+        fields.has_repeats[0] |= names[order[at]] == names[order[at - 1]]

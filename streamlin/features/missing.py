@@ -105,8 +105,8 @@ def stride(averages: Averages, events: int) -> float:
 def mark(averages: Averages, feature: int, stamp: int) -> bool:
     """Note that the event in hand has a feature. Return whether that finds a usual field."""
     at, stamps = averages.field_of[np.uint64(feature)], averages.stamps
-    is_news, stamps[at] = stamps[at] != stamp, stamp
-    return bool(is_news & (averages.usual[at] > 0))
+    is_first, stamps[at] = stamps[at] != stamp, stamp
+    return bool(is_first & (averages.usual[at] > 0))
 
 
 @routine

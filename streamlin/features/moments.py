@@ -70,15 +70,17 @@ def observe(scaler: Scaler, entry: int, value: float) -> None:
             distance = clip(distance, INPUT_DEVIATIONS / own.factor)
         own.sum, own.squares = own.sum + distance, own.squares + distance * distance
         own.gathered += 1
-    place, own.seen = own.seen, own.seen + 1
-    if place >= SAMPLE:
+    index, own.seen = own.seen, own.seen + 1
+    if index >= SAMPLE:
         has_moved = own.far_run >= MOVE_RUN and not _holds(scaler.samples[entry], value)
         chance = SAMPLE if has_moved else min(own.seen, MEMORY / LONGEST_STRIDE)
-        place = as_int(mix(np.uint64(own.seen)) >> np.uint64(11)) / 2.0**53 * chance
-    if place < SAMPLE:
-        is_telling = is_far or (own.reach == NOWHERE and not _holds(scaler.samples[entry], value))
-        scaler.samples[entry, as_int(place)] = value
-        own.changes += FENCE_CHANGES / 2 if is_telling else 1
+        index = as_int(mix(np.uint64(own.seen)) >> np.uint64(11)) / 2.0**53 * chance
+    if index < SAMPLE:
+        may_move_fence = is_far or (
+            own.reach == NOWHERE and not _holds(scaler.samples[entry], value)
+        )
+        scaler.samples[entry, as_int(index)] = value
+        own.changes += FENCE_CHANGES / 2 if may_move_fence else 1
     own.room -= 1
     if own.room <= 0 or has_new_sentinel:
         _merge(scaler, entry, has_new_sentinel)

@@ -42,7 +42,7 @@ class BlockPlan(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A batch's features, still under their names. The numbers are all in the block, or none."""
+    """A batch's tokens, before their look-up. The numbers are all in the block, or none are."""
 
     source: Tokenised
     header: Tokenised
@@ -129,14 +129,14 @@ def _arranged(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @kernel
 def _arrange(
-    run: np.ndarray, row_step: int, places: np.ndarray, block: np.ndarray, stated: np.ndarray
+    run: np.ndarray, row_step: int, offsets: np.ndarray, block: np.ndarray, stated: np.ndarray
 ) -> None:
-    width = np.uint64(len(places))
+    width = np.uint64(len(offsets))
     for first in range(0, len(block), TILE_ROWS):
         rows = min(TILE_ROWS, len(block) - first)
         if row_step == 1:
             for column in range(width):
-                source = run[places[column] + first :]
+                source = run[offsets[column] + first :]
                 for ahead in range(TILE_ROWS, 2 * TILE_ROWS, 8):
                     prefetch(source, ahead)
                 for row in range(np.uint64(rows)):
@@ -147,20 +147,20 @@ def _arrange(
             for ahead in range(row_step, 2 * row_step, 8):
                 prefetch(source, ahead)
             for column in range(width):
-                numbers[column] = source[np.uint64(places[column])]
-        _tame(block[first : first + rows], stated[first:])
+                numbers[column] = source[np.uint64(offsets[column])]
+        _clean(block[first : first + rows], stated[first:])
 
 
 @inline
-def _tame(tile: np.ndarray, stated: np.ndarray) -> None:
+def _clean(tile: np.ndarray, stated: np.ndarray) -> None:
     """Flag the rows that state a number. Then clip huge ones, and make infinite ones absent."""
     for row in range(np.uint64(len(tile))):
         for column in range(np.uint64(tile.shape[1])):
             if tile[row, column] == tile[row, column]:
                 stated[row] = True
                 break
-    numbers, wild = tile.flat, 0
+    numbers, huge = tile.flat, 0
     for at in range(np.uint64(tile.size)):
-        wild += abs(numbers[at]) > LARGEST_NUMBER
-    for at in range(tile.size if wild else 0):
+        huge += abs(numbers[at]) > LARGEST_NUMBER
+    for at in range(tile.size if huge else 0):
         numbers[at] = clip(numbers[at], LARGEST_NUMBER) if math.isfinite(numbers[at]) else math.nan

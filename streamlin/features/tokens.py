@@ -10,7 +10,7 @@ from streamlin.native.text import extend, mix
 NUMBER, CATEGORY, CODE, HOUR, WEEKDAY, DIGITS, WORD, PIECE = range(8)
 """The kinds of token. A CODE is a number in a --categorical field, and a PIECE part of a word."""
 RARE = -np.inf
-"""The value of a text token of a sort that mostly comes only once."""
+"""The value of a pair of words or a long text, most of which come only once."""
 KIND_BITS = 3
 KIND_MASK = (1 << KIND_BITS) - 1
 

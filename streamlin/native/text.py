@@ -187,7 +187,7 @@ def write_integer(magnitude: np.uint64, negative: bool, target: np.ndarray, at: 
     end, rest = at + 1, magnitude // ten
     while rest:
         end, rest = end + 1, rest // ten
-    for place in range(end - 1, at - 1, -1):
-        target[place] = np.uint8(magnitude % ten) + ord("0")
+    for digit in range(end - 1, at - 1, -1):
+        target[digit] = np.uint8(magnitude % ten) + ord("0")
         magnitude //= ten
     return end

@@ -18,8 +18,9 @@ def test_an_explanation_adds_up_to_the_margin():
     pipeline, event = fed(mixed(500)), {"amount": 2, "shop": "s12", "note": "w1 w9"}
     result = pipeline.predict(pipeline.decoder.objects([event]), audit=EVERYTHING)
     (shares,) = result.audit_values()["explanation"]
-    words = {"note:w1", "note:w9", "note:(1 digits)"}
-    assert {share.feature for share in shares} == {"amount", "shop=s12", *words}
+    words = {"note:w1", "note:w9", "note:(1 digits)", "note:w1 w9"}
+    missing = {"size (missing)", "kept (missing)"}
+    assert {share.feature for share in shares} == {"amount", "shop=s12", *words, *missing}
     sizes = [abs(share.contribution) for share in shares]
     assert sizes == sorted(sizes, reverse=True)
     total = pipeline.biases()[0].weight + sum(share.contribution for share in shares)
