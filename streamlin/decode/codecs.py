@@ -81,7 +81,9 @@ class ByFormat(NamedTuple):
     tables: list[int]
     """The records that hold Arrow."""
 
-    def runs(self, lengths: np.ndarray, most_rows: int) -> Iterator[tuple[slice, bool]]:
+    def runs(
+        self, lengths: np.ndarray, most_rows: int | Callable[[], int]
+    ) -> Iterator[tuple[slice, bool]]:
         """Each Arrow record alone, flagged, and bounded slices of the records between them."""
         sizes = np.zeros(len(self.values))
         for group in self.groups:

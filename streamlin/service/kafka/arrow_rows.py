@@ -1,7 +1,7 @@
 """Opens Arrow records, and groups small ones: each batch costs as much as thousands of rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,13 +58,15 @@ class ArrowRows(NamedTuple):
         return owners, (np.arange(rows.start, rows.stop) - starts[owners]).astype(np.int32)
 
 
-def grouped(records: Iterable[RecordColumns], most_rows: int) -> Iterator[list[ArrowRows]]:
+def grouped(
+    records: Iterable[RecordColumns], most_rows: Callable[[], int]
+) -> Iterator[list[ArrowRows]]:
     """Neighbours with one schema that fit in one slice."""
     group: list[ArrowRows] = []
     rows, joining_size = 0, 0.0
     for one in map(ArrowRows.of, records):
         rows, joining_size = rows + len(one.sizes), joining_size + one.joining_size
-        is_full = rows > most_rows or joining_size > SLICE_SIZE
+        is_full = rows > most_rows() or joining_size > SLICE_SIZE
         if group and (is_full or group[0].table.schema != one.table.schema):
             yield group
             group, rows, joining_size = [], len(one.sizes), one.joining_size

@@ -66,12 +66,17 @@ class Intake:
     """Only the learner has `marks`, and drops repeats. A packer cannot know what has arrived."""
 
     def __init__(
-        self, decoder: Decoder, reader: TopicReader, marks: Marks | None, codecs: Codecs
+        self,
+        decoder: Decoder,
+        reader: TopicReader,
+        marks: Marks | None,
+        codecs: Codecs,
+        most_rows: Callable[[], int] | None = None,
     ) -> None:
         self._decoder, self._sources = decoder, reader.sources
         self._labels_topic, self._codecs = reader.subscription.labels_topic, codecs
         self._marks = None if marks is None else Marks(marks)
-        self._most_rows = slice_rows(decoder.options)
+        self._most_rows = most_rows or (lambda: slice_rows(decoder.options))
         reader.times_of = self._stated_times if decoder.options.time else None
 
     def take(self, delivery: Delivery) -> Iterator[Taken]:
