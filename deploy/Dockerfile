@@ -10,9 +10,11 @@ COPY --from=build /opt/streamlin /opt/streamlin
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/streamlin streamlin
 # A container is reached only off loopback. There, the page and /predict stay shut without a token.
 ENV STREAMLIN_HOST=0.0.0.0
-# Kernels are compiled for the processor that runs them, so they live on the volume.
-ENV NUMBA_CACHE_DIR=/var/lib/streamlin/kernels
 ENV PATH=/opt/streamlin/bin:$PATH
+ENV NUMBA_CACHE_DIR=/opt/streamlin/kernels
+RUN streamlin compile
+# A processor that is too old for those kernels compiles its own, onto the volume.
+ENV XDG_CACHE_HOME=/var/lib/streamlin/.cache
 USER 10001:10001
 # `run` keeps its checkpoints in ./streamlin-state.
 WORKDIR /var/lib/streamlin

@@ -24,6 +24,7 @@ COMMANDS = (
     "rollback",
     "pack",
     "serve",
+    "compile",
 )
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 

@@ -7,8 +7,10 @@ from streamlin.cli.help import EXAMPLES, FIRST_HEADING, LAST_HEADING
 from streamlin.cli.main import COMMANDS, streamlin
 from tests.cli.replaying import invoke
 
+WITH_OPTIONS = [name for name in COMMANDS if name != "compile"]
 
-@pytest.mark.parametrize("name", COMMANDS)
+
+@pytest.mark.parametrize("name", WITH_OPTIONS)
 def test_each_option_has_a_heading_and_a_placeholder(name):
     page = invoke(name, "--help")
     assert page == invoke(name, "-h")
@@ -17,7 +19,7 @@ def test_each_option_has_a_heading_and_a_placeholder(name):
     assert not page.partition(LAST_HEADING)[2], "give its group a heading in streamlin/cli/help.py"
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", WITH_OPTIONS)
 def test_the_examples_use_options_that_the_page_lists(name):
     for example in EXAMPLES[name]:
         streamlin.get_command(None, name).make_context(name, shlex.split(example))

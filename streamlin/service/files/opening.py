@@ -15,6 +15,7 @@ from streamlin.service.files.replay import Replay
 from streamlin.service.files.resume import Bookmark
 from streamlin.service.files.survey import FileSurvey
 from streamlin.service.misread import MisreadCheck
+from streamlin.service.rehearsal import warm_up
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.audit import AuditOptions
 from streamlin.settings.base import Given, build
@@ -49,11 +50,14 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
     for kind, text in bookmark.store.marks if bookmark else ():
         status.mark(kind, text)  # type: ignore[arg-type]
     status.coverage = Coverage(feed.input_names, options.shuffle)
+    stop = stack.enter_context(stop_on_signals())
     if http.port is not None:
         from streamlin.monitor.server import serving
 
         log.info("dashboard at %s/", stack.enter_context(serving(status, http)))
-        pipeline.warm_up()
+    # A stop during a compile saves nothing, and a pipe cannot be read again.
+    if http.port is not None or (bookmark and any(source.is_pipe for source in feed.inputs)):
+        warm_up(pipeline.settings)
     check = MisreadCheck(
         pipeline.settings.flat(),
         build(MisreadOptions, given).max_rejected,
@@ -62,7 +66,6 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
         is_saved=bookmark is not None,
         labels_follow=bool(options.labels),
     )
-    stop = stack.enter_context(stop_on_signals())
     replay = Replay(pipeline, feed, options, pace, status, stop, check, bookmark, audit)
     if output:
         kept = bookmark.kept_bytes(output) if bookmark else 0
