@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from streamlin.decode.slices import slice_rows
 from streamlin.events.batch import Batch, Rejection
 from streamlin.events.examples import REJECTED, Examples
 from streamlin.learn.decisions import answers_of
@@ -28,6 +29,14 @@ class Answerer(Predictor):
         self._scores = Scoreboard(settings, labels=self._learners.labels)
         self.findings = self._scores.findings
         self._known_fields = KnownFields(self._learners.encoder)
+        if self._learners.encoder.mixer or any(
+            o.river or o.network for o in self._options.values()
+        ):
+            self._turns.expect_slow_rows()
+
+    def rows_at_once(self) -> int:
+        """The size of the stream's next batch, so that no stop and no request waits long."""
+        return min(self._turns.fitting_rows(), slice_rows(self.settings.events))
 
     def predict(
         self,
@@ -37,21 +46,26 @@ class Answerer(Predictor):
         audit: AuditOptions = NO_AUDIT,
         advances: bool = False,
     ) -> Result:
-        """Score events with every model, or only the served one. Nothing changes but `held_out`
-        and, if it `advances`, the past of their entities."""
+        """Score events with every model or, for a request, only the served one. Nothing changes
+        but `held_out` and, if it `advances`, the past of their entities.
+
+        A request's `unknown_events` are scored, and also rejected: it must wait for one turn only.
+        """
         prepared = Predictor.prepare(self, batch)  # The join's hashes are not needed.
         batch = prepared.batch
-        with self._turns:
+        with self._turns.for_request() if served_only else self._turns.for_stream(len(batch)):
             labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
             if self.entities:
                 examples = self.entities.add_past_to_rows(examples, prepared.arrivals, advances)
+            unknown = self._known_fields.unknown_events(batch) if served_only else []
+            rejections = unknown + batch.rejections
             if held_out is None:
                 parts = self._unjoined(prepared, examples, audit, served_only)
-                return self._result(batch, batch.rejections, labels, parts)
+                return self._result(batch, rejections, labels, parts)
             with held_out.counting(self.settings, self._scores, self._classes()) as scores:
                 scores.begin(prepared, labels, batch.rejections)
                 parts = self._unjoined(prepared, examples, audit, served_only, scores)
-                return self._result(batch, batch.rejections, labels, parts)
+                return self._result(batch, rejections, labels, parts)
 
     def _unjoined(
         self,

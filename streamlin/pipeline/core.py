@@ -63,7 +63,7 @@ class Pipeline(Answerer):
         """With `training`, as in a later epoch, only learn: count nothing and keep nothing."""
         prepared, learners = self.prepare_input(batch), self._learners
         batch = prepared.batch
-        with self._turns:
+        with self._turns.for_stream(len(batch)):
             learners.learn_dates(prepared)
             labels, bad_labels = learners.labels.encode(batch)
             learners.follow_classes()
