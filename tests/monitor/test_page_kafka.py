@@ -1,5 +1,6 @@
 """The page of `pack`, `run` and `serve`, in Chromium and on a real broker."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import commands
@@ -53,3 +54,28 @@ def test_each_role_shows_its_own_work_and_run_keeps_its_history(page, any_kafka)
         commands.wait_until(lambda: "restart" in lines(page, "f1"))
         times = lines(page, "f1", "x")
         assert times["logistic"][0] < times["restart"][0]
+
+
+@pytest.mark.parametrize(
+    ("label", "cause", "remedy"),
+    [
+        (lambda y: {"y": ("fine", "fraud")[y]}, "--positive", {"positive": "fraud"}),
+        (lambda y: {"label": y}, "--label", {"label": "label"}),
+    ],
+    ids=["words", "another field"],
+)
+def test_run_shows_why_it_learns_nothing_and_its_advice_works(
+    page, any_kafka, label, cause, remedy
+):
+    records = [label(event.pop("y")) | event for event in events(400)]
+    given = {"topic": any_kafka.topic(records), "max_rejected": 1, "checkpoint_seconds": 0.2}
+    with any_kafka.start(**given) as run:
+        visit(page, run)
+        expect(page.locator("#findings")).to_contain_text(cause)
+        expect(page.locator("body")).to_have_attribute("data-state", "failing")
+        run.wait_for_log(cause)
+    given["state"] = any_kafka.state.with_name("afresh")
+    with any_kafka.start(**given, **remedy) as run:
+        visit(page, run)
+        expect(page.locator("#window")).to_contain_text("all 400 labelled events")
+        expect(page.locator("#warnings")).to_be_hidden()

@@ -3,12 +3,14 @@
 import re
 import shlex
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from streamlin.monitor.status import Coverage
 from tests import commands
+from tests.cli.replaying import simulated
 from tests.monitor.pages import CHARTS, axis_range, drag, lines, number, open_report, rows, tiles
 from tests.monitor.watched import events, learn, pipeline
 from tests.test_docs import blocks
@@ -121,3 +123,11 @@ def test_times_that_are_no_dates_or_tell_nothing_are_not_shown_as_dates(
     open_report(page, tmp_path, pipeline(time="t"), stream, coverage=coverage)
     assert lines(page, "f1", "x")["logistic"][-1] == 500
     expect(page.locator("#chart-f1 .xtitle")).to_have_text(title)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_on_a_full_disk_the_summary_is_printed_before_the_error(tmp_path):
+    path = simulated(tmp_path, "events.jsonl")
+    done = commands.run("replay", path, "--report", "/dev/full", status=2)
+    assert "3,000 labelled" in done.stdout
+    assert done.stderr.endswith("cannot write the report to /dev/full: No space left on device\n")
