@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 import selectors
 import socket
@@ -20,11 +21,13 @@ from benchmarks.predict_peer import LEARNED_EVENTS
 from benchmarks.workloads import Workload
 from tests.broker import running
 from tests.commands import free_port, wait_until
-from tests.monitor.watched import Client
+from tests.monitor.watched import Client, Reply
 
 SECONDS = 2
 LOADS = ((1, 32), (1, 1), (100, 32))
 """Events in a request, and clients."""
+FLAGS: dict[str, list[list[str]]] = {"dense": [[]], "click": [[], ["--entity", "c10"]]}
+"""river remembers no entities, and so does less than the last."""
 REQUEST = b"POST /predict HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %d\r\n\r\n%s"
 HEAD = re.compile(rb"HTTP/1.1 200 .*?content-length: (\d+).*?\r\n\r\n", re.DOTALL)
 
@@ -46,9 +49,9 @@ def run(bench: Bench) -> None:
 
 
 def _rows(bench: Bench) -> Iterator[list[float | str]]:
-    workloads = [one for one in bench.workloads if one.name in ("dense", "click")]
+    tasks = [(one, flags) for one in bench.workloads for flags in FLAGS.get(one.name, ())]
     with running() as broker:
-        for workload in workloads:
+        for workload, flags in tasks:
             topic, models = broker.topic(), broker.name()
             broker.send(topic, list(workload.records(LEARNED_EVENTS)))
             kafka = ["--brokers", broker.address, "--model-topic", models]
@@ -56,7 +59,7 @@ def _rows(bench: Bench) -> Iterator[list[float | str]]:
             start = partial(_serving, _bodies(workload, 1)[0])
             with (
                 start(sys.executable, "-m", "benchmarks.predict_peer", workload.name) as peer,
-                start(*STREAMLIN, "run", *kafka, *learner, "--port") as run,
+                start(*STREAMLIN, "run", *kafka, *learner, *flags, "--port") as run,
                 start(*STREAMLIN, "serve", *kafka, "--port") as serve,
             ):
                 servers = {"run": run, "serve": serve}
@@ -65,7 +68,7 @@ def _rows(bench: Bench) -> Iterator[list[float | str]]:
                     trials = [partial(rate, one, bodies, clients) for one in (server, peer)]
                     ours, theirs = in_turn(trials, bench.repeats, max)
                     yield [
-                        *(workload.name, name, events, clients),
+                        *(" ".join([workload.name, *flags]), name, events, clients),
                         *(ours.per_second, theirs.per_second, ours.per_second / theirs.per_second),
                         *(ours.cpu_microseconds, theirs.cpu_microseconds),
                     ]
@@ -86,10 +89,14 @@ def _serving(body: bytes, *command: object) -> Iterator[Server]:
     port = free_port()
     with subprocess.Popen([*map(str, command), str(port)], stderr=subprocess.DEVNULL) as process:
         try:
-            wait_until(lambda: Client(port).request("/predict", body).status == 200)
+            wait_until(lambda: _is_trained(Client(port).request("/predict", body)))
             yield Server(port, psutil.Process(process.pid))
         finally:
             process.kill()
+
+
+def _is_trained(reply: Reply) -> bool:
+    return reply.status == 200 and reply.json().get("model_version", math.inf) >= LEARNED_EVENTS
 
 
 def rate(server: Server, bodies: list[bytes], clients: int) -> Rate:

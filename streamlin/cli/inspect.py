@@ -24,13 +24,14 @@ SHOWN_POINTS = 5
 @click.command()
 @takes(SavedOptions, InspectOptions, OutputOptions)
 def command(given: Given) -> None:
-    """Show a saved model: settings, offsets, scores, thresholds, weights and curves."""
+    """Show a saved model: settings, offsets, scores, thresholds, fields and weights."""
     count, as_json = build(InspectOptions, given).top, build(OutputOptions, given).json
 
     from streamlin.state.store import load
 
     pipeline, sources = load(build(SavedOptions, given).state)
     snapshot, settings = pipeline.snapshot(), pipeline.settings.flat()
+    fields = pipeline.strongest_fields(count)
     weights, biases = pipeline.strongest(count), pipeline.biases()
     curves, by_threshold = pipeline.learned_curves(count), pipeline.curves()
     offsets = sources.get("kafka", {}).get("offsets", [])
@@ -39,23 +40,29 @@ def command(given: Given) -> None:
         saved = {"settings": settings, "offsets": offsets, "files": files, "weights": weights}
         choices = by_threshold.choices if by_threshold else {}
         learned = {"bias": biases, "curves": curves, "thresholds": choices}
-        print_json(summary(snapshot) | saved | learned)
+        print_json(summary(snapshot) | saved | learned | {"strongest_fields": fields})
         return
     _print_settings(settings)
     if offsets:
         rows = [[entry["topic"], entry["partition"], entry["offset"]] for entry in offsets]
         print_table(table(["topic", "partition", "next offset"], rows))
     if files:
-        rows = [[f["path"], f"{f['unit']} {f['done']:,}", _yes(f["finished"])] for f in files]
+        rows = [
+            [f["path"], f"{f['unit']} {f['done']:,}", "yes" if f["finished"] else "no"]
+            for f in files
+        ]
         print_table(table(["file", "learned up to", "finished"], rows))
     click.echo(counts_line(snapshot))
     print_scores(snapshot)
     if by_threshold and by_threshold.choices:
         _print_thresholds(by_threshold)
     classes = ["class"] if snapshot.multiclass else []
+    if fields:
+        rows = [[one.field, one.effect] for one in fields]
+        print_table(table([f"strongest fields in {snapshot.served}", "moves the margin by"], rows))
     if weights:
         rows = [[one.feature, *[one.label] * len(classes), one.weight] for one in weights + biases]
-        print_table(table([f"strongest in {snapshot.served}", *classes, "weight"], rows))
+        print_table(table(["largest weights", *classes, "weight"], rows))
     if curves:
         click.echo("What each number adds to the margin, as VALUE: AMOUNT from low values to high:")
         rows = [[one.feature, *[one.label] * len(classes), *_points(one)] for one in curves]
@@ -92,7 +99,3 @@ def _print_thresholds(curves: Curves) -> None:
     ]
     scores = ["precision", "recall", "f1", *["95% interval of f1"] * has_few]
     print_table(table(["--threshold", "threshold", *scores, "predicted positive"], rows))
-
-
-def _yes(value: bool) -> str:
-    return "yes" if value else "no"

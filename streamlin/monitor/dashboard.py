@@ -95,6 +95,7 @@ def learned(status: Status) -> dict[str, Any]:
     if not (status.learner and (pipeline := status.learner.pipeline).snapshot(brief=True).labelled):
         return {}
     return {
+        "fields": pipeline.strongest_fields(STRONGEST),
         "weights": pipeline.strongest(STRONGEST),
         "learned_curves": pipeline.learned_curves(LEARNED_CURVES),
     }

@@ -166,9 +166,9 @@ def test_following_the_advice_ends_the_notice_and_brings_scores(page, tmp_path, 
 def test_the_demo_of_chargebacks_says_when_its_scores_are_due_and_they_come(page):
     demo = Client(commands.free_port())
     with commands.start("demo", "chargebacks", "--port", demo.port, "--rate", 4000):
-        commands.wait_until(lambda: demo.metrics().get("pending_events"), timeout=300)
+        commands.wait_until(lambda: demo.request("/healthz"))
         page.goto(demo.url)
-        expect(page.locator("#findings")).to_contain_text("the first are due in about")
+        expect(page.locator("#findings")).to_contain_text("are due in about", timeout=300_000)
         commands.wait_until(lambda: demo.metrics()["roc_auc logistic"] > 0.7)
         expect(page.locator("#window")).to_contain_text("of them positive")
         expect(page.locator("#findings")).not_to_contain_text("are due")

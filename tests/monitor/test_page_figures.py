@@ -1,5 +1,6 @@
 """The page's figures in Chromium: each stands with its evidence, or with why there is none."""
 
+import json
 import random
 import re
 
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 from streamlin.join.status import ONE_SIDED
 from streamlin.monitor.report import Recorder
 from tests import commands
+from tests.cli.replaying import invoke
 from tests.monitor.pages import DASH, lines, notes, number, open_report, refresh, rows, tiles
 from tests.monitor.watched import events, learn, pipeline, watching
 
@@ -49,6 +51,51 @@ def test_rare_positives_come_with_their_count_an_interval_and_a_threshold(page, 
     expect(page.locator("#curve-0")).to_have_text("amount")
     amounts, effects = (lines(page, "curve-0", axis)["effect"] for axis in "xy")
     assert 0 < amounts[0] < 500 < amounts[-1] < 1000 and effects[0] < effects[-1]
+
+
+def test_a_u_shaped_field_leads_and_its_curve_spans_its_real_values(page, tmp_path):
+    draw = random.Random(0)
+    stream = [{f"noise{n}": draw.gauss(0, 1) for n in range(8)} for _ in range(8000)]
+    for event in stream:
+        event["age"] = draw.randint(18, 90)
+        event["loss"] = draw.choice([0] * 19 + [draw.uniform(500, 4000)])
+        event["y"] = int((abs(event["age"] - 54) > 18 or event["loss"] > 0) ^ (draw.random() < 0.1))
+    open_report(page, tmp_path, pipeline(), stream)
+    assert [row[0] for row in rows(page, "effects")[:2]] == ["age", "loss"]
+    expect(page.locator("#curve-0")).to_have_text("age")
+    ages, losses = (lines(page, f"curve-{n}", "x")["effect"] for n in (0, 1))
+    assert (ages[0], ages[-1]) == pytest.approx((18, 90), abs=1)
+    assert losses[0] == pytest.approx(0, abs=1) and 3000 < losses[-1] <= 4000
+    expect(page.locator("#chart-curve-0 .ytitle")).to_have_text("log odds")
+
+    path, state = tmp_path / "events.jsonl", tmp_path / "state"
+    path.write_text("\n".join(map(json.dumps, stream)))
+    invoke("replay", path, "--state", state)
+    ranked = json.loads(invoke("inspect", "--state", state, "--json"))["strongest_fields"]
+    assert ranked[0]["field"] == "age"
+    assert re.search(r"moves the margin by\W+age ", invoke("inspect", "--state", state))
+
+
+def test_names_that_differ_only_at_their_end_are_told_apart(page, tmp_path):
+    urls = [f"https://shop.example/{'catalogue/' * 20}{end}" for end in ("hats", "shoes")]
+    stream = [
+        {"url": urls[one["y"]], "y": one["y"] ^ (n % 9 == 0)} for n, one in enumerate(events(500))
+    ]
+    open_report(page, tmp_path, pipeline(segment=["url"]), stream)
+    for table in ("weights", "segments"):
+        assert {re.search("hats|shoes", row[0])[0] for row in rows(page, table)} == {
+            "hats",
+            "shoes",
+        }
+
+
+def test_the_past_of_an_entity_has_readable_names(page, tmp_path):
+    draw = random.Random(0)
+    stream = [{"card": f"c{n % 200}", "y": int(draw.random() < 0.1)} for n in range(10_000)]
+    for n, event in enumerate(stream):
+        event["amount"] = (1 + n % 200) * draw.uniform(1, 1.2) * (1 + 2 * event["y"])
+    open_report(page, tmp_path, pipeline(entity=["card"]), stream)
+    assert any("amount against this card's" in row[0] for row in rows(page, "effects")[:3])
 
 
 def test_before_labels_come_it_shows_estimates_beside_what_was_measured(page, watched):

@@ -46,7 +46,7 @@ function render() {
     fill("version", String(latest.model_version));
     showQuality(view);
     showMistakes(view);
-    showWeights(latest.weights ?? []);
+    showWeights(latest);
     chartLearnedCurves(latest.learned_curves ?? []);
     if (present.joins) showDelays(snapshot.join, latest.delay_bounds);
     if (present.thresholds) showThresholds(view);

@@ -1,15 +1,21 @@
-// What the served model has learned: its strongest weights, and the curve of each strong number.
+// What the served model has learned: its strongest fields and weights, and the curve of each strong number.
 "use strict";
 
-function showWeights(weights) {
-  const largest = Math.max(...weights.map(({ weight }) => Math.abs(weight)));
-  const rows = weights.map(({ feature, weight, label }) => {
-    const share = Math.abs(weight) / largest || 0;
-    const color = `var(${weight < 0 ? "--model-1" : "--model-0"})`;
-    const look = { "--share": share, "--start": weight < 0 ? 1 - share : 1, "--color": color };
-    return [featureOf(feature, label), element("div", { class: "bar", ...look }), weight.toPrecision(3)];
+function showWeights({ fields = [], weights = [] }) {
+  fill("effects", barTable(fields.map(({ field, effect }) => [named(field), effect])));
+  fill("weights", barTable(weights.map(({ feature, label, weight }) => [featureOf(feature, label), weight])));
+}
+
+/** Bars start in the middle if any amount is negative. */
+function barTable(amounts) {
+  const largest = Math.max(...amounts.map(([, amount]) => Math.abs(amount)));
+  const zero = amounts.some(([, amount]) => amount < 0) ? 0.5 : 0;
+  const rows = amounts.map(([name, amount]) => {
+    const share = ((1 - zero) * amount) / largest || 0;
+    const look = { "--share": Math.abs(share), "--start": zero + Math.min(share, 0), "--color": `var(--model-${amount < 0 ? 1 : 0})` };
+    return [name, element("div", { class: "bar", ...look }), amount.toPrecision(3)];
   });
-  fill("weights", table([], rows, "No weights to show"));
+  return table([], rows, "None to show");
 }
 
 const featureOf = (feature, label) => inline(named(feature), ...(label == null ? [] : [" → ", named(label)]));
