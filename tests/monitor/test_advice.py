@@ -169,6 +169,7 @@ def test_the_demo_of_chargebacks_says_when_its_scores_are_due_and_they_come(page
         commands.wait_until(lambda: demo.request("/healthz"))
         page.goto(demo.url)
         expect(page.locator("#findings")).to_contain_text("are due in about", timeout=300_000)
+        expect(page.locator("#window")).to_contain_text("before any label had been learned")
         commands.wait_until(lambda: demo.metrics()["roc_auc logistic"] > 0.7)
         expect(page.locator("#window")).to_contain_text("of them positive")
         expect(page.locator("#findings")).not_to_contain_text("are due")

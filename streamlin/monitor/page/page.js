@@ -26,6 +26,7 @@ function render() {
     thresholds: latest.curves,
     joins: snapshot && sum(Object.entries(snapshot.join.outcomes).map(([name, count]) => (name in NOT_LEARNED ? 0 : count))),
     marks: view.timeline.marks.length,
+    entities: snapshot?.entities,
     kafka: latest.lag.length,
     live: !report,
     report,

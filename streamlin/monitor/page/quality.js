@@ -26,6 +26,10 @@ function whatIsScored({ data, scope, snapshot, served }) {
   if (snapshot.multiclass) parts.push(" Precision, recall and F1 are averaged over the classes.");
   else parts.push(" The positive class is ", element("b", {}, named(data.positive)), ".");
   if (![null, 0.5].includes(served.figures.threshold)) parts.push(` ${thresholdInEffect(served.figures)}`);
+  const untrained = data.history.findLast((point) => point.labelled === 0 && point.time >= data.started_at)?.events;
+  if (labelled && untrained > Math.max(snapshot.labelled - labelled, labelled / 10)) {
+    parts.push(` The first ${whole(untrained)} events or more were predicted before any label had been learned, which lowers the early scores.`);
+  }
   if (snapshot.label_age_seconds > OLD_LABEL_SECONDS) {
     parts.push(` The latest label is ${duration(snapshot.label_age_seconds)} old.`);
   }
