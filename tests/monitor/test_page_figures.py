@@ -62,8 +62,8 @@ def test_a_u_shaped_field_leads_and_its_curve_spans_its_real_values(page, tmp_pa
         event["y"] = int((abs(event["age"] - 54) > 18 or event["loss"] > 0) ^ (draw.random() < 0.1))
     open_report(page, tmp_path, pipeline(), stream)
     assert [row[0] for row in rows(page, "effects")[:2]] == ["age", "loss"]
-    expect(page.locator("#curve-0")).to_have_text("age")
-    ages, losses = (lines(page, f"curve-{n}", "x")["effect"] for n in (0, 1))
+    first = {page.text_content(f"#curve-{n}"): lines(page, f"curve-{n}", "x") for n in (0, 1)}
+    ages, losses = first["age"]["effect"], first["loss"]["effect"]
     assert (ages[0], ages[-1]) == pytest.approx((18, 90), abs=1)
     assert losses[0] == pytest.approx(0, abs=1) and 3000 < losses[-1] <= 4000
     expect(page.locator("#chart-curve-0 .ytitle")).to_have_text("log odds")

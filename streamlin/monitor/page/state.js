@@ -35,7 +35,7 @@ function stateOf(data) {
   if (data.snapshot?.guard === "worse") return ["failing", "Worse than guessing"];
   const hasFault = data.notices[0]?.severity === "error";
   if (data.role === "serve" && data.ready) return hasFault ? ["failing", "Serving, with a fault"] : ["live", "Serving"];
-  const outage = data.notices.find(({ kind }) => kind === "brokers");
+  const outage = data.notices.find(({ kind }) => ["brokers", "models"].includes(kind));
   if (!data.ready && (outage || data.last_event_at != null)) return ["stale", "Not ready", outage?.text ?? NOT_READY];
   if (data.last_event_at == null) {
     const awaited = data.role === "serve" ? "a model" : "the first event";
