@@ -28,9 +28,6 @@ class Finding(msgspec.Struct, frozen=True):
     severity: Severity = "warning"
     subject: str = ""
     """Tells findings of one kind apart: a field's name, say."""
-    at_event: int | None = None
-    at_time: float | None = None
-    """When it began, if it has a beginning: after so many events, and on the stream's time."""
 
 
 class Findings:

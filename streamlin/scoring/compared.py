@@ -12,12 +12,12 @@ from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.labels import BINARY, Labels, spelling
 from streamlin.events.limits import MAX_CLASSES
-from streamlin.events.roles import field_text, field_values
+from streamlin.events.roles import field_values
 from streamlin.events.values import EXACT_INTEGERS
 from streamlin.findings import Finding, Findings, shortened
 from streamlin.learn.decisions import NO_CLASS
-from streamlin.native.arrow import values_of
-from streamlin.scoring.scorers import ClassScorer, ModelScorer, Moment, Truth
+from streamlin.scoring.scorers import Counted, ModelScorer, Moment, Scorer, Truth
+from streamlin.scoring.segments import distinct_values
 from streamlin.scoring.snapshot import ModelSnapshot
 from streamlin.scoring.tallies import Span
 from streamlin.settings.models import BASELINES
@@ -32,16 +32,15 @@ class ComparedScores(ModelScorer):
 
     def __init__(self, field: str, settings: Settings, span: Span, findings: Findings) -> None:
         super().__init__(settings.learner.threshold, span, multiclass=False)
-        self._field, self._findings, self._labels = field, findings, Labels(settings.events)
+        self.field, self._findings, self._labels = field, findings, Labels(settings.events)
         positive = settings.events.positive
         self._is_word = positive is not None and not _is_number(spelling(positive))
 
     def read(self, batch: Batch) -> None:
-        """Set `verdicts`, with an item for each row."""
-        cells, values = field_values(batch, self._field)
+        cells, values = field_values(batch, self.field)
         present = values[values >= 0]
         if (cells.offsets[present + 1] > cells.offsets[present]).any():
-            texts, indices = _distinct(batch, self._field)
+            texts, indices = distinct_values(batch, self.field)
             chances = np.array([*map(self._probability, texts), math.nan])[indices]
         else:
             chances = np.append(cells.numbers, math.nan)[values]
@@ -51,10 +50,11 @@ class ComparedScores(ModelScorer):
         if (is_outside := (chances < 0) | (chances > 1)).any():
             self._refuse(f"{chances[is_outside][0]:g}")
         with np.errstate(divide="ignore", invalid="ignore"):
-            self.verdicts = (np.log(chances) - np.log1p(-chances)).clip(-CERTAIN, CERTAIN)
+            margins = (np.log(chances) - np.log1p(-chances)).clip(-CERTAIN, CERTAIN)
+        self.verdicts = margins.take
 
     def _probability(self, text: str) -> float:
-        """A decision is spelled as a label is. Beside labels that are words, so is 0 or 1."""
+        """A decision is spelled as a label. Where labels are words, 0 and 1 are decisions too."""
         word = spelling(text)
         if _is_number(word) and (self._is_word or not word.lstrip("-").isdecimal()):
             return BINARY.get(word, float(word))
@@ -65,16 +65,16 @@ class ComparedScores(ModelScorer):
 
     def _refuse(self, text: str) -> None:
         words = (
-            f"--compare {self._field}: {shortened(text, 60)!r} is neither a probability from 0 to "
+            f"--compare {self.field}: {shortened(text, 60)!r} is neither a probability from 0 to "
             "1 nor a label, so its event is not compared. Send one of those."
         )
-        self._findings.add(Finding("not_comparable", words, subject=self._field))
+        self._findings.add(Finding("not_comparable", words, subject=self.field))
 
     def decide(self, margins: np.ndarray, arrives: np.ndarray) -> np.ndarray:
         """No threshold overrules a system that is certain."""
         return np.where(abs(margins) == CERTAIN, margins > 0, super().decide(margins, arrives))
 
-    def snapshot(self, moment: Moment) -> ModelSnapshot:  # type: ignore[override]
+    def snapshot(self, moment: Moment, has_loss: bool = True) -> ModelSnapshot:
         """Decisions alone have no log loss, and no threshold."""
         if self.histograms("lifetime")[:, 1:-1].any():
             return super().snapshot(moment)
@@ -82,26 +82,26 @@ class ComparedScores(ModelScorer):
         return msgspec.structs.replace(scores, threshold=None, threshold_rule=None)
 
 
-class ComparedClasses(ClassScorer):
+class ComparedClasses(Scorer):
     """With many classes. The verdict is a checksum, since no label may have named the class yet."""
 
     def __init__(self, field: str, span: Span, labels: Labels) -> None:
         super().__init__(span, multiclass=True)
-        self._field, self.labels, self._highest_class = field, labels, NO_CLASS
+        self.field, self.labels, self._highest_class = field, labels, NO_CLASS
 
     def read(self, batch: Batch) -> None:
-        texts, indices = _distinct(batch, self._field)
-        self.verdicts = np.array([*map(_checksum, texts), math.nan])[indices]
+        texts, indices = distinct_values(batch, self.field)
+        self.verdicts = np.array([*map(_checksum, texts), math.nan])[indices].take
 
-    def count(self, guesses: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> None:
+    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
         codes = {_checksum(name): code for code, name in enumerate(self.labels.classes)}
-        classes = np.array([codes.get(one, NO_CLASS) for one in guesses.ravel().tolist()], float)
-        classes[is_absent := np.isnan(guesses.ravel())] = math.nan
+        classes = np.array([codes.get(one, NO_CLASS) for one in verdicts.ravel().tolist()], float)
+        classes[is_absent := np.isnan(verdicts.ravel())] = math.nan
         # The batch has already added the classes of its later rows, which must make no difference.
         labels = np.append(self._highest_class, np.where(is_absent, NO_CLASS, truth.labels))
         highest = np.maximum.accumulate(labels)
         classes[classes > highest[1:]], self._highest_class = NO_CLASS, highest[-1]
-        super().count(classes, None, truth)
+        return super().count(classes, None, truth)
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
@@ -117,12 +117,6 @@ def compared_scorer(
     if settings.events.multiclass:
         return ComparedClasses(field, span, labels)
     return ComparedScores(field, settings, span, findings)
-
-
-def _distinct(batch: Batch, field: str) -> tuple[list[str], np.ndarray]:
-    """A field's values, and each event's index among them; -1 where it has none."""
-    encoded = field_text(batch, field).dictionary_encode()
-    return encoded.dictionary.to_pylist(), values_of(encoded.indices, np.int32, -1)
 
 
 @functools.lru_cache(4 * MAX_CLASSES)

@@ -49,7 +49,7 @@ def changed_fields(problems: Sequence[FieldProblem]) -> Iterator[Finding]:
             f"The field {one.field!r} {one.detail} (from about event {one.at_event:,}"
             f"{f', {time_words(one.at_time)}' if one.at_time else ''}). {advice}.",
             "hint" if one.is_learned else "warning",
-            *(f"{one.problem} {one.field}", one.at_event, one.at_time),
+            subject=f"{one.problem} {one.field}",
         )
     if (others := len(problems) - MOST_NAMED) > 0:
         yield Finding("field", f"{others:,} more fields have changed.")
@@ -277,7 +277,6 @@ def _fallen_segments(snapshot: Snapshot) -> Iterator[Finding]:
             f"{f'between {start} and {end[0]}' if end else f'from {start} on'}. "
             "Check what changed in those events or their labels.",
             subject=f"{field} {value}",
-            at_time=history[fall.first].time,
         )
 
 

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from streamlin.scoring.snapshot import Fall, Period
+from streamlin.scoring.tallies import Shape
 
 PERIODS, FIRST_LABELS = 64, 16
 TRUE_NEGATIVES, HITS, ERRORS = range(3)
 PERIODS_BEFORE = 3
 """A fall is from a level that so many periods have shown."""
-CLEAR_FALL, SURE_FALL = 0.8, 5.0
-"""A fall leaves at most this share of the F1 to be expected, by this many standard errors."""
+CLEAR_FALL, SURE_FALL = 0.5, 5.0
+"""A fall leaves at most this share of the skill to be expected, by this many standard errors."""
 
 
 class Periods:
-    def __init__(self, segments: int, shape: tuple[int, int, int]) -> None:
+    def __init__(self, segments: int, shape: Shape) -> None:
         """`shape` is that of the tallies whose cells are counted."""
         self._counts = np.zeros((PERIODS, segments, 3), np.int64)
         self._times = np.zeros(PERIODS)
@@ -44,39 +45,49 @@ class Periods:
     def _used(self) -> np.ndarray:
         return self._counts[: -(-self._labels // self._period_labels)]
 
-    def _f1(self, share: Any) -> Any:
-        """From the share of hits among hits and errors."""
-        return 2 * share / (1 + share) if self._is_binary else share
+    def _f1(self, counts: np.ndarray) -> np.ndarray:
+        hits = counts[..., HITS] * (2 if self._is_binary else 1)
+        return hits / (hits + counts[..., ERRORS])
 
+    def _skill(self, counts: np.ndarray) -> np.ndarray:
+        """F1, rescaled so that a guess gets 0 (Scott's pi). With many classes, the accuracy."""
+        of_a_guess = (
+            (counts[:, HITS] + counts[:, ERRORS] / 2) / counts.sum(axis=1) * self._is_binary
+        )
+        return (self._f1(counts) - of_a_guess) / (1 - of_a_guess)
+
+    @np.errstate(invalid="ignore")
     def history(self, code: int) -> list[Period]:
+        counts = self._used[:, code]
+        periods = zip(
+            self._times.tolist(), counts.tolist(), self._f1(counts).tolist(), strict=False
+        )
         return [
-            Period(
-                labelled_before=index * self._period_labels,
-                time=float(self._times[index]) or None,
-                labelled=negatives + hits + errors,
-                f1=self._f1(hits / (hits + errors)) if hits + errors else None,
-            )
-            for index, (negatives, hits, errors) in enumerate(self._used[:, code].tolist())
+            Period(index * self._period_labels, time or None, sum(own), f1 if f1 >= 0 else None)
+            for index, (time, own, f1) in enumerate(periods)
         ]
 
+    @np.errstate(invalid="ignore", divide="ignore")
     def fall(self, code: int) -> Fall | None:
         """The surest of all runs of periods. As far as the other segments fall too, it is drift."""
-        sums = self._used[:, :, HITS:].cumsum(axis=0)
+        sums, counts = self._used.cumsum(axis=0), self._used[:, code]
         own, others = sums[:, code], sums.sum(axis=1) - sums[:, code]
         previous, last = np.triu_indices(len(sums), 1)
-        counts = self._used[:, code, HITS:]
-        has_past = counts.any(axis=1).cumsum()[previous] >= PERIODS_BEFORE
-        with np.errstate(invalid="ignore", divide="ignore"):
-            before, earlier_trials = _shares(own[previous])
-            during, trials = _shares(own[last] - own[previous])
-            kept = _shares(others[last] - others[previous])[0] / _shares(others[previous])[0]
-            expected = before * np.fmin(kept, 1.0)
-            pooled = (expected * earlier_trials + during * trials) / (earlier_trials + trials)
-            variance = np.maximum(pooled * (1 - pooled), expected * (1 - expected))
-            variance *= (1 / trials + 1 / earlier_trials) * _dispersion(counts)
-            sureness = (expected - during) / np.sqrt(variance)
-        is_fall = (sureness > SURE_FALL) & (self._f1(during) < CLEAR_FALL * self._f1(expected))
-        is_fall &= has_past
+        before, during = own[previous], own[last] - own[previous]
+        (earlier, earlier_trials), (share, trials) = _shares(before), _shares(during)
+        kept = np.fmin(
+            _shares(others[last] - others[previous])[0] / _shares(others[previous])[0], 1
+        )
+        expected = earlier * kept
+        pooled = (expected * earlier_trials + share * trials) / (earlier_trials + trials)
+        variance = np.maximum(pooled * (1 - pooled), expected * (1 - expected))
+        variance *= (1 / trials + 1 / earlier_trials) * _dispersion(counts)
+        sureness = (expected - share) / np.sqrt(variance)
+        has_past = counts[:, HITS:].any(axis=1).cumsum()[previous] >= PERIODS_BEFORE
+        is_fall = has_past & (sureness > SURE_FALL)
+        is_fall &= self._skill(during) < CLEAR_FALL * kept * self._skill(before)
+        # F1 also falls when positives become rarer, but then so does the error rate.
+        is_fall &= _error_rate(during) > _error_rate(before)
         if not is_fall.any():
             return None
         run = np.where(is_fall, sureness, 0).argmax()
@@ -96,13 +107,17 @@ class Periods:
 def _dispersion(counts: np.ndarray) -> float:
     """How much more a share varies from one period to the next than chance explains. The two
     largest steps are left out, since they may be the ends of a fall."""
-    shares, trials = _shares(counts[counts.any(axis=1)])
+    shares, trials = _shares(counts[counts[:, HITS:].any(axis=1)])
     pooled = np.clip((shares[1:] + shares[:-1]) / 2, 0.01, 0.99)
     steps = np.diff(shares) ** 2 / (pooled * (1 - pooled) * (1 / trials[1:] + 1 / trials[:-1]))
     return max(float(np.sort(steps)[:-2].mean()), 1.0) if len(steps) > 2 else 1.0
 
 
+def _error_rate(counts: np.ndarray) -> np.ndarray:
+    return counts[:, ERRORS] / counts.sum(axis=1)
+
+
 def _shares(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share of hits in each pair of hits and errors, and the pair's sum."""
-    trials = counts[:, 0] + counts[:, 1]
-    return counts[:, 0] / trials, trials
+    """The share of hits among the hits and errors, and how many those are."""
+    trials = counts[:, HITS] + counts[:, ERRORS]
+    return counts[:, HITS] / trials, trials

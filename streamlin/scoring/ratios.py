@@ -5,16 +5,8 @@ from statistics import fmean
 
 import numpy as np
 
-from streamlin.scoring import recent
 from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS
-from streamlin.scoring.snapshot import (
-    ClassScores,
-    Curves,
-    Estimates,
-    Outlook,
-    Scores,
-    ThresholdScores,
-)
+from streamlin.scoring.snapshot import ClassScores, Curves, Scores, ThresholdScores
 from streamlin.scoring.tallies import Counts
 from streamlin.scoring.thresholds import ENOUGH_TO_JUDGE, THRESHOLDS, choose, flagged, roc_auc
 from streamlin.settings.scoring import ThresholdRule
@@ -27,7 +19,6 @@ RULES = [
     ThresholdRule.of("best-f1"),
     *(ThresholdRule(kind, goal) for kind in ("recall", "precision") for goal in (0.5, 0.8, 0.9)),
 ]
-BIN_STEPS = (BIN_PROBABILITIES * recent.HISTOGRAM_STEPS).astype(int).clip(0, 19)
 
 
 def scores_of(
@@ -47,10 +38,10 @@ def scores_of(
     confusion, labelled = table[:, 1:], int(table.sum())
     hits, actual, predicted = confusion.diagonal(), table.sum(axis=1), confusion.sum(axis=0)
     cells = [hits, predicted - hits, labelled - actual - predicted + hits, actual - hits]
-    each = [_class_scores(*row) for row in np.transpose(cells).tolist()]
+    each = [class_scores(*row) for row in np.transpose(cells).tolist()]
     scored = each[1:] if classes is None else [one for one in each if one.f1 is not None]
-    precision, recall, f1 = _averages(scored, classes is not None)
-    accuracy = _ratio(int(hits.sum()), labelled)
+    precision, recall, f1 = averages(scored, classes is not None)
+    accuracy = ratio(int(hits.sum()), labelled)
     histograms = counts.cells.sum(axis=1) if counts.cells.shape[2] == BINS else None
     intervals = _intervals(each[1]) if classes is None else {}
     if is_biased:
@@ -69,44 +60,15 @@ def scores_of(
         accuracy=accuracy,
         error_rate=None if accuracy is None else 1 - accuracy,
         false_positive_rate=_mean(
-            _ratio(one.fp, one.fp + one.tn) for one in scored if not is_biased
+            ratio(one.fp, one.fp + one.tn) for one in scored if not is_biased
         ),
-        log_loss=_ratio(float(counts.loss), labelled) if has_loss else None,
+        log_loss=ratio(float(counts.loss), labelled) if has_loss else None,
         roc_auc=None if histograms is None else roc_auc(histograms),
         average_precision=None if histograms is None else _average_precision(*histograms),
         intervals=intervals,
         better_threshold=_better(histograms, f1, intervals) if hints else None,
         classes={} if classes is None else dict(zip(classes, each, strict=True)),
         confusion=confusion.tolist() if has_confusion else [],
-    )
-
-
-def outlook_of(sums: np.ndarray, classes: list[str] | None, is_calibrated: bool) -> Outlook:
-    """An event with a probability of p is expected to be p of a positive, and the rest negative."""
-    if classes is None:
-        histograms = sums.reshape(2, BINS)
-        predicted, positives = histograms.sum(axis=1), histograms @ BIN_PROBABILITIES
-        hits, probability = np.array([predicted[0] - positives[0], positives[1]]), positives.sum()
-        actual = np.array([predicted.sum() - probability, probability])
-        histogram = np.bincount(BIN_STEPS, histograms.sum(axis=0))
-    else:
-        starts = recent.PREDICTED, recent.EXPECTED_HITS, recent.EXPECTED
-        predicted, hits, actual = (sums[start:][: len(classes)] for start in starts)
-        histogram = sums[recent.HISTOGRAM : recent.PROBABILITY]
-        probability = sums[recent.PROBABILITY]
-    events, estimated = int(predicted.sum()), Estimates()
-    if is_calibrated and events:
-        cells = np.transpose([hits, predicted - hits, np.zeros(len(hits)), actual - hits])
-        # A class counts as it would if it were measured: once it is predicted, or likely to occur.
-        counted = cells[1:] if classes is None else cells[predicted + actual >= 0.5]
-        each = [_class_scores(*row) for row in counted.tolist()]
-        estimated = Estimates(*_averages(each, classes is not None), float(hits.sum()) / events)
-    return Outlook(
-        events=events,
-        predicted_positive=_ratio(float(predicted[1]), events) if classes is None else None,
-        mean_probability=_ratio(float(probability), events),
-        histogram=histogram.astype(int).tolist(),
-        estimated=estimated,
     )
 
 
@@ -126,8 +88,8 @@ def curves_of(histograms: np.ndarray) -> Curves:
     both, positives = histograms.sum(axis=0), histograms[1]
     false, true = flagged(histograms)[:, USEFUL].tolist()
     total = int(positives.sum())
-    points = [_class_scores(tp, fp, 0, total - tp) for fp, tp in zip(false, true, strict=True)]
-    tenths = BIN_STEPS * 10 // recent.HISTOGRAM_STEPS
+    points = [class_scores(tp, fp, 0, total - tp) for fp, tp in zip(false, true, strict=True)]
+    tenths = (BIN_PROBABILITIES * 10).astype(int).clip(0, 9)
     weights = both, both * BIN_PROBABILITIES, positives
     counts, expected, found = (np.bincount(tenths, by) for by in weights)
     held = counts > 0
@@ -154,7 +116,7 @@ def _chosen(histograms: np.ndarray, rule: ThresholdRule) -> ThresholdScores | No
     if (index := choose(histograms, rule)) is None or not USEFUL[index]:
         return None
     fp, tp = flagged(histograms)[:, index].tolist()
-    one = _class_scores(tp, fp, 0, int(histograms[1].sum()) - tp)
+    one = class_scores(tp, fp, 0, int(histograms[1].sum()) - tp)
     ratios = one.precision, one.recall, one.f1, (tp + fp) / int(histograms.sum())
     return ThresholdScores(float(THRESHOLDS[index]), *ratios, _intervals(one))
 
@@ -171,12 +133,12 @@ def _better(
     return best if (best.f1 or 0) > bar else None
 
 
-def _class_scores(tp: int, fp: int, tn: int, fn: int) -> ClassScores:
-    ratios = _ratio(tp, tp + fp), _ratio(tp, tp + fn), _ratio(2 * tp, 2 * tp + fp + fn)
+def class_scores(tp: int, fp: int, tn: int, fn: int) -> ClassScores:
+    ratios = ratio(tp, tp + fp), ratio(tp, tp + fn), ratio(2 * tp, 2 * tp + fp + fn)
     return ClassScores(tp, fp, tn, fn, *ratios)
 
 
-def _averages(
+def averages(
     each: list[ClassScores], multiclass: bool
 ) -> tuple[float | None, float | None, float | None]:
     """As in scikit-learn, a class that occurs or is predicted counts, at worst as 0."""
@@ -189,30 +151,28 @@ def _averages(
 def _intervals(one: ClassScores) -> dict[str, tuple[float, float]]:
     """F1 is 2 s / (1 + s), where s is the share of true positives in all but the true negatives."""
     misses = {"precision": one.fp, "recall": one.fn, "f1": one.fp + one.fn}
-    intervals = {}
-    for name, missed in misses.items():
-        if one.tp + missed:
-            low, high = _wilson(one.tp, one.tp + missed)
-            low, high = low if one.tp else 0.0, high if missed else 1.0
-            is_f1 = name == "f1"
-            intervals[name] = (2 * low / (1 + low), 2 * high / (1 + high)) if is_f1 else (low, high)
-    return intervals
+    spans = {name: _wilson(one.tp, missed) for name, missed in misses.items() if one.tp + missed}
+    if "f1" in spans:
+        low, high = spans["f1"]
+        spans["f1"] = 2 * low / (1 + low), 2 * high / (1 + high)
+    return spans
 
 
-def _wilson(hits: int, trials: int) -> tuple[float, float]:
-    """The 95% interval of a share."""
+def _wilson(hits: int, misses: int) -> tuple[float, float]:
+    """The 95% interval of the share of hits."""
+    trials = hits + misses
     centre = (hits + Z * Z / 2) / (trials + Z * Z)
-    reach = Z * (hits * (trials - hits) / trials + Z * Z / 4) ** 0.5 / (trials + Z * Z)
-    return centre - reach, centre + reach
+    reach = Z * (hits * misses / trials + Z * Z / 4) ** 0.5 / (trials + Z * Z)
+    return centre - reach if hits else 0.0, centre + reach if misses else 1.0
 
 
 def _average_precision(negatives: np.ndarray, positives: np.ndarray) -> float | None:
     """The mean, over the positives, of the precision from their bin upward."""
     true, both = positives[::-1].cumsum(), (positives + negatives)[::-1].cumsum()
-    return _ratio(float(positives[::-1] @ (true / np.maximum(both, 1))), int(true[-1]))
+    return ratio(float(positives[::-1] @ (true / np.maximum(both, 1))), int(true[-1]))
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 

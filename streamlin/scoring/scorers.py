@@ -1,32 +1,33 @@
 """All that is counted of one model or baseline. None of it depends on which others run."""
 
-from statistics import harmonic_mean
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamlin.events.clock import Readings
+from streamlin.events.examples import REJECTED
+from streamlin.join.steps import Steps
 from streamlin.learn.decisions import Answers, choose_classes
 from streamlin.scoring import outcomes as judge
-from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS, OUTCOME
-from streamlin.scoring.ratios import guesses_classes, outlook_of, scores_of
-from streamlin.scoring.recent import Recent
+from streamlin.scoring.outcomes import BIN_PROBABILITIES, OUTCOME
+from streamlin.scoring.outlook import Predictions
+from streamlin.scoring.ratios import guesses_classes, scores_of
 from streamlin.scoring.snapshot import ModelSnapshot, Scores
 from streamlin.scoring.tallies import DEFAULT_LIMIT, Counts, Span, Tally
-from streamlin.scoring.thresholds import ENOUGH_TO_JUDGE, Threshold, has_skill, trained
+from streamlin.scoring.thresholds import Threshold, guesses
 from streamlin.scoring.top_share import TopShare
 from streamlin.settings.models import ModelOptions
 
 RECENT_LABELS = Span(5000, 250, DEFAULT_LIMIT, 0.0)
 """The window from which thresholds are chosen, whatever --window is."""
-ESTIMATED_EVENTS, ESTIMATED_OF_EACH_LABEL = 5000, 600
-LATEST_EVENTS = 2000
-"""The share predicted positive must show a change soon, and so rests on fewer."""
+
+Counted = tuple[Answers, np.ndarray]
+"""The answers at some steps, and their outcomes."""
 
 
 class Moment(NamedTuple):
-    """What a reader asks about."""
+    """What a snapshot is to show."""
 
     classes: list[str] | None
     """None in a binary task."""
@@ -36,6 +37,7 @@ class Moment(NamedTuple):
     """Leave out what is slow: segments, confusion matrices, and all that needs a histogram."""
     is_biased: tuple[bool, bool] = (False, False)
     """Whether voided events would make some ratios false: over the lifetime, and lately."""
+    has_waiting_events: bool = False
 
     def scores(self, tally: Tally, **options: bool) -> tuple[Scores, Scores]:
         """Over the tally's life or this run, and over its window."""
@@ -55,45 +57,58 @@ class Truth(NamedTuple):
     """What is known of some steps, beside the verdicts on them."""
 
     labels: np.ndarray
+    known: np.ndarray
+    """These two are as in `Steps`."""
     arrives: np.ndarray
     """Whether the step's event comes now, and has not waited for its label."""
     clock: Readings
+    dates: np.ndarray
+    """The times to show to users, or zeros."""
+
+    @classmethod
+    def of(cls, steps: Steps, dates: np.ndarray) -> "Truth":
+        arrives = (steps.rows >= 0) & (steps.labels != REJECTED)
+        return cls(steps.labels, steps.known, arrives, Readings(steps.times, steps.doubted), dates)
 
 
-class ClassScorer:
-    """For a baseline, or another system, that names a class and gives no probability."""
+class Scorer:
+    """Of a verdict that names a class and gives no probability, as a baseline's does."""
+
+    _BINARY_SHAPE = judge.BINARY_GUESS
 
     def __init__(self, span: Span, multiclass: bool) -> None:
-        self._shape = judge.MULTICLASS if multiclass else judge.BINARY_GUESS
-        self.tally = Tally(self._shape, span)
+        self.shape = judge.MULTICLASS if multiclass else self._BINARY_SHAPE
+        self.tally = Tally(self.shape, span)
 
-    def count(self, guesses: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> None:
-        outcomes = np.empty(len(guesses), OUTCOME)
-        judge.judge_classes(guesses.ravel(), truth.labels, self._shape[0], outcomes)
+    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
+        classes, outcomes = verdicts.ravel(), np.empty(len(verdicts), OUTCOME)
+        judge.judge_classes(classes, truth.labels, self.shape[0], outcomes)
         self.tally.add(outcomes, truth.clock)
+        return Answers(classes, classes), outcomes
 
     def snapshot(self, moment: Moment) -> ModelSnapshot:
         return ModelSnapshot(*moment.scores(self.tally, has_loss=False))
 
     def freeze(self) -> dict[str, Any]:
-        return self.tally.freeze()
+        return {"tally": self.tally.freeze()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.tally.restore(state)
+        self.tally.restore(state["tally"])
 
 
-class ModelScorer:
+class ModelScorer(Scorer):
+    """Of margins. In a binary task, a threshold turns them into `decisions`."""
+
+    _BINARY_SHAPE = judge.BINARY_MODEL
+
     def __init__(
         self, threshold: float | str, span: Span, multiclass: bool, is_calibrated: bool = False
     ) -> None:
-        """Only a model whose probabilities are meant to be right gets estimates."""
-        self._multiclass, self._is_calibrated = multiclass, is_calibrated
-        self.shape = judge.MULTICLASS if multiclass else judge.BINARY_MODEL
-        self.tally, self._recent = Tally(self.shape, span), Tally(judge.BINARY_MODEL, RECENT_LABELS)
+        super().__init__(span, multiclass)
+        self._recent = Tally(judge.BINARY_MODEL, RECENT_LABELS)
+        self._predictions = Predictions(span.events, is_calibrated)
         self.threshold = Threshold(threshold)
-        rule = self.threshold.rule
-        self._top = TopShare(rule.value) if rule.kind == "top" else None
-        self._arrivals = Recent(max(ESTIMATED_EVENTS, span.events), ESTIMATED_OF_EACH_LABEL)
+        self.top = TopShare(self.threshold) if self.threshold.rule.kind == "top" else None
 
     @classmethod
     def of(cls, model: ModelOptions, span: Span, multiclass: bool) -> "ModelScorer":
@@ -102,101 +117,72 @@ class ModelScorer:
 
     def decide(self, margins: np.ndarray, arrives: np.ndarray) -> np.ndarray:
         """1 where a step is predicted positive. Call it once for each step, in order."""
-        if self._top is None:
-            return (margins > self.threshold.cut).astype(float)
-        return self._top.decide(margins, arrives, self.threshold)
+        decisions = (margins > self.threshold.cut).astype(float)
+        if self.top:
+            steps = np.flatnonzero(arrives & ~np.isnan(margins[:, 0]))
+            decisions[steps, 0] = self.top.flags(margins[steps, 0].astype(float))
+        return decisions
 
-    def take_threshold(self, other: "ModelScorer") -> None:
-        """Decide as another does. A top share follows its own events, once it has seen enough."""
-        if not (self._top and self._top.has_ranked):
-            self.threshold.cut = other.threshold.cut
-
-    def count(
-        self, margins: np.ndarray, decisions: np.ndarray | None, truth: Truth
-    ) -> tuple[Answers, np.ndarray]:
-        """Return the model's answers and outcomes. Only a binary task has `decisions`."""
-        outcomes = np.empty(len(margins), OUTCOME)
+    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
+        outcomes = np.empty(len(verdicts), OUTCOME)
         if decisions is None:
-            answers, probabilities = choose_classes(margins)
+            answers, probabilities = choose_classes(verdicts)
             judge.judge_classes(answers.classes, truth.labels, self.shape[0], outcomes)
             judge.add_losses(probabilities, truth.labels, outcomes)
-            self._arrivals.add_classes(answers.classes, probabilities, truth.arrives)
+            self._predictions.add_classes(answers.classes, probabilities, truth.arrives)
         else:
-            answers = Answers(decisions.ravel(), margins.ravel())
-            arrivals = np.empty(len(margins), np.int32)
-            verdict = answers.margins, answers.classes, self.threshold.cut
-            judge.judge_margins(*verdict, truth.labels, truth.arrives, outcomes, arrivals)
+            answers = Answers(decisions.ravel(), verdicts.ravel())
+            arrivals = np.empty(len(verdicts), np.int32)
+            said = answers.margins, answers.classes, self.threshold.cut
+            judge.judge_margins(*said, truth.labels, truth.arrives, outcomes, arrivals)
             self._recent.add(outcomes, truth.clock)
-            self._arrivals.add_cells(arrivals)
+            self._predictions.add_cells(arrivals)
         self.tally.add(outcomes, truth.clock)
         return answers, outcomes
 
-    def steady_classes(self, answers: Answers) -> np.ndarray:
-        """At a threshold that stands still, so that only the stream changes the share of errors."""
-        return (answers.margins > 0).astype(float) if self.threshold.follows else answers.classes
-
-    def pass_steps(self, steps: int, moves: bool) -> None:
-        """Let a threshold that follows the labels move, if it is due to."""
-        self.threshold.steps += steps
-        if not self.threshold.holds_for:
-            self.follow(moves)
-
-    def follow(self, moves: bool = True) -> None:
+    def choose_threshold(self, moves: bool = True) -> None:
         false, true = self.tally.lifetime(2).cells[:, -1].sum(axis=1).tolist()
-        latest = self._arrivals.newest(LATEST_EVENTS).reshape(2, BINS).sum(axis=0)
+        latest = self._predictions.latest().sum(axis=0)
         self.threshold.follow(self.histograms() * moves, latest, false, true)
 
     def histograms(self, scope: str = "recent", now: float = 0.0) -> np.ndarray:
         """The margins of negative and of positive events: `recent`, `window` or `lifetime`."""
-        if scope == "recent":
-            return self._recent.window(2, now).cells.sum(axis=1)
-        counts = self.tally.window(2, now) if scope == "window" else self.tally.lifetime(2)
+        tally = self._recent if scope == "recent" else self.tally
+        counts = tally.lifetime(2) if scope == "lifetime" else tally.window(2, now)
         return counts.cells.sum(axis=1)
 
-    def snapshot(
-        self, moment: Moment, learning_rate: float | None = None, has_loss: bool = True
-    ) -> ModelSnapshot:
-        arrivals, kind = self._arrivals, (moment.classes, self._is_calibrated)
-        outlook, hints = outlook_of(arrivals.latest(), *kind), not self.threshold.follows
-        if not self._multiclass:
-            latest = outlook_of(arrivals.newest(LATEST_EVENTS), *kind)
-            outlook = msgspec.structs.replace(latest, estimated=outlook.estimated)
-        return ModelSnapshot(
+    def snapshot(self, moment: Moment, has_loss: bool = True) -> ModelSnapshot:
+        hints = not self.threshold.follows
+        model = ModelSnapshot(
             *moment.scores(self.tally, hints=hints, has_loss=has_loss),
-            learning_rate=learning_rate,
-            threshold=None if self._multiclass else self.threshold.value,
+            threshold=self.threshold.value if moment.classes is None else None,
             threshold_rule=self.threshold.rule.name,
-            outlook=outlook,
-            lifetime_outlook=outlook_of(arrivals.lifetime(moment.this_run), *kind),
-            **({} if moment.is_brief else self._lately(moment, hints)),
+            outlook=self._predictions.outlook(moment.classes),
+            lifetime_outlook=self._predictions.lifetime_outlook(moment.classes, moment.this_run),
         )
-
-    def _lately(self, moment: Moment, hints: bool) -> dict[str, Any]:
+        if moment.is_brief or moment.is_biased[1]:
+            return model
         if moment.classes is not None:
             counts = self.tally.window(len(moment.classes), moment.now)
-            return {"is_guessing": guesses_classes(counts)}
-        if moment.is_biased[1]:
-            return {}
+            return msgspec.structs.replace(model, is_guessing=guesses_classes(counts))
         counts = self._recent.window(2, moment.now)
-        histograms = trained(counts.cells.sum(axis=1))
-        has_labels = harmonic_mean(histograms.sum(axis=1).tolist()) >= ENOUGH_TO_JUDGE
-        return {
-            "recent": scores_of(counts, None, hints=hints),
-            "expected_tp": float(counts.cells[:, -1].sum(axis=0) @ BIN_PROBABILITIES),
-            "is_guessing": has_labels and not has_skill(histograms),
-        }
+        return msgspec.structs.replace(
+            model,
+            recent=scores_of(counts, None, hints=hints),
+            expected_tp=float(counts.cells[:, -1].sum(axis=0) @ BIN_PROBABILITIES),
+            is_guessing=guesses(counts.cells.sum(axis=1), moment.has_waiting_events),
+        )
 
     def freeze(self) -> dict[str, Any]:
-        return {
-            "tally": self.tally.freeze(),
+        return super().freeze() | {
             "recent": self._recent.freeze(),
-            "arrivals": self._arrivals.freeze(),
-            "top": self._top and self._top.freeze(),
+            "predictions": self._predictions.freeze(),
+            "top": self.top and self.top.freeze(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.tally.restore(state["tally"])
+        super().restore(state)
         self._recent.restore(state["recent"])
-        self._arrivals.restore(state["arrivals"])
-        if self._top and state["top"]:
-            self._top.restore(state["top"])
+        self._predictions.restore(state["predictions"])
+        if self.top and state["top"]:
+            self.top.restore(state["top"])

@@ -1,17 +1,20 @@
 """The served model's scores for each value of one field."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from streamlin.events.batch import Batch
 from streamlin.events.clock import Readings
+from streamlin.events.roles import field_text
 from streamlin.findings import shortened
 from streamlin.native.arrow import values_of
 from streamlin.scoring.periods import Periods
-from streamlin.scoring.scorers import Moment
+from streamlin.scoring.scorers import Moment, Truth
 from streamlin.scoring.snapshot import SegmentSnapshot, worst_first
-from streamlin.scoring.tallies import Span, Tally
+from streamlin.scoring.tallies import Shape, Span, Tally
+from streamlin.settings.pipeline import Settings
 
 MAX_VALUES, LONGEST_VALUE = 50, 100
 MOST_IN_WINDOW = 100_000
@@ -19,74 +22,62 @@ MOST_CLASSES_IN_CONFUSION = 32
 """Beyond this, a matrix for every value would dwarf the rest of a snapshot."""
 OTHER, MISSING, UNSEEN = 0, 1, -1
 FIRST_VALUES = ["other", "(missing)"]
+MOST_CODES = len(FIRST_VALUES) + MAX_VALUES
+
+
+def distinct_values(batch: Batch, field: str) -> tuple[list[str], np.ndarray]:
+    """A field's values, and each event's index among them; -1 where it has none."""
+    encoded = field_text(batch, field).dictionary_encode()
+    return encoded.dictionary.to_pylist(), values_of(encoded.indices, np.int32, -1)
 
 
 class Segments:
     """The first values to arrive get a code and a tally each, and later ones share `other`'s."""
 
-    def __init__(self, shape: tuple[int, int, int], span: Span, keeps_case: bool) -> None:
-        self._shape, self._span = shape, span.within(MOST_IN_WINDOW)
-        self._key = str if keeps_case else str.lower
-        self._values: list[str] = []
-        self._codes: dict[str, int] = {}
-        self._name(FIRST_VALUES)
+    def __init__(self, field: str, shape: Shape, span: Span, settings: Settings) -> None:
+        self.field, self._shape, self._span = field, shape, span.within(MOST_IN_WINDOW)
+        self._key = str if settings.features.keep_case else str.lower
+        self._values = list(FIRST_VALUES)
+        self._codes = {value: code for code, value in enumerate(FIRST_VALUES)}
         self.forget_scores()
 
     def forget_scores(self) -> None:
         """The codes stay, since waiting events carry them."""
-        self._tallies: dict[int, Tally] = {}
-        self._periods = Periods(len(FIRST_VALUES) + MAX_VALUES, self._shape)
+        self._tallies: dict[int, Tally] = defaultdict(lambda: Tally(self._shape, self._span))
+        self._periods = Periods(MOST_CODES, self._shape)
 
-    def _name(self, values: list[str]) -> None:
-        for value in values:
-            self._codes.setdefault(self._key(value), len(self._values))
+    def _code(self, value: str) -> int:
+        if self._key(value) not in self._codes and len(self._values) < MOST_CODES:
+            self._codes[self._key(value)] = len(self._values)
             self._values.append(value)
+        return self._codes.get(self._key(value), OTHER)
 
-    def read(self, text: pa.StringArray) -> None:
-        """Take the field's column of the next batch."""
-        encoded = text.dictionary_encode()
-        values = encoded.dictionary.to_pylist()
-        self._distinct = [shortened(value or "", LONGEST_VALUE) for value in values]
-        known = [self._codes.get(self._key(value), UNSEEN) for value in self._distinct]
+    def read(self, batch: Batch) -> None:
+        values, self._indices = distinct_values(batch, self.field)
+        self._distinct = [shortened(value, LONGEST_VALUE) for value in values]
+        unseen = UNSEEN if len(self._values) < MOST_CODES else OTHER
+        known = [self._codes.get(self._key(value), unseen) for value in self._distinct]
         self._distinct_codes = np.array([*known, MISSING])
-        self._indexes = values_of(encoded.indices, np.int32, len(known))
 
-    def codes(self, rows: np.ndarray, arrives: np.ndarray) -> np.ndarray:
-        """A verdict for each step: the code of the value in its row, if its event arrives now."""
-        codes = np.full((len(rows), 1), np.nan)
-        if not arrives.any():
-            return codes
-        indexes = self._indexes[rows[arrives]]
-        for index in dict.fromkeys(indexes[self._distinct_codes[indexes] == UNSEEN].tolist()):
-            value = self._distinct[index]
-            if self._key(value) not in self._codes:
-                if len(self._values) == len(FIRST_VALUES) + MAX_VALUES:
-                    continue
-                self._name([value])
-            self._distinct_codes[index] = self._codes[self._key(value)]
-        codes[arrives, 0] = np.maximum(self._distinct_codes[indexes], OTHER)
-        return codes
+    def verdicts(self, rows: np.ndarray) -> np.ndarray:
+        """The codes of the values in these rows of the batch, whose events arrive now."""
+        indices = self._indices[rows]
+        for index in dict.fromkeys(indices[self._distinct_codes[indices] == UNSEEN].tolist()):
+            self._distinct_codes[index] = self._code(self._distinct[index])
+        return self._distinct_codes[indices]
 
-    def count(
-        self, codes: np.ndarray, outcomes: np.ndarray, times: np.ndarray, dates: np.ndarray
-    ) -> None:
-        """`times` move a time window, and `dates`, which may be 0, go into the history."""
+    def count(self, codes: np.ndarray, outcomes: np.ndarray, truth: Truth) -> None:
         steps = np.flatnonzero((outcomes["cell"] >= 0) & (codes[:, 0] >= 0))
         scored = codes[steps, 0].astype(np.uint8)
-        self._periods.add(scored, outcomes["cell"][steps], dates[steps])
+        self._periods.add(scored, outcomes["cell"][steps], truth.dates[steps])
         steps = steps[np.argsort(scored, kind="stable")]
         # A segment's next event may be far off, and so cannot settle a time that is in doubt.
-        outcomes, times, doubted = outcomes.take(steps), times[steps], np.zeros(len(steps), bool)
-        start = 0
+        times, doubted = truth.clock.times[steps], np.zeros(len(steps), bool)
+        outcomes, start = outcomes.take(steps), 0
         for code, size in enumerate(np.bincount(scored).tolist()):
             if size:
                 own, start = slice(start, start + size), start + size
-                self._tally(code).add(outcomes[own], Readings(times[own], doubted[own]))
-
-    def _tally(self, code: int) -> Tally:
-        if code not in self._tallies:
-            self._tallies[code] = Tally(self._shape, self._span)
-        return self._tallies[code]
+                self._tallies[code].add(outcomes[own], Readings(times[own], doubted[own]))
 
     def snapshot(self, moment: Moment) -> dict[str, SegmentSnapshot]:
         has_confusion = len(moment.classes or ()) <= MOST_CLASSES_IN_CONFUSION
@@ -110,8 +101,9 @@ class Segments:
 
     def restore(self, state: dict[str, Any]) -> None:
         """A field that had been dropped from --segment has only its values."""
-        self._name(state["values"])
+        self._values += state["values"]
+        self._codes = {self._key(value): code for code, value in enumerate(self._values)}
         for code, tally in state.get("tallies", ()):
-            self._tally(code).restore(tally)
+            self._tallies[code].restore(tally)
         if "periods" in state:
             self._periods.restore(state["periods"])

@@ -23,6 +23,9 @@ SLICE_ENTRY = np.dtype([("cell", "<i8"), ("count", "<i8"), ("loss", "<f8"), ("sl
 CAME, LEFT = 0, 1
 LIFETIME, WINDOW = 0, 1
 START, END, POSITIVES = range(3)
+"""Where the window lies in its queue, and how many positive labels it holds."""
+
+Shape = tuple[int, int, int]
 
 
 class Span(NamedTuple):
@@ -61,10 +64,10 @@ def _add_by_count(
     counts: np.ndarray,
     losses: np.ndarray,
     queue: np.ndarray,
-    marks: np.ndarray,
+    extent: np.ndarray,
 ) -> None:
     events, of_each_label, limit = span
-    start, end, positives = marks[START], marks[END], marks[POSITIVES]
+    start, end, positives = extent[START], extent[END], extent[POSITIVES]
     lifetime_loss, window_loss, first_positive = losses[LIFETIME], 0, counts.shape[1] // 2
     for outcome in outcomes:
         cell, loss = outcome.cell, outcome.loss
@@ -81,7 +84,7 @@ def _add_by_count(
                 break
             counts[LEFT, np.uint32(oldest.cell)] += 1
             start, positives, window_loss = start + 1, staying, window_loss - oldest.loss
-    marks[START], marks[END], marks[POSITIVES] = start, end, positives
+    extent[START], extent[END], extent[POSITIVES] = start, end, positives
     losses[LIFETIME], losses[WINDOW] = lifetime_loss, losses[WINDOW] + window_loss
 
 
@@ -93,11 +96,11 @@ def _add_by_time(
     counts: np.ndarray,
     losses: np.ndarray,
     queue: np.ndarray,
-    marks: np.ndarray,
+    extent: np.ndarray,
     newest: np.ndarray,
 ) -> None:
     """`newest` is where each cell's newest entry lies in the queue, if it has one."""
-    start, end = marks[START], marks[END]
+    start, end = extent[START], extent[END]
     for step, outcome in enumerate(outcomes):
         number, at = np.floor(clock.times[step] / span.slice_seconds), end - 1
         if clock.doubted[step] and clock.times[step]:
@@ -123,30 +126,30 @@ def _add_by_time(
         counts[CAME, outcome.cell] += 1
         losses[LIFETIME] += outcome.loss
         losses[WINDOW] += outcome.loss
-    marks[START], marks[END] = start, end
+    extent[START], extent[END] = start, end
 
 
 class Tally:
-    def __init__(self, shape: tuple[int, int, int], span: Span) -> None:
+    def __init__(self, shape: Shape, span: Span) -> None:
         self._shape, self._span = shape, span
         self._counts = np.zeros((2, math.prod(shape)), np.int64)
         self._losses = np.zeros(2)
         self._queue = np.empty(0, SLICE_ENTRY if span.slice_seconds else OUTCOME)
-        self._marks = np.zeros(3, np.int64)
+        self._extent = np.zeros(3, np.int64)
         self._newest = np.zeros(math.prod(shape) if span.slice_seconds else 0, np.int64)
         self._before_run: tuple[np.ndarray, np.ndarray, float] | None = None
 
     def add(self, outcomes: np.ndarray, clock: Readings) -> None:
-        if self._marks[END] + len(outcomes) > len(self._queue):
+        if self._extent[END] + len(outcomes) > len(self._queue):
             self._hold(self._held(), len(outcomes))
-        state = self._counts, self._losses, self._queue, self._marks
+        state = self._counts, self._losses, self._queue, self._extent
         if self._span.slice_seconds:
             _add_by_time(outcomes, clock, self._span, *state, self._newest)
         else:
             _add_by_count(outcomes, self._span[:3], *state)
 
     def _held(self) -> np.ndarray:
-        return self._queue[self._marks[START] : self._marks[END]]
+        return self._queue[self._extent[START] : self._extent[END]]
 
     def _hold(self, entries: np.ndarray, room: int) -> None:
         """Start the queue with these entries, and leave enough room for that to be rare."""
@@ -155,7 +158,7 @@ class Tally:
             self._queue = np.empty(size, entries.dtype)
         # As bytes, since numpy copies records a field at a time.
         self._queue[: len(entries)].view(np.uint8)[:] = entries.view(np.uint8)
-        self._marks[START], self._marks[END] = 0, len(entries)
+        self._extent[START], self._extent[END] = 0, len(entries)
         if self._span.slice_seconds:
             self._newest[self._held()["cell"]] = np.arange(len(entries))
 
@@ -202,4 +205,4 @@ class Tally:
         held = entries["count"] if self._span.slice_seconds else 1
         np.subtract.at(self._counts[LEFT], entries["cell"], held)
         self._losses[:] = loss, entries["loss"].sum()
-        self._marks[POSITIVES] = np.count_nonzero(entries["cell"] >= self._counts.shape[1] // 2)
+        self._extent[POSITIVES] = np.count_nonzero(entries["cell"] >= self._counts.shape[1] // 2)

@@ -1,6 +1,7 @@
 """Chooses thresholds from histograms of the margins of negative and of positive events."""
 
 import math
+from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,13 @@ THRESHOLDS = logistic(CUTS)
 UNTRAINED_BIN = BINS // 2 - 1
 """Holds the margin of 0, which is all that a model gives before its first label."""
 ENOUGH_TO_JUDGE = 180
-"""With so many of each label, or half as many of a rare one, a model that shows no skill has next
-to none."""
+"""It takes so many of each label, or half as many of a rare one, to say that a model guesses."""
 F1_PLATEAU = 0.02
 """An F1 within this share of the highest is as good, for all that a sample can tell."""
 SURGE = 3
 """Below 0.5, a rule flags at most this many times the share that it flagged of the labels."""
 WARM_POSITIVES, POSITIVES_PER_STEP = 100, 7
-"""On fewer positives, it also flags at most a multiple of their share that grows by these steps."""
+"""With n positives, under 100, it also flags at most n / 7 times their share, or twice if more."""
 SHORTEST_HOLD, LONGEST_HOLD = 16, 2048
 """A rule's choice holds for a sixteenth of the steps so far, within these bounds."""
 
@@ -40,19 +40,22 @@ def roc_auc(histograms: np.ndarray) -> float | None:
     return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None
 
 
-def trained(histograms: np.ndarray) -> np.ndarray:
+def _trained(histograms: np.ndarray) -> np.ndarray:
     """Without the events that were predicted before any label had come."""
     return histograms * (np.arange(BINS) != UNTRAINED_BIN)
 
 
-def has_skill(histograms: np.ndarray) -> bool:
+def _has_skill(histograms: np.ndarray) -> bool:
     """Whether the ROC AUC is three standard errors above that of a guess (Mann-Whitney)."""
     negatives, positives = histograms.sum(axis=1).tolist()
-    if not (auc := roc_auc(histograms)):
-        return False
-    return bool(
-        auc - 0.5 > 3 * math.sqrt((negatives + positives + 1) / (12 * negatives * positives))
-    )
+    variance = (negatives + positives + 1) / max(12 * negatives * positives, 1)
+    return (roc_auc(histograms) or 0) - 0.5 > 3 * math.sqrt(variance)
+
+
+def guesses(histograms: np.ndarray, labels_are_late: bool) -> bool:
+    """The first late labels judge a model that had hardly learned, so it takes twice as many."""
+    labels = harmonic_mean((histograms := _trained(histograms)).sum(axis=1).tolist())
+    return labels >= ENOUGH_TO_JUDGE * (1 + labels_are_late) and not _has_skill(histograms)
 
 
 def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> int | None:
@@ -60,7 +63,7 @@ def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> in
 
     A goal of precision is to be exceeded by `debt` true positives, if it can be.
     """
-    histograms = trained(histograms)
+    histograms = _trained(histograms)
     negatives, positives = histograms.sum(axis=1)
     if min(negatives, positives) < FEWEST_OF_EACH_LABEL:
         return None
@@ -84,8 +87,8 @@ def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> in
 
 
 def _lowest_cut(histograms: np.ndarray, index: int, latest: np.ndarray) -> float:
-    """Against a flood. A choice rests on few positives at first, and late labels tell of margins
-    that the model no longer gives."""
+    """The lowest cut that does not flood the `latest` events with flags. A choice rests on few
+    positives at first, and late labels tell of margins that the model no longer gives."""
     labelled, positives = histograms.sum(), histograms[1].sum()
     share = SURGE * flagged(histograms)[:, index].sum() / labelled
     if positives < WARM_POSITIVES:
@@ -115,23 +118,21 @@ class Threshold:
         return max(self._due, SHORTEST_HOLD) - self.steps
 
     def follow(self, histograms: np.ndarray, latest: np.ndarray, false: int, true: int) -> None:
-        """Choose again. `latest` is the histogram of the latest events, labelled or not. The model
-        has had so many false and true positives in its life.
+        """Choose again. `latest` is the histogram of the latest events, labelled or not. `false`
+        and `true` are the model's false and true positives over its life.
 
         The lowest cut that reached a precision did so partly by luck, and falls short of it later
         on. So the true positives that were missed are made up for, up to two standard errors.
         """
-        shortfall, most = (
-            self.rule.value * (false + true) - true,
-            2 * math.sqrt(histograms[1].sum()),
-        )
+        shortfall = self.rule.value * (false + true) - true
+        most = 2 * math.sqrt(histograms[1].sum())
         if self._due:
             self._debt = min(max(self._debt + shortfall - self._shortfall, -most), most)
         self._shortfall = shortfall
         index = choose(histograms, self.rule, self._debt)
         if index is not None and not self.needs_labels:
             self.cut = float(CUTS[index])
-        elif index is not None and has_skill(histograms := trained(histograms)):
+        elif index is not None and _has_skill(histograms := _trained(histograms)):
             self.cut = max(float(CUTS[index]), _lowest_cut(histograms, index, latest))
         self._due = self.steps + min(max(self.steps // 16, SHORTEST_HOLD), LONGEST_HOLD)
 

@@ -14,12 +14,12 @@ from streamlin.native.compile import kernel
 from streamlin.scoring.thresholds import Threshold
 
 FEWEST_EVENTS, FEWEST_FLAGS, MOST_EVENTS = 1000, 10, 1_000_000
-"""The latest margins: at least so many, and as many more as are due so many flags."""
+"""How many of the latest margins are kept: enough for FEWEST_FLAGS, within these bounds."""
 RANKINGS = 4
 """They are sorted this many times while they are all replaced."""
 CREDIT_LIMIT, CREDIT_GAIN = 1.2, 2.0
-"""In units of the flags due to the latest margins: the most that the balance can be off, and how
-fast it widens the top. No stretch of events misses its share by more than twice that limit."""
+"""The most that the balance can be off, and how fast it widens the top. The unit is the number of
+flags that the kept margins earn. No stretch of events misses its share by over twice the limit."""
 
 
 @kernel
@@ -44,7 +44,9 @@ def _flag(
 
 
 class TopShare:
-    def __init__(self, share: float) -> None:
+    def __init__(self, threshold: Threshold) -> None:
+        """It keeps `threshold` at the top share. Until the first ranking, that decides."""
+        self._threshold, share = threshold, threshold.rule.value
         events = min(max(FEWEST_EVENTS, FEWEST_FLAGS / share), MOST_EVENTS)
         self._share, self._period = share, round(events / RANKINGS)
         self._latest, self._ranked = np.zeros(RANKINGS * self._period), np.empty(0)
@@ -54,24 +56,18 @@ class TopShare:
     def has_ranked(self) -> bool:
         return bool(len(self._ranked))
 
-    def decide(self, margins: np.ndarray, arrives: np.ndarray, threshold: Threshold) -> np.ndarray:
-        """Also keep `threshold` at the top share. Until the first ranking it stands in for one."""
-        decisions = (margins > threshold.cut).astype(float)
-        steps = np.flatnonzero(arrives & ~np.isnan(margins[:, 0]))
+    def flags(self, margins: np.ndarray) -> np.ndarray:
+        flags, start = np.empty(len(margins)), 0
         goal = self._share, max(self._share * len(self._latest), FEWEST_FLAGS)
-        while len(steps):
-            size = self._period - self._events % self._period
-            some, steps = steps[:size], steps[size:]
-            own, flags = margins[some, 0].astype(float), np.empty(len(some))
-            ranked = self._ranked if self.has_ranked else np.array([threshold.cut])
-            self._credit = _flag(own, ranked, *goal, self._credit, flags)
-            decisions[some, 0] = flags
-            self._latest[self._events % len(self._latest) :][: len(own)] = own
-            self._events += len(own)
-            if len(own) == size:
+        while len(some := margins[start:][: self._period - self._events % self._period]):
+            ranked = self._ranked if self.has_ranked else np.array([self._threshold.cut])
+            self._credit = _flag(some, ranked, *goal, self._credit, flags[start:])
+            self._latest[self._events % len(self._latest) :][: len(some)] = some
+            self._events, start = self._events + len(some), start + len(some)
+            if self._events % self._period == 0:
                 self._ranked = -np.sort(-self._latest[: self._events])
-                threshold.cut = float(self._ranked[int(self._share * len(self._ranked))])
-        return decisions
+                self._threshold.cut = float(self._ranked[int(self._share * len(self._ranked))])
+        return flags
 
     def freeze(self) -> dict[str, Any]:
         return {

@@ -218,3 +218,12 @@ def test_an_event_with_no_known_field_is_told():
     assert [one.position for one in unknown] == [0, 3] and "fields 'foo'" in unknown[0].detail
     table = pa.table({"score": [1.0, None], "foo": [1.0, 2.0]})
     assert [one.position for one in pipeline.unknown_events(pipeline.decoder.table(table))] == [1]
+
+
+@pytest.mark.parametrize("ids", [np.arange(9000) % 700, np.arange(9000).astype(str)])
+@pytest.mark.parametrize("gone", [{}, {"card": ["NA"] * 2000}])
+def test_a_field_of_an_entity_is_missed_too(ids, gone):
+    pipeline = send(new(model=["logistic"]), failures(4000, 0, 0) | {"card": ids[:4000]})
+    pipeline = restarted(pipeline, entity=["card"])
+    assert problems(send(pipeline, failures(5000, 0, 1) | {"card": ids[4000:]})) == set()
+    assert problems(send(pipeline, failures(2000, 0, 2) | gone)) == {("card", "missing")}

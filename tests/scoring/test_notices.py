@@ -123,6 +123,15 @@ def test_predictions_from_before_the_first_label_are_no_sign_of_no_skill():
     assert pipeline.snapshot().labelled == 2000 and "no_skill" not in texts(pipeline)
 
 
+def test_the_first_late_labels_are_no_sign_of_no_skill():
+    pipeline = new(model=["logistic"], time="time")
+    for block in stream("cards", 3, 110_000):
+        for start in range(0, len(block), 4000):
+            pipeline.process(pipeline.decoder.table(block[start : start + 4000]))
+            assert "no_skill" not in texts(pipeline)
+    assert "no_skill" in found(plain(2000) | {"y": plain(2000, 1)["y"]}, label_delay=100)
+
+
 @pytest.mark.parametrize("run", [40, 400])
 def test_labels_in_runs_point_to_the_label_delay(run):
     random = np.random.default_rng(0)

@@ -142,3 +142,18 @@ def test_long_values_that_differ_anywhere_are_told_apart():
     values = ["x" * 300 + "a", "x" * 300 + "b", "x" * 150 + "c" + "x" * 149 + "a"]
     found = sizes(fed([{"a": 1, "y": 1, "s": value} for value in values], segment=["s"]), "s")
     assert len(found) == 3 and max(map(len, found)) <= 100
+
+
+@pytest.mark.parametrize(("shift", "flipped"), [(-2.5, 0), (0, 0.18)])
+def test_rarer_positives_or_a_mild_dip_are_no_fall(shift, flipped):
+    random, count = np.random.default_rng(0), 60_000
+    a, country = random.normal(size=count), random.choice(["de", "fr", "it"], count)
+    is_changed = (country == "de") & (np.arange(count) // 10_000 == 3)
+    a += shift * is_changed
+    y = a * (9 if flipped else 1.5) > random.logistic(size=count)
+    y ^= is_changed & (random.random(count) < flipped)
+    pipeline = new(segment=["country"], model=["logistic"])
+    pour(pipeline, pa.table({"a": a, "country": country, "y": y}))
+    scores = [period.f1 for period in segments(pipeline)["de"].history]
+    assert min(scores) < 0.85 * np.median(scores)
+    assert not any(one.fall for one in segments(pipeline).values())

@@ -10,35 +10,18 @@ from typing import Any
 import numpy as np
 
 from streamlin.native.compile import inline, routine
-from streamlin.scoring.fields.records import (
-    CHANGES,
-    CHANGING,
-    DEVIATION,
-    EVENTS,
-    FEWEST_VALUES,
-    LABELS,
-    MAGNITUDE,
-    MEAN,
-    MISSING,
-    MOVED,
-    NEW,
-    NEW_CATEGORIES,
-    NONE,
-    NOVEL,
-    NUMERIC,
-    RESCALED,
-    RETYPED,
-    ROUGHNESS,
-    ROUND_EVENTS,
-    ROUND_TIME,
-    SAMPLES,
-    SEEN_PLACES,
-    SPREAD,
-    STUCK,
-    WAITING,
-    WAITING_BEFORE,
-    WAITING_THEN,
-)
+from streamlin.scoring.fields.records import FEWEST_VALUES, ROUND_EVENTS, SAMPLES, SEEN_SLOTS
+
+NONE, MISSING, NEW, RESCALED, MOVED, RETYPED, STUCK, NEW_CATEGORIES = range(8)
+"""The reasons for an alarm."""
+
+NUMERIC, CHANGING, NOVEL, MAGNITUDE, SPREAD, MEAN, DEVIATION, ROUGHNESS = range(8)
+"""The traits of some values of a field, each NaN if too few tell it.
+
+Three shares: of numbers, of values unlike the one before, and of categories not seen before. The
+mean log2 of the numbers, and of the steps between them. Their mean and standard deviation. And the
+mean squared step over the variance, which is 2 for noise and near 0 for a counter or a clock.
+"""
 
 FIRST_ROUNDS = 3
 """These only teach what is usual."""
@@ -55,28 +38,24 @@ HYSTERESIS = 0.6
 
 
 @routine
-def _begin_episode(alarm: Any, marks: np.ndarray) -> None:
+def _begin_episode(alarm: Any, progress: Any) -> None:
     if not alarm.odd:
-        alarm.began, alarm.began_time = marks[EVENTS] // ROUND_EVENTS - 1, marks[ROUND_TIME]
-        alarm.waiting_before = marks[WAITING_BEFORE]
+        alarm.began, alarm.began_time = progress.events // ROUND_EVENTS - 1, progress.round_time
+        alarm.waiting_before = progress.waiting_before
 
 
 @routine
-def _note(alarm: Any, oddity: tuple[int, float, float], is_sure: bool, marks: np.ndarray) -> None:
+def _note(alarm: Any, oddity: tuple[int, float, float], is_sure: bool, progress: Any) -> None:
     """Take in a round: a reason, or NONE, with its trait before and now."""
-    now = marks[EVENTS] // ROUND_EVENTS
+    now = progress.events // ROUND_EVENTS
     if oddity[0] != NONE:
-        _begin_episode(alarm, marks)
+        _begin_episode(alarm, progress)
         alarm.odd, alarm.calm = alarm.odd + 1, 0
-        if (
-            alarm.reason == NONE
-            and is_sure
-            and alarm.odd > 1
-            and now > alarm.began + alarm.patience
-        ):
+        has_lasted = alarm.odd > 1 and now > alarm.began + alarm.patience
+        if alarm.reason == NONE and is_sure and has_lasted:
             alarm.reason, alarm.before, alarm.after = oddity
-            alarm.labels = marks[LABELS]
-            marks[CHANGES] += 1
+            alarm.labels = progress.labels
+            progress.changes += 1
     elif alarm.reason == NONE:
         alarm.odd = 0
     elif alarm.calm == 0:
@@ -86,11 +65,11 @@ def _note(alarm: Any, oddity: tuple[int, float, float], is_sure: bool, marks: np
         if alarm.ended and alarm.began - alarm.ended < 4 * (now - alarm.began):
             alarm.patience = 2 * (now - alarm.began)
         alarm.reason, alarm.odd, alarm.ended = NONE, 0, now
-        marks[CHANGES] += 1
+        progress.changes += 1
 
 
 @inline
-def _judge_presence(field: Any, marks: np.ndarray) -> None:
+def _judge_presence(field: Any, progress: Any) -> None:
     alarm, share, samples = field.presence, field.present / SAMPLES, max(field.rounds, 1) * SAMPLES
     usual, most = field.total / samples, (field.total + 3) / samples
     least = (field.total - 2 * math.sqrt(field.total)) / samples
@@ -108,7 +87,7 @@ def _judge_presence(field: Any, marks: np.ndarray) -> None:
         field.recent_share += (share - field.recent_share) / min(field.rounds, 3)
     is_open = alarm.reason == NONE and reason != NONE
     field.episode_total = field.episode_total + field.present if is_open else 0
-    _note(alarm, (reason, usual, share), evidence * (alarm.odd + 1) >= EVIDENCE, marks)
+    _note(alarm, (reason, usual, share), evidence * (alarm.odd + 1) >= EVIDENCE, progress)
 
 
 @inline
@@ -146,13 +125,12 @@ def _describe(field: Any) -> float:
     """Fill in the traits of the values that have gathered. Return the error of the MAGNITUDE."""
     traits, categories, seen = field.traits, field.categories, field.seen
     changes, novel, error, count = 0, 0, 0.0, field.number_count + field.category_count
-    for trait in range(len(traits)):
-        traits[trait] = math.nan
+    traits[:] = math.nan
     if field.number_count >= FEWEST_FOR_A_TRAIT:
         changes, error = _describe_numbers(field.numbers[: field.number_count], traits)
     for at in range(field.category_count):
         changes += categories[at] != categories[max(at - 1, 0)]
-        novel += seen[categories[at] % SEEN_PLACES] != categories[at] >> 16
+        novel += seen[categories[at] % SEEN_SLOTS] != categories[at] >> 16
     if field.category_count >= FEWEST_VALUES and field.judged:
         traits[NOVEL] = novel / field.category_count
     traits[NUMERIC], traits[CHANGING] = field.number_count / count, changes / count
@@ -175,7 +153,7 @@ def _oddity(field: Any, error: float) -> tuple[int, int]:
         is_far or (is_sudden and spread * math.copysign(1.0, size) > ease * OCTAVES)
     ):
         return RESCALED, MAGNITUDE
-    # What holds one value at a time, as the hour does, is not judged on the next that it takes.
+    # A field that keeps one value for long, as the hour does, may jump to any other.
     if settled[CHANGING] < 0.1:
         return NONE, 0
     chance = max(usual[NOVEL], 0.02)
@@ -202,12 +180,12 @@ def _learn_pending(field: Any) -> None:
             settled[trait] += (value - settled[trait]) / min(known[trait], 4096)
     for category in field.pending_categories:
         if category:
-            field.seen[category % SEEN_PLACES] = category >> 16
+            field.seen[category % SEEN_SLOTS] = category >> 16
 
 
 @routine
 def _hold_back(field: Any, is_kept: bool) -> None:
-    """Keep this round's values to be learned after the next, or else keep none."""
+    """Keep this round's values, or none, to be learned once the next round proves ordinary too."""
     for trait, value in enumerate(field.traits):
         field.pending[trait] = value if is_kept else math.nan
     count = field.category_count if is_kept else 0
@@ -216,33 +194,31 @@ def _hold_back(field: Any, is_kept: bool) -> None:
 
 
 @inline
-def _is_stuck(field: Any, marks: np.ndarray) -> bool:
+def _is_stuck(field: Any, progress: Any) -> bool:
     """Over several rounds, since in one a number that is usually 0 may well not change."""
     count = field.number_count + field.category_count
     changes = int(field.traits[CHANGING] * count + 0.5)
     if changes:
         if not field.values.reason:
             field.longest_still = max(field.longest_still, field.still)
-            field.changes, field.compared = (
-                field.changes + changes,
-                field.compared + field.still + count,
-            )
+            field.changes += changes
+            field.compared += field.still + count
         field.still = 0
         return False
     if not field.still:
-        _begin_episode(field.values, marks)
+        _begin_episode(field.values, progress)
     field.still += count
     rate = (field.changes - math.sqrt(2 * field.changes)) / max(field.compared, 1)
     return field.still * rate > MISSED_CHANGES and field.still > STILL_RECORD * field.longest_still
 
 
 @inline
-def _judge_values(field: Any, marks: np.ndarray) -> None:
+def _judge_values(field: Any, progress: Any) -> None:
     error, is_early = _describe(field), field.judged < FIRST_ROUNDS
     reason, trait = (NONE, 0) if is_early else _oddity(field, error)
-    if _is_stuck(field, marks) and reason == NONE:
+    if _is_stuck(field, progress) and reason == NONE:
         reason, field.values.odd = STUCK, max(field.values.odd, 1)
-    _note(field.values, (reason, field.usual[trait], field.traits[trait]), reason != NONE, marks)
+    _note(field.values, (reason, field.usual[trait], field.traits[trait]), reason != NONE, progress)
     is_usual = field.values.odd == 0
     if is_early:
         _hold_back(field, is_usual)
@@ -254,10 +230,10 @@ def _judge_values(field: Any, marks: np.ndarray) -> None:
 
 
 @routine
-def end_round(fields: np.ndarray, marks: np.ndarray) -> None:
+def end_round(fields: np.ndarray, progress: Any) -> None:
     for field in fields:
-        _judge_presence(field, marks)
+        _judge_presence(field, progress)
         field.present = 0
         if field.number_count + field.category_count >= FEWEST_VALUES:
-            _judge_values(field, marks)
-    marks[WAITING_BEFORE], marks[WAITING_THEN] = marks[WAITING_THEN], marks[WAITING]
+            _judge_values(field, progress)
+    progress.waiting_before, progress.waiting_then = progress.waiting_then, progress.waiting

@@ -1,4 +1,7 @@
-"""What the watch keeps of each field. A round is a fixed number of events, some sampled."""
+"""What the watch keeps of each field.
+
+A round is a fixed number of events, of which some are sampled. An episode is a run of odd rounds.
+"""
 
 import numpy as np
 
@@ -7,18 +10,7 @@ ROUND_EVENTS = SAMPLES * EVENTS_PER_SAMPLE
 FEWEST_VALUES = 12
 """A field's values are judged at the end of a round in which it has gathered so many."""
 MOST_VALUES = FEWEST_VALUES + SAMPLES
-MOST_FIELDS, NAME_BYTES, SEEN_PLACES = 4096, 120, 512
-
-NONE, MISSING, NEW, RESCALED, MOVED, RETYPED, STUCK, NEW_CATEGORIES = range(8)
-"""The reasons for an alarm."""
-
-NUMERIC, CHANGING, NOVEL, MAGNITUDE, SPREAD, MEAN, DEVIATION, ROUGHNESS = range(8)
-"""The traits of some values of a field, each NaN if too few tell it.
-
-Three shares: of numbers, of values unlike the one before, and of categories not seen before. The
-mean log2 of the numbers, and of the steps between them. Their mean and standard deviation. And the
-mean squared step over the variance, which is 2 for noise and near 0 for a counter or a clock.
-"""
+MOST_FIELDS, NAME_BYTES, SEEN_SLOTS = 4096, 120, 512
 TRAITS = (8,)
 
 ALARM = np.dtype(
@@ -30,9 +22,9 @@ ALARM = np.dtype(
         ("calm", "<i8"),
         ("began", "<i8"),  # The first round of this episode.
         ("began_time", "<i8"),  # The stream's time then, or 0.
-        ("waiting_before", "<i8"),  # The number of the newest waiting event, a round earlier.
+        ("waiting_before", "<i8"),  # As in PROGRESS, when this episode began.
         ("ended", "<i8"),  # The round in which the last raised one ended.
-        ("patience", "<i8"),  # The rounds that an episode must outlast.
+        ("patience", "<i8"),  # The rounds that an episode must outlast to raise it.
         ("labels", "<i8"),  # How many had been learned when it was raised.
     ]
 )
@@ -63,11 +55,8 @@ FIELD = np.dtype(
         ("surprise", "<f8", TRAITS),  # How far a round has lately been from the usual.
         ("settled", "<f8", TRAITS),  # Over thousands of rounds.
         ("known", "<i8", TRAITS),  # The rounds behind these three.
-        ("seen", "<u2", (SEEN_PLACES,)),  # A cache of hashes of categories.
-        (
-            "changes",
-            "<i8",
-        ),  # From one value to the next, of those `compared` before the still ones.
+        ("seen", "<u2", (SEEN_SLOTS,)),  # A cache of hashes of categories.
+        ("changes", "<i8"),  # Of the values `compared`, those unlike the one before.
         ("compared", "<i8"),
         ("still", "<i8"),  # The values in the latest rounds in which none changed.
         ("longest_still", "<i8"),
@@ -76,8 +65,15 @@ FIELD = np.dtype(
     ]
 )
 
-MARKS = 8
-EVENTS, LABELS, FIELDS, CHANGES, ROUND_TIME, WAITING, WAITING_THEN, WAITING_BEFORE = range(MARKS)
-"""The watch's own figures. CHANGES counts the alarms that were raised or ended. ROUND_TIME is the
-stream's time when the round began. The last three are the number that the join gave the newest
-waiting event: now, when this round began, and when the one before did."""
+PROGRESS = np.dtype(
+    [
+        ("events", "<i8"),
+        ("labels", "<i8"),
+        ("fields", "<i8"),
+        ("changes", "<i8"),  # The alarms that were raised or ended.
+        ("round_time", "<i8"),  # The stream's time when this round began.
+        ("waiting", "<i8"),  # The number that the join gave the newest waiting event.
+        ("waiting_then", "<i8"),  # The same when this round began, and when the one before did.
+        ("waiting_before", "<i8"),
+    ]
+)

@@ -11,15 +11,15 @@ from streamlin.events.examples import REJECTED
 from streamlin.features.reading import Reading
 from streamlin.findings import Findings
 from streamlin.join.steps import Steps
-from streamlin.scoring.fields import records
-from streamlin.scoring.fields.records import CHANGES, EVENTS, FIELDS, LABELS, ROUND_EVENTS
-from streamlin.scoring.fields.sampling import Features, Samples, sample
+from streamlin.scoring.fields import judging
+from streamlin.scoring.fields.records import FIELD, MOST_FIELDS, PROGRESS, ROUND_EVENTS, SAMPLES
+from streamlin.scoring.fields.sampling import Table, sample
 from streamlin.scoring.notices import changed_fields
 from streamlin.scoring.snapshot import FieldProblem
 
 NORMAL_AFTER_LABELS, NORMAL_AFTER_EVENTS = 10_000, 1_000_000
 """When a change becomes the new normal: where models learn, and where they do not."""
-PROBLEM_OF = {records.MISSING: "missing", records.NEW: "new"}
+PROBLEM_OF = {judging.MISSING: "missing", judging.NEW: "new"}
 KEPT_BREAKS = 64
 
 log = logging.getLogger(__name__)
@@ -28,50 +28,59 @@ log = logging.getLogger(__name__)
 class FieldWatch:
     def __init__(self, learns: bool) -> None:
         self._learns = learns
-        self._table = Samples.empty()
+        slots, fields = np.zeros(MOST_FIELDS, np.int16), np.zeros(MOST_FIELDS + 1, FIELD)
+        memory = np.empty(SAMPLES, np.int64), np.empty(SAMPLES)
+        self._table = Table(slots, fields, np.zeros(1, PROGRESS), *memory)
+        self._progress = self._table.progress[0]
         self._logged = Findings()
         self._breaks: list[list[int]] = []
-        """For each field that was broken and is mended: the waiting events that it lay between."""
+        """For each fault that is mended: the numbers of the waiting events before it and after."""
 
     @property
     def events(self) -> int:
-        return int(self._table.marks[EVENTS])
+        return int(self._progress["events"])
+
+    @property
+    def _fields(self) -> np.ndarray:
+        return self._table.fields[: self._progress["fields"]]
 
     def read(self, reading: Reading) -> None:
         """Take the features of the next batch."""
-        self._batch = Features.of(reading.source), Features.of(reading.header), reading.block
+        self._batch = reading.source, reading.header, reading.block
 
     def watch(self, steps: Steps, events: int) -> np.ndarray:
         """Flag each step whose event came while a field was broken that is now mended.
 
-        `events` came before these steps: more than were watched, if the state is the older.
+        `events` came before these steps. A state from before the watch has more than it saw.
         """
-        marks, unwatched = self._table.marks, events - self.events
+        progress, unwatched = self._progress, events - self.events
         rows, labels, numbers = steps.rows, steps.labels, steps.events
         arrives = (rows >= 0) & (labels != REJECTED)
         columns = rows, labels, arrives, steps.times, numbers
         was_broken, start = np.zeros(len(rows), bool), 0
         while start < len(rows):
-            changes, end = marks[CHANGES], len(rows)
+            changes, end = progress["changes"], len(rows)
             if arrives[start:].any():
                 end = sample(self._table, *self._batch, columns, start)
             else:
-                marks[LABELS] += np.count_nonzero(labels[start:] >= 0)
-            if self._breaks:
-                was_broken[start:end] = _within(numbers[start:end], np.array(self._breaks))
-            if marks[CHANGES] != changes:
+                progress["labels"] += np.count_nonzero(labels[start:] >= 0)
+            if self._breaks:  # They are in order, so an odd count of edges means inside one.
+                was_broken[start:end] = (
+                    np.searchsorted(np.ravel(self._breaks), numbers[start:end]) % 2
+                )
+            if progress["changes"] != changes:
                 self._note_changes(self.events + unwatched)
             start = end
         return was_broken
 
     def _note_changes(self, events: int) -> None:
-        fields, now = self._table.fields[: self._table.marks[FIELDS]], self.events // ROUND_EVENTS
+        fields, now = self._fields, self.events // ROUND_EVENTS
         # A new field that goes again was never broken.
         presence = fields["presence"][fields["presence"]["after"] < fields["presence"]["before"]]
         alarms = np.concatenate([presence, fields["values"]])
         if len(starts := alarms["waiting_before"][alarms["ended"] == now]):
             # The rounds on either side may be broken in part. The last one was sound.
-            start, end = int(starts.min()), int(self._table.marks[records.WAITING_BEFORE])
+            start, end = int(starts.min()), int(self._progress["waiting_before"])
             earlier = [[first, min(last, start)] for first, last in self._breaks if first < start]
             self._breaks = [*earlier, [start, end]][-KEPT_BREAKS:]
         problems = self.problems(events)
@@ -83,17 +92,16 @@ class FieldWatch:
 
     def _alarms(self) -> Iterator[tuple[Any, str]]:
         """Each raised alarm, as its field and its name there."""
-        fields = self._table.fields[: self._table.marks[FIELDS]]
         for kind in ("presence", "values"):
-            for index in np.flatnonzero(fields[kind]["reason"]):
-                yield fields[index], kind
+            for index in np.flatnonzero(self._fields[kind]["reason"]):
+                yield self._fields[index], kind
 
     def _events_since(self, alarm: Any) -> int:
         return self.events - int(alarm["began"]) * ROUND_EVENTS
 
     def _is_normal(self, alarm: Any) -> bool:
         if self._learns:
-            return bool(self._table.marks[LABELS] - alarm["labels"] >= NORMAL_AFTER_LABELS)
+            return bool(self._progress["labels"] - alarm["labels"] >= NORMAL_AFTER_LABELS)
         return self._events_since(alarm) >= NORMAL_AFTER_EVENTS
 
     def problems(self, events: int) -> list[FieldProblem]:
@@ -108,28 +116,21 @@ class FieldWatch:
         return sorted(found, key=lambda one: (one.is_learned, one.at_event, one.field, one.problem))
 
     def freeze(self) -> dict[str, Any]:
-        places, fields, marks = self._table[:3]
-        used = fields[: marks[FIELDS]].view(np.uint8).copy()
         return {
-            "places": places.copy(),
-            "fields": used,
-            "marks": marks.copy(),
+            "places": self._table.slots.copy(),
+            "fields": self._fields.view(np.uint8).copy(),
+            "marks": self._table.progress.view(np.int64).copy(),
             "breaks": self._breaks,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """A change that had become normal is no news to this run, which starts over with it."""
-        places, fields, marks = self._table[:3]
-        places[:], marks[:], self._breaks = state["places"], state["marks"], state["breaks"]
-        fields[: marks[FIELDS]].view(np.uint8)[:] = state["fields"]
+        """Where a change has become normal, this run starts from the field as it now is."""
+        self._table.slots[:], self._breaks = state["places"], state["breaks"]
+        self._table.progress.view(np.int64)[:] = state["marks"]
+        self._fields.view(np.uint8)[:] = state["fields"]
         for field, kind in list(self._alarms()):
             if self._is_normal(field[kind]):
                 _accept(field, kind, self.events // ROUND_EVENTS)
-
-
-def _within(numbers: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """The spans are in order, do not overlap, and each leaves out its start."""
-    return np.searchsorted(spans.ravel(), numbers) % 2 == 1
 
 
 def _accept(field: Any, kind: str, rounds: int) -> None:
@@ -139,26 +140,26 @@ def _accept(field: Any, kind: str, rounds: int) -> None:
     else:
         share = field[kind]["after"]
         field["rounds"] = rounds = rounds - field[kind]["began"]
-        field["total"], field["recent_share"] = share * records.SAMPLES * rounds, share
+        field["total"], field["recent_share"] = share * SAMPLES * rounds, share
     field[kind] = 0
 
 
 def _detail(alarm: Any) -> str:
     before, after = float(alarm["before"]), float(alarm["after"])
     match alarm["reason"]:
-        case records.MISSING:
+        case judging.MISSING:
             return f"has gone missing: it was in {before:.0%} of events, and is now in {after:.0%}"
-        case records.NEW:
+        case judging.NEW:
             return f"is new, in {after:.0%} of events"
-        case records.RESCALED:
+        case judging.RESCALED:
             factor = float(f"{2 ** min(abs(after - before), 1000):.1g}")
             size = "large" if after > before else "small"
             return f"has shifted: its values are about {factor:,g} times as {size}"
-        case records.MOVED:
+        case judging.MOVED:
             return f"has shifted: its mean has moved from {before:.3g} to {after:.3g}"
-        case records.RETYPED:
+        case judging.RETYPED:
             kinds = ("numbers", "text") if after > before else ("text", "numbers")
             return "has shifted: it holds {} in place of {}".format(*kinds)
-        case records.STUCK:
+        case judging.STUCK:
             return "has shifted: it holds one value, where it used to vary"
     return f"has shifted: {after:.0%} of its values are new categories"

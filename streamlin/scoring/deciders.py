@@ -1,0 +1,94 @@
+"""The thresholds of all models and compared systems, and when they may move."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamlin.events.examples import REJECTED, VOID, Verdicts
+from streamlin.scoring.scorers import Counted, ModelScorer, Scorer, Truth
+from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL
+from streamlin.scoring.tallies import Span
+from streamlin.settings.events import EventOptions
+
+DECISION = "{} decision"
+"""The name of the verdict that is 1 where a margin was above its threshold."""
+VOIDS_WINDOW = Span(5000, 20, 200_000, 0.0)
+CLEAR_BIAS = 0.1
+"""A difference between the shares that are voided of predicted positives and negatives."""
+
+log = logging.getLogger(__name__)
+
+
+class Voids(Scorer):
+    """Counts decisions against whether each event was voided (1) or scored (0).
+
+    Voiding at random costs only labels. But where the events that are predicted positive are
+    blocked, and so voided, the scored ones lack the true positives, and recall would read 0.
+    """
+
+    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
+        voided = np.where(truth.known == VOID, 1, truth.labels.clip(max=0)).astype(np.int32)
+        return super().count(verdicts, None, truth._replace(labels=voided))
+
+    def is_biased(self, lately: bool) -> bool:
+        counts = self.tally.window(2, 0.0) if lately else self.tally.lifetime(2)
+        scored, voided = counts.cells[:, 1:, 0]
+        if not (events := scored + voided).all():
+            return False
+        share, gap = voided.sum() / events.sum(), abs(np.diff(voided / events)[0])
+        return bool(gap > max(CLEAR_BIAS, 4 * np.sqrt(share * (1 - share) * (1 / events).sum())))
+
+
+class Deciders:
+    def __init__(self, scorers: Mapping[str, Scorer], events: EventOptions) -> None:
+        self._all = {name: one for name, one in scorers.items() if isinstance(one, ModelScorer)}
+        self._following = [one for one in self._all.values() if one.threshold.needs_labels]
+        self._multiclass = events.multiclass
+        self.verdict_names = [] if events.multiclass else list(map(DECISION.format, self._all))
+        voidable = [] if events.void_label is None else self.verdict_names
+        self.voids = {name: Voids(VOIDS_WINDOW, multiclass=False) for name in voidable}
+
+    def is_biased(self, lately: bool) -> bool:
+        """Whichever system blocks the likely positives takes them from the scores of all."""
+        return any(voids.is_biased(lately) for voids in self.voids.values())
+
+    def decide(self, margins: Verdicts, arrives: np.ndarray) -> Verdicts:
+        return {
+            DECISION.format(name): scorer.decide(margins[name], arrives)
+            for name, scorer in self._all.items()
+            if name in margins and not self._multiclass
+        }
+
+    def stretches(self, labels: np.ndarray, holds: Callable[[], bool]) -> Iterator[tuple[int, int]]:
+        """Cut steps into stretches in which no threshold moves. Count each before the next."""
+        start, steps = 0, np.flatnonzero(labels != REJECTED if self._following else ())
+        while len(steps):
+            size = min(len(steps), *(one.threshold.holds_for for one in self._following))
+            end, steps = int(steps[size - 1]) + 1, steps[size:]
+            yield start, end
+            start = end
+            for scorer in self._following:
+                scorer.threshold.steps += size
+                if not scorer.threshold.holds_for:
+                    scorer.choose_threshold(moves=not (holds() or self.is_biased(lately=True)))
+        if start < len(labels) or not self._following:
+            yield start, len(labels)
+
+    def take_thresholds(self, other: "Deciders") -> None:
+        """A top share follows its own events instead, once it has seen enough."""
+        for name, scorer in self._all.items():
+            if not (scorer.top and scorer.top.has_ranked):
+                scorer.threshold.cut = other._all[name].threshold.cut
+
+    def freeze(self) -> dict[str, Any]:
+        return {name: scorer.threshold.freeze() for name, scorer in self._all.items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, scorer in self._all.items():
+            if not scorer.threshold.restore(state.get(name)):
+                scorer.choose_threshold()
+                has_labels = scorer.histograms().sum(axis=1).min() >= FEWEST_OF_EACH_LABEL
+                if scorer.threshold.needs_labels and not has_labels:
+                    log.warning("%s has too few labels for its --threshold: 0.5 for now", name)
