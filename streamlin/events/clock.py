@@ -39,11 +39,14 @@ STATE = np.dtype(
 )
 
 
-class Readings(NamedTuple):
+class ClockTimes(NamedTuple):
     times: np.ndarray
     """The clock after each row. It never falls."""
     doubted: np.ndarray
     """Whether a gap may have begun. Such a row's true time is that of the next row not in doubt."""
+
+
+Readings = ClockTimes
 
 
 class Clock:
@@ -65,14 +68,14 @@ class Clock:
     def advance(self, now: float) -> None:
         self._state["now"] = max(self.now(), now)
 
-    def read(self, times: np.ndarray, may_lag: np.ndarray) -> Readings:
+    def read(self, times: np.ndarray, may_lag: np.ndarray) -> ClockTimes:
         """Follow the rows' stated times, NaN for none.
 
         A row flagged in `may_lag` only ever moves the clock on: a label may state its event's time.
         """
-        readings = Readings(np.empty(len(times)), np.empty(len(times), bool))
-        _read(self._state, self._steps, np.ascontiguousarray(times), may_lag, readings)
-        return readings
+        read = ClockTimes(np.empty(len(times)), np.empty(len(times), bool))
+        _read(self._state, self._steps, np.ascontiguousarray(times), may_lag, read)
+        return read
 
     def freeze(self) -> dict[str, Any]:
         return {"state": self._state.copy(), "steps": self._steps.copy()}
@@ -154,7 +157,7 @@ def _follow(clock: Any, steps: np.ndarray, time: float) -> None:
 
 @kernel
 def _read(
-    state: np.ndarray, steps: np.ndarray, times: np.ndarray, may_lag: np.ndarray, out: Readings
+    state: np.ndarray, steps: np.ndarray, times: np.ndarray, may_lag: np.ndarray, out: ClockTimes
 ) -> None:
     clock = state[0]
     for row, time in enumerate(times):

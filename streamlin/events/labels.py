@@ -146,7 +146,7 @@ class Labels:
 
     def encode(self, batch: Batch) -> tuple[np.ndarray, list[Rejection]]:
         """Each row's class, UNLABELLED, VOID or REJECTED."""
-        labels, indices = _distinct(batch.labels)
+        labels, indices = distinct(batch.labels)
         labels = list(map(self._one_of, labels))
         table = [self._no_class(label) or self._add(label) for label in labels]
         codes = np.array([*table, UNLABELLED], np.int32).take(indices)
@@ -160,7 +160,7 @@ class Labels:
 
     def encode_known(self, batch: Batch) -> np.ndarray:
         """Each row's class, or UNLABELLED. Changes no class."""
-        labels, indices = _distinct(batch.labels)
+        labels, indices = distinct(batch.labels)
         labels = list(map(self._one_of, labels))
         codes = (None if self._no_class(label) else self.known_code(label) for label in labels)
         table = [UNLABELLED if code is None else code for code in codes]
@@ -225,8 +225,8 @@ def _has_classes_of(new: dict[str, Any], old: dict[str, Any]) -> bool:
     return bool(new["classes"][: len(old["classes"])] == old["classes"])
 
 
-def _distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:
-    """The labels in order of first appearance, and each row's index among them; -1 for null."""
+def distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:
+    """The values in order of first appearance, and each row's index among them; -1 for null."""
     offsets, text = text_of(labels)
     if labels.null_count or (np.diff(offsets) != 1).any():
         encoded = labels.dictionary_encode()

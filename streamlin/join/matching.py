@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 from streamlin.events.examples import REJECTED, UNLABELLED, VOID
 from streamlin.join import bursts, silence
 from streamlin.join.ageing import do_what_is_due, is_held
@@ -69,7 +69,7 @@ class Arrivals(NamedTuple):
     """What `Repeats` remembers of each row."""
     sizes: np.ndarray
     """The words that each row's features take, if it waits."""
-    clock: Readings
+    clock: ClockTimes
     is_binary: bool
 
 

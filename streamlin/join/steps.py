@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 
 REPEAT = -4
 """In `Steps.known`: the event has arrived before."""
@@ -30,7 +30,7 @@ class Steps(NamedTuple):
     """For an event that waited and arrived in these same steps: how many steps back. Else 0."""
 
     @classmethod
-    def of_rows(cls, labels: np.ndarray, clock: Readings) -> "Steps":
+    def of_rows(cls, labels: np.ndarray, clock: ClockTimes) -> "Steps":
         """Each row as it stands, where nothing waits."""
         count = len(labels)
         none = np.full(count, -1), np.zeros(count, np.int64)

@@ -10,14 +10,13 @@ import numpy as np
 
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
-from streamlin.events.labels import BINARY, Labels, spelling
+from streamlin.events.labels import BINARY, Labels, distinct, spelling
 from streamlin.events.limits import MAX_CLASSES
-from streamlin.events.roles import field_values
+from streamlin.events.roles import field_text, field_values
 from streamlin.events.values import EXACT_INTEGERS
 from streamlin.findings import Finding, Findings, shortened
 from streamlin.learn.decisions import NO_CLASS
 from streamlin.scoring.scorers import Counted, ModelScorer, Moment, Scorer, Truth
-from streamlin.scoring.segments import distinct_values
 from streamlin.scoring.snapshot import ModelSnapshot
 from streamlin.scoring.tallies import Span
 from streamlin.settings.models import BASELINES
@@ -40,7 +39,7 @@ class ComparedScores(ModelScorer):
         cells, values = field_values(batch, self.field)
         present = values[values >= 0]
         if (cells.offsets[present + 1] > cells.offsets[present]).any():
-            texts, indices = distinct_values(batch, self.field)
+            texts, indices = distinct(field_text(batch, self.field))
             chances = np.array([*map(self._probability, texts), math.nan])[indices]
         else:
             chances = np.append(cells.numbers, math.nan)[values]
@@ -90,7 +89,7 @@ class ComparedClasses(Scorer):
         self.field, self.labels, self._highest_class = field, labels, NO_CLASS
 
     def read(self, batch: Batch) -> None:
-        texts, indices = distinct_values(batch, self.field)
+        texts, indices = distinct(field_text(batch, self.field))
         self.verdicts = np.array([*map(_checksum, texts), math.nan])[indices].take
 
     def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:

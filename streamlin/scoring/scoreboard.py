@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamlin.events.batch import REASONS, Rejection
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 from streamlin.events.examples import REJECTED, UNLABELLED, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.findings import Findings, most_urgent_first
@@ -154,7 +154,7 @@ class Scoreboard:
         """Score rows on the labels that they state, where nothing is joined and no time passes."""
         stated = self._totals.stated[rows]
         labels = np.where(skipped, REJECTED, stated.clip(UNLABELLED))
-        clock = Readings(np.zeros(len(rows)), np.zeros(len(rows), bool))
+        clock = ClockTimes(np.zeros(len(rows)), np.zeros(len(rows), bool))
         steps = Steps.of_rows(labels, clock)._replace(rows=rows, known=stated)
         self.watch(steps)
         return self.count(margins | self.decide(margins, rows, labels), steps)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 from streamlin.events.examples import REJECTED
 from streamlin.join.steps import Steps
 from streamlin.learn.decisions import Answers, choose_classes
@@ -61,14 +61,16 @@ class Truth(NamedTuple):
     """These two are as in `Steps`."""
     arrives: np.ndarray
     """Whether the step's event comes now, and has not waited for its label."""
-    clock: Readings
+    clock: ClockTimes
     dates: np.ndarray
     """The times to show to users, or zeros."""
 
     @classmethod
     def of(cls, steps: Steps, dates: np.ndarray) -> "Truth":
         arrives = (steps.rows >= 0) & (steps.labels != REJECTED)
-        return cls(steps.labels, steps.known, arrives, Readings(steps.times, steps.doubted), dates)
+        return cls(
+            steps.labels, steps.known, arrives, ClockTimes(steps.times, steps.doubted), dates
+        )
 
 
 class Scorer:

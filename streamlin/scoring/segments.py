@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.batch import Batch
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
+from streamlin.events.labels import distinct
 from streamlin.events.roles import field_text
 from streamlin.findings import shortened
-from streamlin.native.arrow import values_of
 from streamlin.scoring.periods import Periods
 from streamlin.scoring.scorers import Moment, Truth
 from streamlin.scoring.snapshot import SegmentSnapshot, worst_first
@@ -23,12 +23,6 @@ MOST_CLASSES_IN_CONFUSION = 32
 OTHER, MISSING, UNSEEN = 0, 1, -1
 FIRST_VALUES = ["other", "(missing)"]
 MOST_CODES = len(FIRST_VALUES) + MAX_VALUES
-
-
-def distinct_values(batch: Batch, field: str) -> tuple[list[str], np.ndarray]:
-    """A field's values, and each event's index among them; -1 where it has none."""
-    encoded = field_text(batch, field).dictionary_encode()
-    return encoded.dictionary.to_pylist(), values_of(encoded.indices, np.int32, -1)
 
 
 class Segments:
@@ -53,7 +47,7 @@ class Segments:
         return self._codes.get(self._key(value), OTHER)
 
     def read(self, batch: Batch) -> None:
-        values, self._indices = distinct_values(batch, self.field)
+        values, self._indices = distinct(field_text(batch, self.field))
         self._distinct = [shortened(value, LONGEST_VALUE) for value in values]
         unseen = UNSEEN if len(self._values) < MOST_CODES else OTHER
         known = [self._codes.get(self._key(value), unseen) for value in self._distinct]
@@ -77,7 +71,7 @@ class Segments:
         for code, size in enumerate(np.bincount(scored).tolist()):
             if size:
                 own, start = slice(start, start + size), start + size
-                self._tallies[code].add(outcomes[own], Readings(times[own], doubted[own]))
+                self._tallies[code].add(outcomes[own], ClockTimes(times[own], doubted[own]))
 
     def snapshot(self, moment: Moment) -> dict[str, SegmentSnapshot]:
         has_confusion = len(moment.classes or ()) <= MOST_CLASSES_IN_CONFUSION

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 from streamlin.native.compile import kernel
 from streamlin.scoring.outcomes import LOSS_GRAIN, OUTCOME
 from streamlin.settings.scoring import ScoringOptions
@@ -91,7 +91,7 @@ def _add_by_count(
 @kernel
 def _add_by_time(
     outcomes: np.ndarray,
-    clock: Readings,
+    clock: ClockTimes,
     span: Span,
     counts: np.ndarray,
     losses: np.ndarray,
@@ -139,7 +139,7 @@ class Tally:
         self._newest = np.zeros(math.prod(shape) if span.slice_seconds else 0, np.int64)
         self._before_run: tuple[np.ndarray, np.ndarray, float] | None = None
 
-    def add(self, outcomes: np.ndarray, clock: Readings) -> None:
+    def add(self, outcomes: np.ndarray, clock: ClockTimes) -> None:
         if self._extent[END] + len(outcomes) > len(self._queue):
             self._hold(self._held(), len(outcomes))
         state = self._counts, self._losses, self._queue, self._extent

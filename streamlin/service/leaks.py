@@ -27,7 +27,7 @@ class LeakCheck:
         self._is_sampling = self._trusts_predictions = False
         self._classes: list[int] = []
         self._columns: dict[str, np.ndarray] = {}
-        self.found: list[Finding] = []
+        self._found: list[Finding] = []
 
     def see(self, result: Result) -> None:
         self._events += len(result.rows)
@@ -36,7 +36,7 @@ class LeakCheck:
             skill = served.recent.roc_auc if served.recent else served.window.accuracy
             self._is_sampling, self._next_look = (skill or 0) > VERY_GOOD, self._events * 5 // 4
             self._trusts_predictions = (served.window.f1 or 0) > NEARLY_PERFECT
-            self.found = self.found if self._is_sampling else []
+            self._found = self._found if self._is_sampling else []
         if not self._is_sampling or not len(result.rows):
             return
         classes = result.labels
@@ -46,12 +46,11 @@ class LeakCheck:
         rows, classes = result.rows[classes >= 0], classes[classes >= 0]
         changes = np.flatnonzero(np.diff(classes, prepend=self._classes[-1:] or -1))
         if len(taken := changes[len(self._classes) - SAMPLE_EVENTS :]):
-            self._add(
-                result.batch.select(np.bincount(rows[taken], minlength=len(result.batch)) > 0)
-            )
+            is_taken = np.bincount(rows[taken], minlength=len(result.batch)) > 0
+            self._add(result.batch.select(is_taken))
             self._classes += classes[taken].tolist()
         if len(self._classes) == SAMPLE_EVENTS:
-            self.judge()
+            self._judge()
 
     def _add(self, batch: Batch) -> None:
         """Text counts as its checksum, and a missing value as the lowest."""
@@ -65,16 +64,18 @@ class LeakCheck:
         fields, firsts = np.unique(cells.fields[cells.items[order]], return_index=True)
         for field, own in zip(fields, np.split(order, firsts[1:]), strict=False):
             name = unmarked(names[field])
-            if (
-                names[field].startswith(NO_FEATURE_MARKS)
-                or FieldName.with_parents(name) & self._ignored
-            ):
-                continue
-            if name in self._columns or len(self._columns) < MOST_FIELDS:
+            is_ignored = FieldName.with_parents(name) & self._ignored
+            has_room = name in self._columns or len(self._columns) < MOST_FIELDS
+            if has_room and not (is_ignored or names[field].startswith(NO_FEATURE_MARKS)):
                 column = self._columns.setdefault(name, np.full(SAMPLE_EVENTS, -np.inf))
                 column[events[own]] = np.nan_to_num(values[own], nan=-np.inf)
 
-    def judge(self) -> None:
+    def findings(self, is_final: bool) -> list[Finding]:
+        if is_final:
+            self._judge()
+        return self._found
+
+    def _judge(self) -> None:
         """On what has been sampled. A stream's only field is meant to tell the label."""
         classes, count = np.array(self._classes), len(self._classes)
         if count < max(FEWEST_EVENTS, 4 * len(set(self._classes))):
@@ -85,14 +86,14 @@ class LeakCheck:
             for name, column in self._columns.items()
             if _misses(column[:count], classes) <= allowed
         ]
-        self.found = []
+        self._found = []
         if leaks and len(self._columns) > 1:
             text = (
                 f"Is the field {listed(leaks, 3)} known before the label is? It alone tells the "
                 f"label of nearly all of {count:,} sampled events. If it is only filled in "
                 "afterwards, the scores are too good: name it with --ignore."
             )
-            self.found = [Finding("leak", text)]
+            self._found = [Finding("leak", text)]
         self._classes, self._columns = [], {}
         self._is_sampling, self._next_look = False, 2 * self._events
 

@@ -4,10 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from streamlin.events.labels import LISTED, spelling
+from streamlin.events.labels import LISTED, distinct, spelling
 from streamlin.events.values import MISSING_WORDS
 from streamlin.findings import Finding, listed
-from streamlin.native.arrow import values_of
 from streamlin.pipeline import Pipeline, Result
 
 MISSED_POSITIVES, FEWEST_OF_A_NEW_LABEL = 8, 3
@@ -27,13 +26,11 @@ class RenamedLabelCheck:
         """These two are of the first few distinct labels. Positions are counted in labels."""
 
     def see(self, result: Result) -> None:
-        labels = result.batch.labels
-        if self._positive is None or labels.null_count == len(labels):
+        if self._positive is None:
             return
-        encoded = labels.dictionary_encode()
-        indices = values_of(encoded.indices, np.int32, -1)
+        labels, indices = distinct(result.batch.labels)
         indices = indices[indices >= 0]
-        for index, label in enumerate(map(spelling, encoded.dictionary.to_pylist())):
+        for index, label in enumerate(map(spelling, labels)):
             if label == spelling(self._positive):
                 own = np.flatnonzero(indices == index)
                 self._positives += len(own)
@@ -44,8 +41,7 @@ class RenamedLabelCheck:
                 self._counts[label] += int(np.count_nonzero(is_own))
         self._labels += len(indices)
 
-    @property
-    def found(self) -> list[Finding]:
+    def findings(self, is_final: bool) -> list[Finding]:
         since = self._labels - self._last_positive
         if not self._positives or since * self._positives < MISSED_POSITIVES * self._last_positive:
             return []

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 from streamlin.join.steps import Steps
 from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
@@ -24,7 +24,7 @@ def score(scoreboard, margins, labels):
     scoreboard.begin(prepared, labels, [])
     verdicts = margins | scoreboard.decide(margins, rows, labels)
     verdicts |= {name: np.zeros((len(rows), 1)) for name in ("majority", "last-label")}
-    scoreboard.count(verdicts, Steps.of_rows(labels, Readings(rows * 0.0, rows < 0)))
+    scoreboard.count(verdicts, Steps.of_rows(labels, ClockTimes(rows * 0.0, rows < 0)))
 
 
 @pytest.mark.parametrize("classes", [None, ["a", "b", "c"]])

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streamlin.events.clock import Readings
+from streamlin.events.clock import ClockTimes
 from streamlin.scoring.outcomes import BINARY_GUESS, LOSS_GRAIN, OUTCOME
 from streamlin.scoring.tallies import Span, Tally
 from tests.pipelines import fed, feed, new, numeric
@@ -39,7 +39,7 @@ def test_a_tally_holds_what_its_span_says_through_any_batches_and_restarts(span,
     outcomes["loss"] = random.integers(1 << 29, size=3000)
     while end < 3000:
         start, end = end, min(end + random.integers(1, 150), 3000)
-        tally.add(outcomes[start:end], Readings(times[start:end], np.zeros(end - start, bool)))
+        tally.add(outcomes[start:end], ClockTimes(times[start:end], np.zeros(end - start, bool)))
         if random.random() < 0.3:
             state, tally = tally.freeze(), Tally(BINARY_GUESS, span)
             tally.restore(state)

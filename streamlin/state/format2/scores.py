@@ -51,7 +51,7 @@ def _watch(old: dict[str, Any]) -> dict[str, Any]:
     before = old["fields"].view(_former(FIELD))
     fields = np.zeros(len(before), FIELD)
     assign_fields_by_name(fields, before)
-    marks = np.pad(old["marks"], (0, len(PROGRESS) - len(old["marks"])))
+    marks = np.pad(old["marks"], (0, PROGRESS.itemsize // 8 - len(old["marks"])))
     return old | {"fields": fields.view(np.uint8), "marks": marks, "breaks": []}
 
 
