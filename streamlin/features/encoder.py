@@ -240,7 +240,7 @@ def _work(features: int) -> tuple[Event, np.ndarray, np.ndarray]:
     # The margin keeps the rows of scales from lying a power of two apart.
     scales = np.empty((LOGARITHMS + 1, features + 136))
     # Each number may also have a code.
-    return Event.empty(2 * features), scales, np.empty((2, features), np.uint32)
+    return Event.empty(2 * features), scales, np.empty((3, features), np.uint32)
 
 
 def _sides(source: Tokenised) -> np.ndarray:

@@ -28,7 +28,7 @@ from streamlin.native.compile import as_int, clip, inline, kernel, routine
 
 CENTRE, FACTOR, LIMIT, LOG_FACTOR, LOWEST, HIGHEST, LOGARITHMS = range(7)
 """The rows of `block_scales`. The last is for the event in hand."""
-SLOTS, CODED_COLUMNS = range(2)
+SLOTS, CODED_COLUMNS, ODD_COLUMNS = range(3)
 """The rows of `block_indices`."""
 
 
@@ -55,9 +55,11 @@ class BlockFacts(NamedTuple):
     """What holds for all rows of a block, until a scale changes."""
 
     stride: float
-    """The shortest, or 0 if a column is not ordinary."""
+    """The shortest, or 0 if a column has no scale yet."""
     has_logarithms: bool
     coded_columns: int
+    odd_columns: int
+    """Those that are not ordinary, and so are scaled one by one."""
     usual_fields: int
 
 
@@ -144,14 +146,16 @@ def _add_terms(space: Space, count: int, inputs: Inputs, ends: tuple[int, int]) 
 def _gather_scales(space: Space, entries: np.ndarray) -> BlockFacts:
     """Line up the scales of a block's columns."""
     scales, averages = space.block_scales, space.averages
-    stride, has_logarithms, coded, usual = math.inf, False, 0, 0
+    stride, has_logarithms, coded, odd, usual = math.inf, False, 0, 0, 0
     for column in range(len(entries)):
         entry = as_int(entries[column])
         own = space.scaler.records[entry]
-        if entry == UNKNOWN or (space.scale and not is_ordinary(own)):
-            return BlockFacts(0.0, False, as_int(0), as_int(0))
+        if entry == UNKNOWN or (space.scale and not own.stride):
+            return BlockFacts(0.0, False, as_int(0), as_int(0), as_int(0))
         space.block_indices[SLOTS, column] = slot_of(space.layout, entry)
         space.block_indices[CODED_COLUMNS, coded], coded = column, coded + (own.code_value > 0)
+        space.block_indices[ODD_COLUMNS, odd] = column
+        odd += space.scale and not is_ordinary(own)
         scale = (own.centre, own.factor, own.limit) if space.scale else (0.0, 1.0, LARGEST_INPUT)
         scales[CENTRE, column], scales[FACTOR, column], scales[LIMIT, column] = scale
         ends = (own.lowest, own.highest) if space.scale else (-math.inf, math.inf)
@@ -159,18 +163,23 @@ def _gather_scales(space: Space, entries: np.ndarray) -> BlockFacts:
         scales[LOG_FACTOR, column] = own.log_factor
         stride, has_logarithms = min(stride, own.stride), has_logarithms or own.log_factor > 0
         usual += averages.usual[averages.field_of[entry]] > 0
-    return BlockFacts(stride if space.scale else math.inf, has_logarithms, coded, usual)
+    return BlockFacts(stride if space.scale else math.inf, has_logarithms, coded, odd, usual)
 
 
 @inline
 def _add_block_row(
-    space: Space, block: tuple[np.ndarray, np.ndarray, bool], learns: bool, inputs: Inputs, at: int
+    space: Space,
+    block: tuple[np.ndarray, np.ndarray, BlockFacts],
+    learns: bool,
+    inputs: Inputs,
+    at: int,
 ) -> bool:
     """Scale a whole row with vector instructions. Return False if it has a gap.
 
-    `block` is the entries, the row, and whether any column has a logarithm.
+    `block` is the entries, the row and the facts.
     """
-    (entries, raw, has_logarithms), scales = block, space.block_scales
+    (entries, raw, facts), scales = block, space.block_scales
+    has_logarithms = facts.has_logarithms
     numbers, log_factors = scales[LOGARITHMS] if has_logarithms else raw, scales[LOG_FACTOR]
     width, outside, own_slots = np.uint64(len(raw)), 0, space.block_indices[SLOTS]
     for column in range(width if has_logarithms else np.uint64(0)):
@@ -197,23 +206,26 @@ def _add_block_row(
             own = space.scaler.records[entries[column]]
             own.lowest = lowest[column] = min(own.lowest, value)
             own.highest = highest[column] = max(own.highest, value)
+    for column in space.block_indices[ODD_COLUMNS, : facts.odd_columns]:
+        linear[column], deviation = scaled(space.scaler, as_int(entries[column]), raw[column])
+        if len(inputs.slots) > LOWER_KNOT:
+            inputs.values[LOWER_KNOT, at + column] = deviation
     return True
 
 
 @routine
-def _observe_event(space: Space, examples: Examples, row: int, due: float) -> None:
-    scaler = space.scaler
+def _observe_event(scaler: Scaler, examples: Examples, row: int, due: float) -> None:
     for column in range(np.uint64(len(examples.block_entries))):
         entry, value = as_int(examples.block_entries[column]), examples.block[row, column]
         if entry != UNKNOWN and value == value and scaler.records[entry].stride <= due:
             observe(scaler, entry, value)
     for item in range(np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])):
         entry = as_int(examples.entries[item])
-        if UNKNOWN < entry < space.layout.numbers and scaler.records[entry].stride <= due:
+        if UNKNOWN < entry < len(scaler.records) and scaler.records[entry].stride <= due:
             observe(scaler, entry, examples.values[item])
 
 
-@routine
+@inline
 def _enrol(space: Space, feature: int) -> None:
     """A code belongs with the other codes of its number. Features that share an entry have no
     field."""
@@ -284,7 +296,7 @@ def _derive(
 def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs) -> int:
     """Fill the inputs with as many examples as fit, and return how many that is."""
     width, done, plain, numbers, with_knots = len(examples.block_entries), 0, 0, 0, 0
-    blank = facts = BlockFacts(0.0, False, as_int(0), as_int(0))
+    blank = facts = BlockFacts(0.0, False, as_int(0), as_int(0), as_int(0))
     is_stale, averages = width > 0, space.averages
     for row in range(min(len(examples.labels), len(inputs.starts) - 1)):
         size = most = examples.starts[row + 1] - examples.starts[row] + width
@@ -300,7 +312,7 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
         due = longest_stride_due(space.scaler) if learns and space.scale else -1.0
         is_sampled = space.derives and due >= missing.stride(averages, space.scaler.events[0])
         # 1. Scale the numbers, a whole row of the block at once if that can be done.
-        block = examples.block_entries, examples.block[row], facts.has_logarithms
+        block = examples.block_entries, examples.block[row], facts
         is_whole_row = facts.stride > 0 and not is_sampled
         is_whole_row = is_whole_row and _add_block_row(space, block, learns, inputs, numbers)
         count, is_lacking = _scale_event(space, examples, row, not is_whole_row, learns), False
@@ -321,7 +333,7 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
         if is_sampled:
             _sample_event(space, count, label, inputs, first_number)
         if due >= facts.stride:
-            _observe_event(space, examples, row, due)
+            _observe_event(space.scaler, examples, row, due)
             is_stale = width > 0
         space.scaler.events[0], done = space.scaler.events[0] + (due >= 0), row + 1
     add_knots(inputs, with_knots, numbers)
