@@ -21,8 +21,6 @@ from streamlin.read_ahead import ahead
 CELLS_AT_ONCE = 1 << 18
 """A cell and its tokens take several times the memory of a number in a block, and the threads hold
 up to seven batches between them."""
-RIVER_ROWS = 256
-"""river's models are slow enough that more would hold up a stop."""
 
 
 class Piece(NamedTuple):
@@ -52,14 +50,13 @@ def pieces_of(
     chunks: Iterable[Chunk], pipeline: Pipeline, growing: bool = False
 ) -> Iterator[Piece]:
     """With `growing`, a piece is a small share of what went before, so any run makes a chart."""
-    settings = pipeline.settings
-    has_river = any(settings.model(name).river for name in settings.run.model)
-    most_rows = fitting_rows = RIVER_ROWS if has_river else slice_rows(settings.events)
+    most_rows = fitting_rows = slice_rows(pipeline.settings.events)
     done, cells_per_row = 0, 1.0
 
     def rows_next() -> int:
         charted = max(5, min(done // 20, 200), done // 100) if growing else most_rows
-        return min(fitting_rows, charted, math.ceil(CELLS_AT_ONCE / cells_per_row))
+        by_cells = math.ceil(CELLS_AT_ONCE / cells_per_row)
+        return min(fitting_rows, charted, by_cells, pipeline.rows_at_once())
 
     for chunk in chunks:
         decode = functools.partial(_decode, chunk, pipeline.input_decoder)
