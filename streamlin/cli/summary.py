@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
 import msgspec
@@ -10,14 +10,7 @@ import msgspec
 from streamlin.findings import printable
 from streamlin.join.status import DELAY_BOUNDS, JoinStatus
 from streamlin.scoring.notices import FEW_POSITIVES, duration_words, threshold_words, time_words
-from streamlin.scoring.snapshot import (
-    FieldProblem,
-    ModelSnapshot,
-    Outlook,
-    Scores,
-    Snapshot,
-    worst_first,
-)
+from streamlin.scoring.snapshot import ModelSnapshot, Outlook, Scores, Snapshot, worst_first
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -26,6 +19,7 @@ RATIOS = ("accuracy", "precision", "recall", "f1", "log_loss")
 BINARY = {"roc_auc": "ROC AUC", "average_precision": "average precision"}
 BINARY |= {count: count.upper() for count in ("tp", "fp", "tn", "fn")}
 SEGMENT_SCORES = ("labelled", "positives", "accuracy", "precision", "recall", "f1")
+GROUPS = ("models", "compared", "baselines")
 PREDICTED_KEYS = "events labelled rejected models compared segments fields notices"
 
 Rows = list[list[Any]]
@@ -84,12 +78,8 @@ def _without_windows(snapshot: Snapshot) -> Snapshot:
         }
 
     segments = {field: worst_first(whole(values)) for field, values in snapshot.segments.items()}
-    return msgspec.structs.replace(
-        snapshot,
-        models=whole(snapshot.models),
-        compared=whole(snapshot.compared),
-        segments=segments,
-    )
+    models, compared = whole(snapshot.models), whole(snapshot.compared)
+    return msgspec.structs.replace(snapshot, models=models, compared=compared, segments=segments)
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -97,49 +87,32 @@ def print_json(value: dict[str, Any]) -> None:
 
 
 def summary(snapshot: Snapshot) -> dict[str, Any]:
-    counted = _counted(snapshot)
-    for group, models in _groups(snapshot).items():
-        for name, model in models.items():
-            counted[group][name] |= _present(model)
-    segments = {
-        field: {
-            value: _scores_json(one.lifetime) | _present(one) | {"history": one.history}
-            for value, one in values.items()
-        }
-        for field, values in snapshot.segments.items()
+    found = _counted(snapshot) | {
+        "served": snapshot.served,
+        "drift_marks": snapshot.drift_marks,
+        "pending": snapshot.pending,
+        "early_labels": snapshot.early_labels,
+        "held": snapshot.join.held,
+        "one_sided": snapshot.join.one_sided,
+        "label_delays": _delays(snapshot.join),
+        "events_since_label": snapshot.events_since_label,
+        "label_age_seconds": snapshot.label_age_seconds,
+        "segments": {
+            field: {
+                value: _model_json(one) | {"history": one.history} for value, one in own.items()
+            }
+            for field, own in snapshot.segments.items()
+        },
+        "fields": [
+            {"field": one.field, "problem": one.problem} | _non_zero({"time": one.at_time})
+            for one in snapshot.fields
+        ],
+        "notices": [finding.text for finding in snapshot.findings],
     }
-    return (
-        counted
-        | {
-            "served": snapshot.served,
-            "drift_marks": snapshot.drift_marks,
-            "pending": snapshot.pending,
-            "early_labels": snapshot.early_labels,
-            "held": snapshot.join.held,
-            "one_sided": snapshot.join.one_sided,
-            "label_delays": _delays(snapshot.join),
-            "events_since_label": snapshot.events_since_label,
-            "label_age_seconds": snapshot.label_age_seconds,
-            "segments": segments,
-            "fields": [_field_json(problem) for problem in snapshot.fields],
-            "notices": [finding.text for finding in snapshot.findings],
-        }
-        | ({"entities": snapshot.entities} if snapshot.entities else {})
-        | ({"classes": snapshot.classes} if snapshot.multiclass else {})
-    )
-
-
-def _field_json(problem: FieldProblem) -> dict[str, Any]:
-    time = {"time": problem.at_time} if problem.at_time else {}
-    return {"field": problem.field, "problem": problem.problem} | time
-
-
-def _groups(snapshot: Snapshot) -> dict[str, dict[str, ModelSnapshot]]:
-    return {
-        "models": snapshot.models,
-        "compared": snapshot.compared,
-        "baselines": snapshot.baselines,
-    }
+    for group in GROUPS:
+        found[group] = {name: _model_json(one) for name, one in getattr(snapshot, group).items()}
+    found |= _non_zero({"entities": snapshot.entities})
+    return found | ({"classes": snapshot.classes} if snapshot.multiclass else {})
 
 
 def _counted(snapshot: Snapshot) -> dict[str, Any]:
@@ -149,8 +122,8 @@ def _counted(snapshot: Snapshot) -> dict[str, Any]:
         "labelled": snapshot.labelled,
         "rejected": sum(snapshot.rejected.values()),
         **{
-            group: {name: _scores_json(one.lifetime) for name, one in models.items()}
-            for group, models in _groups(snapshot).items()
+            group: {name: _scores_json(m.lifetime) for name, m in getattr(snapshot, group).items()}
+            for group in GROUPS
         },
         "rejected_by_reason": _non_zero(snapshot.rejected),
         "joins": snapshot.joins,
@@ -164,8 +137,8 @@ def _delays(join: JoinStatus) -> list[dict[str, float | None]]:
     return [{"up_to_seconds": bound, "labels": count} for bound, count in buckets if count]
 
 
-def _present(model: ModelSnapshot) -> dict[str, Any]:
-    found = {"window": _scores_json(model.window)}
+def _model_json(model: ModelSnapshot) -> dict[str, Any]:
+    found = _scores_json(model.lifetime) | {"window": _scores_json(model.window)}
     if (outlook := model.outlook) is None:
         return found
     latest = msgspec.structs.asdict(outlook)
@@ -225,12 +198,8 @@ def _table_of(models: dict[str, ModelSnapshot], scope: str, further: Rows | None
         rows += [[name.replace("_", " "), *(getattr(one, name) for one in scores)]]
         rows += _intervals(scores, name)
     if classes := scores[0].classes:
-        weakest_first = sorted(
-            classes, key=lambda name: (classes[name].f1 is None, classes[name].f1)
-        )
-        rows += [
-            [f"f1 of {name}", *(one.classes[name].f1 for one in scores)] for name in weakest_first
-        ]
+        weakest_first = sorted(classes, key=lambda c: (classes[c].f1 is None, classes[c].f1))
+        rows += [[f"f1 of {c}", *(one.classes[c].f1 for one in scores)] for c in weakest_first]
     else:
         rows += [[title, *(getattr(one, name) for one in scores)] for name, title in BINARY.items()]
     thresholds = [model.threshold for model in models.values()]
@@ -282,11 +251,9 @@ def _outlook_table(outlooks: dict[str, Outlook]) -> "Table":
         ["latest events", *(one.events for one in each)],
         ["predicted positive", *(one.predicted_positive for one in each)],
         ["mean probability", *(one.mean_probability for one in each)],
-        *(
-            [f"estimated {name}", *(getattr(one.estimated, name) for one in each)]
-            for name in RATIOS[:4]
-        ),
     ]
+    for name in RATIOS[:4]:
+        rows += [[f"estimated {name}", *(getattr(one.estimated, name) for one in each)]]
     rows = [row for row in rows if any(cell is not None for cell in row[1:])]
     return table(["without labels", *outlooks], rows)
 
@@ -299,9 +266,8 @@ def table(headers: list[str], rows: Rows) -> "Table":
 
     made = Table(box=box.SIMPLE_HEAD)
     for index, header in enumerate(headers):
-        made.add_column(
-            Text(printable(header)), justify="right" if index else "left", overflow="fold"
-        )
+        side: Literal["left", "right"] = "right" if index else "left"
+        made.add_column(Text(printable(header)), justify=side, overflow="fold")
     for row in rows:
         made.add_row(*(Text(_cell(value)) for value in row))
     return made
@@ -323,5 +289,5 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
-def _non_zero(counts: dict[str, int]) -> dict[str, int]:
+def _non_zero(counts: dict[str, Any]) -> dict[str, Any]:
     return {name: count for name, count in counts.items() if count}

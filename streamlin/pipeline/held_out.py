@@ -35,7 +35,7 @@ class HeldOut:
             if settings != self._settings or (classes or [])[: len(known)] != known:
                 self._scoreboard = Scoreboard(settings, learns=False, findings=self.findings)
                 self._watched = 0
-            # A learner that was young at first has since seen more of what is normal.
+            # Copy what the learner knows of its fields, again whenever it has seen twice as much.
             fields = self._scoreboard.fields
             if own.fields.events > 2 * self._watched and not fields.problems(0):
                 self._scoreboard.fields = fields = FieldWatch(learns=False)

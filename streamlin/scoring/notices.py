@@ -15,7 +15,7 @@ FEW_POSITIVES = 200
 SHORTEST_SILENCE, USUAL_GAPS = 1000, 20
 """Labels have stopped after so many events without one, and so many times the usual number."""
 TELLING_LABELS, TELLING_CASES = 1000, 20
-"""What has not happened in so many labels, or in so many cases that called for it, is amiss."""
+"""So many labels in all, or so many cases of one kind, are enough to rule out chance."""
 ABOUT_AS_WELL = 1.25
 """A baseline does about as well as a model with up to this many times its errors."""
 FEWEST_STRAYS, STRAY_SHARE = 5, 0.01
@@ -38,7 +38,7 @@ def findings_of(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
     yield from _skill(snapshot)
     yield from _fallen_segments(snapshot)
     yield from _threshold(snapshot)
-    yield from _uneven(snapshot)
+    yield from _not_comparable(snapshot)
 
 
 def changed_fields(problems: Sequence[FieldProblem]) -> Iterator[Finding]:
@@ -60,7 +60,7 @@ def time_words(seconds: float) -> str:
 
 
 def threshold_words(threshold: float) -> str:
-    """To three figures, counted from 0 or from 1."""
+    """With three significant digits in its distance from 0 or 1."""
     distance = max(min(threshold, 1 - threshold), 1e-12)
     return f"{threshold:.{2 - math.floor(math.log10(distance))}f}".rstrip("0")
 
@@ -117,13 +117,8 @@ def _late_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
             f"{f' ({duration_words(age)})' if age else ''}: the measured scores are of the events "
             "before. Check what produces the labels.",
         )
-    recent, expected = served.recent, served.expected_tp or 0
-    if (
-        settings.join.expire_negative
-        and recent
-        and recent.fn
-        and recent.tp < expected // TELLING_CASES
-    ):
+    recent, fewest = served.recent, (served.expected_tp or 0) // TELLING_CASES
+    if settings.join.expire_negative and recent and recent.fn and recent.tp < fewest:
         yield Finding(
             "flagged_unlabelled",
             f"Of the latest {recent.tp + recent.fp:,} events that were predicted positive, "
@@ -183,11 +178,9 @@ def _labels_in_runs(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]
     is_instant = snapshot.kinds["labelled"] > snapshot.kinds["late_label"]
     if not (is_instant and settings.run.learn) or settings.delay.seconds or settings.delay.events:
         return
-    errors, fewest = last.error_rate or 0, ABOUT_AS_WELL * (served.error_rate or 0)
-    has_runs = (
-        errors * last.labelled + TELLING_CASES < (majority.error_rate or 0) * last.labelled / 2
-    )
-    if has_runs and errors <= fewest:
+    errors = last.error_rate or 0
+    has_runs = ((majority.error_rate or 0) / 2 - errors) * last.labelled > TELLING_CASES
+    if has_runs and errors <= ABOUT_AS_WELL * (served.error_rate or 0):
         yield Finding(
             "labels_in_runs",
             f"Labels come in runs: repeating the last label has an accuracy of {1 - errors:.3f}, "
@@ -197,7 +190,7 @@ def _labels_in_runs(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]
 
 
 def _lacking_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
-    """Why figures are undefined, or flatter."""
+    """Why scores are undefined, or look better than they are."""
     served = snapshot.models[snapshot.served]
     scores, field = served.lifetime, settings.events.label
     labelled, positives = scores.labelled, scores.positives or 0
@@ -245,16 +238,12 @@ def _skill(snapshot: Snapshot) -> Iterator[Finding]:
                 "or try --model network."
             ),
         )
-    elif failing := [
-        name
-        for name, one in served.window.classes.items()
-        if any(
-            not own.tp and own.fn >= TELLING_CASES for own in (one, served.lifetime.classes[name])
-        )
-    ]:
+        return
+    classes = [*served.window.classes.items(), *served.lifetime.classes.items()]
+    if failing := {name for name, one in classes if not one.tp and one.fn >= FEWEST_OF_EACH_LABEL}:
         yield Finding(
             "failing_classes",
-            f"Never predicted right: {listed(failing, MOST_NAMED)}. "
+            f"Never predicted right: {listed(sorted(failing), MOST_NAMED)}. "
             "Add fields that tell such a class from the others, or merge it with one.",
         )
 
@@ -300,8 +289,8 @@ def _threshold(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _uneven(snapshot: Snapshot) -> Iterator[Finding]:
-    """Scores that stand side by side, and should not be compared."""
+def _not_comparable(snapshot: Snapshot) -> Iterator[Finding]:
+    """Scores that stand side by side, but mean different things."""
     for field, scores in ((field, one.lifetime) for field, one in snapshot.compared.items()):
         if scores.log_loss is None and scores.fn >= TELLING_CASES and not scores.tp + scores.fp:
             yield Finding(

@@ -137,7 +137,9 @@ class ModelScorer(Scorer):
             arrivals = np.empty(len(verdicts), np.int32)
             said = answers.margins, answers.classes, self.threshold.cut
             judge.judge_margins(*said, truth.labels, truth.arrives, outcomes, arrivals)
-            self._recent.add(outcomes, truth.clock)
+            # While the first labels are on their way, every margin is 0 and tells nothing.
+            is_trained = (answers.margins != 0) | truth.arrives
+            self._recent.add(outcomes if is_trained.all() else outcomes[is_trained], truth.clock)
             self._predictions.add_cells(arrivals)
         self.tally.add(outcomes, truth.clock)
         return answers, outcomes

@@ -236,7 +236,6 @@ class Weight(msgspec.Struct, frozen=True):
 
 def worst_first(segments: dict[str, SegmentSnapshot]) -> dict[str, SegmentSnapshot]:
     """Those that fell, then by F1 in the window and over the lifetime. Tiny ones come last."""
-
     largest = max((one.window.labelled for one in segments.values()), default=0)
     fewest = min(TINY_EVENTS, largest / 2)
 

@@ -14,8 +14,6 @@ from streamlin.settings.scoring import ThresholdRule
 CUTS = bin_margins(np.arange(1, BINS))
 """The edges between the bins. A cut is a threshold as a margin, which cannot round to 0 or 1."""
 THRESHOLDS = logistic(CUTS)
-UNTRAINED_BIN = BINS // 2 - 1
-"""Holds the margin of 0, which is all that a model gives before its first label."""
 ENOUGH_TO_JUDGE = 180
 """It takes so many of each label, or half as many of a rare one, to say that a model guesses."""
 F1_PLATEAU = 0.02
@@ -40,11 +38,6 @@ def roc_auc(histograms: np.ndarray) -> float | None:
     return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None
 
 
-def _trained(histograms: np.ndarray) -> np.ndarray:
-    """Without the events that were predicted before any label had come."""
-    return histograms * (np.arange(BINS) != UNTRAINED_BIN)
-
-
 def _has_skill(histograms: np.ndarray) -> bool:
     """Whether the ROC AUC is three standard errors above that of a guess (Mann-Whitney)."""
     negatives, positives = histograms.sum(axis=1).tolist()
@@ -54,7 +47,7 @@ def _has_skill(histograms: np.ndarray) -> bool:
 
 def guesses(histograms: np.ndarray, labels_are_late: bool) -> bool:
     """The first late labels judge a model that had hardly learned, so it takes twice as many."""
-    labels = harmonic_mean((histograms := _trained(histograms)).sum(axis=1).tolist())
+    labels = harmonic_mean(histograms.sum(axis=1).tolist())
     return labels >= ENOUGH_TO_JUDGE * (1 + labels_are_late) and not _has_skill(histograms)
 
 
@@ -63,7 +56,6 @@ def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> in
 
     A goal of precision is to be exceeded by `debt` true positives, if it can be.
     """
-    histograms = _trained(histograms)
     negatives, positives = histograms.sum(axis=1)
     if min(negatives, positives) < FEWEST_OF_EACH_LABEL:
         return None
@@ -132,7 +124,7 @@ class Threshold:
         index = choose(histograms, self.rule, self._debt)
         if index is not None and not self.needs_labels:
             self.cut = float(CUTS[index])
-        elif index is not None and _has_skill(histograms := _trained(histograms)):
+        elif index is not None and _has_skill(histograms):
             self.cut = max(float(CUTS[index]), _lowest_cut(histograms, index, latest))
         self._due = self.steps + min(max(self.steps // 16, SHORTEST_HOLD), LONGEST_HOLD)
 

@@ -11,6 +11,7 @@ ROLES = ("label", "id", "weight", "time")
 NO_FEATURES = (*ROLES, "ignore", "segment", "compare", "entity")
 NAMING_OPTIONS = (*NO_FEATURES[1:], "categorical", "text", "cross")
 TELLING_EVENTS = 1000
+"""A field that so many events lack is probably misspelt."""
 
 
 class FieldNames:
@@ -28,11 +29,11 @@ class FieldNames:
         self._dropped: list[str] = []
         self._events = self._next_look = 0
         self._lacking = 0
-        """The records after which the unseen were first named. The words then stay the same."""
+        """How many records had come at the first notice, so that its words stay the same."""
 
     def see(self, batch: Batch, is_packed: bool) -> None:
         self._events += len(batch)
-        # Listing a batch's names costs time, so a stream that is known is looked at ever less.
+        # Listing a batch's names costs time, so it is done ever less often.
         if not len(batch) or (
             self._events < self._next_look and (self._lacking or not self._unseen)
         ):

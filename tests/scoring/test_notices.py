@@ -121,6 +121,7 @@ def test_predictions_from_before_the_first_label_are_no_sign_of_no_skill():
     feed(pipeline, [{"id": n, "y": event["y"]} for n, event in enumerate(events)])
     pipeline.advance(pipeline.now(), is_over=True)
     assert pipeline.snapshot().labelled == 2000 and "no_skill" not in texts(pipeline)
+    assert pipeline.curves().labelled == 0
 
 
 def test_the_first_late_labels_are_no_sign_of_no_skill():
