@@ -32,7 +32,7 @@ class Sample:
 
     def __init__(self, learners: Learners) -> None:
         self._learners, self._model = learners, ""
-        self._columns = {
+        self._columns: dict[str, np.ndarray] = {
             **dict.fromkeys(("entries", "labels"), np.empty(0, np.int32)),
             **dict.fromkeys(("sides", "sizes"), np.empty(0, np.int64)),
             **dict.fromkeys(("values", "weights", "first_losses"), np.empty(0)),
@@ -100,11 +100,12 @@ class Sample:
         labels, shares = self._columns["labels"], totals / totals.sum()
         if self._has_probabilities:
             return -np.log(np.fmax(shares[labels], LEAST_CHANCE))
-        return np.full(len(labels), 1 - 1 / max(np.count_nonzero(shares), 2))
+        return np.full(len(labels), 1 - 1 / max(int(np.count_nonzero(shares)), 2))
 
     def _can_judge(self, is_old: np.ndarray) -> bool:
         has_choice = np.count_nonzero(self._totals) > 1
-        return has_choice and is_old.sum() >= FEWEST_ROWS and self._model == self._learners.served
+        is_same_model = self._model == self._learners.served
+        return bool(has_choice and is_same_model and is_old.sum() >= FEWEST_ROWS)
 
     def health(self, losses: np.ndarray) -> Health:
         """By the rows of earlier periods."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamlin.state.format1 import learners, scores, waiting
 
-ADDED_SETTINGS = {
+ADDED_SETTINGS: dict[str, Any] = {
     "dates": None,
     "time_format": None,
     "segment": [],
