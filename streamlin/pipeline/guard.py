@@ -7,6 +7,7 @@ After each, the model predicts a sample of earlier examples.
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamlin import parts
@@ -15,6 +16,7 @@ from streamlin.findings import Finding, Findings
 from streamlin.learn.learners import VERSION_LEAP, Learners
 from streamlin.parts import FILES, Fate, Parts
 from streamlin.pipeline.sample import Health, Sample
+from streamlin.settings.entities import EntityOptions
 from streamlin.settings.pipeline import Settings
 
 SHORTEST_PERIOD, LONGEST_PERIOD, LONGEST_COPY_STEPS = 400, 32_000, 4000
@@ -135,7 +137,9 @@ class Guard:
     def _put_back(self) -> None:
         """The copy lacks the features and classes that came since, so it would leave their weights
         as they are. It is first restored into new models, which have zeros there."""
-        learners, new = self._learners, Learners(self._settings)
+        # The past of entities needs no such help, and may be large.
+        settings = msgspec.structs.replace(self._settings, entities=EntityOptions())
+        learners, new = self._learners, Learners(settings)
         now = parts.freeze(learners.parts())
         parts.restore(new.parts(), now | self._copy)
         new.make_room(now["columns"] - 1)

@@ -204,7 +204,9 @@ class Store:
         self.save_state(state, once_durable)
 
     def save_state(self, state: State, done: Callable[[], Any] | None = None) -> None:
-        self._writing = self._writer.submit(self._write, state, done)
+        # Any file that is there now, and that no checkpoint names, is of no more use.
+        present = {path.name for path in self._waiting.glob("*")}
+        self._writing = self._writer.submit(self._write, state, present, done)
 
     def wait(self) -> None:
         """Wait for the write under way, and raise its error if it failed."""
@@ -212,9 +214,9 @@ class Store:
         if writing:
             writing.result()
 
-    def _write(self, state: State, done: Callable[[], Any] | None) -> None:
+    def _write(self, state: State, present: set[str], done: Callable[[], Any] | None) -> None:
         current, previous, new = (self.folder / name for name in (CURRENT, PREVIOUS, NEW))
-        needed, outgoing = checkpoint.files_of(state), checkpoint.files_named(previous)
+        needed = checkpoint.files_of(state)
         try:
             if unsynced := needed - checkpoint.files_named(current):
                 sync(*(self._waiting / name for name in unsynced), self._waiting, self.folder)
@@ -225,7 +227,7 @@ class Store:
                 current.replace(previous)
             new.replace(current)
             sync(self.folder)
-            self.room.delete(outgoing, needed)
+            self.room.delete(present, needed)
             self.room.make(needed)
         except OSError as error:
             new.unlink(missing_ok=True)
