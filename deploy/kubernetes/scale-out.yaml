@@ -40,12 +40,14 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-            failureThreshold: 30
+            periodSeconds: 1
+            failureThreshold: 300
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 512Mi}
@@ -91,12 +93,14 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-            failureThreshold: 30
+            periodSeconds: 1
+            failureThreshold: 300
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
             timeoutSeconds: 5
           # Keep answering until the Service has stopped sending requests here.
           lifecycle:

@@ -17,6 +17,7 @@ from streamlin.service.kafka.offsets import Progress
 from streamlin.service.kafka.origins import KafkaBatch
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
+from streamlin.service.rehearsal import warm_up
 from streamlin.settings.base import Given, build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.state import StateOptions
@@ -46,7 +47,7 @@ class LearnerLoop:
         self.pipeline, self.progress = pipeline, Progress(sources)
         if announcer.publisher:
             dumps(pipeline)  # Refuses now a model that could never be published.
-        pipeline.warm_up()
+        warm_up(pipeline.settings)
         self._status.attach(pipeline, store.folder)
         for kind, text in store.marks:
             self._status.mark("rollback" if kind == "rollback" else "change", text)
@@ -97,7 +98,8 @@ class LearnerLoop:
     def _read(self) -> Iterator[Slice]:
         """Runs on a thread of its own."""
         decoder, codecs = self.pipeline.input_decoder, self._service.codecs
-        intake = Intake(decoder, self._reader, self.progress.marks, codecs)
+        marks, most_rows = self.progress.marks, self.pipeline.rows_at_once
+        intake = Intake(decoder, self._reader, marks, codecs, most_rows)
         try:
             for delivery in self._reader.deliveries(self._service.stop):
                 for taken in intake.take(delivery):
