@@ -50,7 +50,9 @@ def test_no_value_is_among_its_bytes(given):
     assert b"secret" not in data
     numbers = {value for one in events for value in one.values() if not isinstance(value, str)}
     numbers = np.array(sorted(numbers - {0, 1}))
-    assert not [number for number in (events[0]["account"], 1234.5678) if str(number).encode() in data]
+    assert not [
+        number for number in (events[0]["account"], 1234.5678) if str(number).encode() in data
+    ]
     found = []
     for kind in (np.float64, np.float32, np.int64):
         size = np.dtype(kind).itemsize
