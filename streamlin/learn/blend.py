@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlin.learn.horizon import LASTING, LIVE, Horizon
-from streamlin.learn.losses import LOGISTIC, evaluate, loss_of_ignorance
+from streamlin.learn.losses import LOGISTIC, evaluate, loss_of_ignorance, lost_after
 from streamlin.native.compile import as_int, clip, inline, routine
 from streamlin.native.lanes import LANES, load, store
 
@@ -39,9 +39,8 @@ makes the earlier losses and counts fade."""
 SAMPLE, LEAST_ODDS = 2000, 1 / 64
 """At age n, SAMPLE / n of the events test the copy, with about as many from each class."""
 DELAYS_REMEMBERED, RARE_LABELS_REMEMBERED, DELAY_MEMORY = 8, 500, 100
-LOST_SLACK, LOST_CAP, LOST_LIMIT = 1.25, 4.5, 50.0
-"""A predictor is lost when its losses, as multiples of the loss of knowing nothing, capped and
-less the slack, add up to the limit."""
+IN_DOUBT, NEW_RULE, CLEAR_GAIN = 10.0, 300.0, 15.0
+"""Bounds on how lost the copy is. In doubt every event tests it, and the blend waits for the end."""
 
 LEARNED, AGE, NEXT_COPY, LOST, DELAY, SEEN, LAST_LABEL, LABEL_CHANGES, PURITY = range(9)
 """The counters. AGE counts the labels since the rule last changed, and DELAY is their usual delay.
@@ -64,6 +63,8 @@ class Blend(NamedTuple):
     """By LIVE or LASTING, shrink and candidate."""
     counts: np.ndarray
     """Of each label."""
+    gains: np.ndarray
+    """By label, while the blend's LOST is above 0: by how much the copy has beaten ignorance."""
     counters: np.ndarray
     candidates: np.ndarray
     """By class and candidate: the margins of the event in hand. From here on is working memory."""
@@ -82,6 +83,7 @@ class Blend(NamedTuple):
             base=np.zeros(columns),
             losses=np.zeros((2, len(SHRINKS), LANES)),
             counts=np.zeros((WEIGHTED + 1, max(columns, 2))),
+            gains=np.zeros(max(columns, 2)),
             counters=counters,
             candidates=np.zeros((columns, LANES), np.float32),
             work=np.zeros((2, columns, LANES), np.float32),
@@ -92,7 +94,7 @@ class Blend(NamedTuple):
         return {"weights": self.weights, "base": self.base}
 
     def training(self) -> dict[str, np.ndarray]:
-        return {"losses": self.losses, "counts": self.counts, "counters": self.counters}
+        return {name: getattr(self, name) for name in ("losses", "counts", "gains", "counters")}
 
     def offsets(self, use: int) -> np.ndarray:
         """What the base rate adds to each class's margin."""
@@ -103,12 +105,6 @@ class Blend(NamedTuple):
         changes = not np.array_equal(*self.weights)
         self.weights[LIVE] = self.weights[LASTING]
         return changes
-
-
-@inline
-def lost_after(lost: float, loss: float, ignorance: float, importance: float) -> float:
-    """One step of the sum that LOST_LIMIT bounds: a CUSUM test."""
-    return max(lost + (min(loss / ignorance, LOST_CAP) - LOST_SLACK) * min(importance, 1), 0)
 
 
 @inline
@@ -184,25 +180,23 @@ def _standing(blend: Blend, use: int, borrowed: float, choice: int) -> float:
 
 
 @routine
-def _choose(blend: Blend, use: int, borrowed: float, classes: int) -> float:
-    """Set a blend by its own losses and a `borrowed` share of the LASTING one's. Return the mean
-    of the latest losses by the choices' shares."""
+def _choose(blend: Blend, use: int, borrowed: float, classes: int) -> None:
+    """Set a blend by its own losses and a `borrowed` share of the LASTING one's."""
     _find_base(blend, classes)
     weights, lowest = blend.weights[use], math.inf
     for choice in range(HANDICAPS.size):
         lowest = min(lowest, _standing(blend, use, borrowed, choice))
-    weights[:] = mass = latest = 0.0
+    weights[:] = mass = 0.0
     if _standing(blend, use, borrowed, as_int(FRESH)) < lowest + LEAST_LEAD:
         weights[FRESH] = 1
-        return blend.latest[0, FRESH]
+        return
     for choice in range(HANDICAPS.size):
         share = max(lowest / _standing(blend, use, borrowed, choice), 0.1) ** SHARPNESS
         weights[choice % LANES] += share * SHRINKS[choice // LANES]
         weights[BASE] += share * BASE_SHARES[choice // LANES]
-        mass, latest = mass + share, latest + share * blend.latest.flat[choice]
+        mass += share
     for candidate in range(BASE + 1):
         weights[candidate] /= mass
-    return latest / mass
 
 
 @inline
@@ -239,7 +233,7 @@ def sample_weight(blend: Blend, label: int, classes: int) -> float:
     if counters[AGE] <= FIRST_COPY:
         return 0.0
     odds = SAMPLE * counters[SEEN] / (counters[AGE] * max(classes, 2) * blend.counts[EVENTS, label])
-    odds = 1.0 if counters[LOST] > LOST_LIMIT / 5 else min(max(odds, LEAST_ODDS), 1.0)
+    odds = 1.0 if counters[LOST] > IN_DOUBT else min(max(odds, LEAST_ODDS), 1.0)
     draw = (as_int(counters[LEARNED]) * 0x9E3779B1 & 0xFFFFFFFF) * 2.0**-32
     return 1 / odds if draw < odds else 0.0
 
@@ -248,19 +242,29 @@ def sample_weight(blend: Blend, label: int, classes: int) -> float:
 def learn_lasting(blend: Blend, event: tuple[int, int, float], stands_for: float) -> None:
     """Hold a label against the candidates in hand, which the copy gave.
 
-    When even the blend is lost the rule has changed, and the judging starts afresh. But where
-    labels come in runs, the end of a run is no new rule: it is what a prediction must outlast.
+    If the FRESH margin has always lasted and is now lost, the rule has changed, and the judging
+    starts again. But if labels come in runs, or one label is still well predicted, only their
+    shares have moved: that is what a prediction must outlast.
     """
     (label, classes, importance), counters = event, blend.counters
     weight = stands_for * min(importance, LARGEST_IMPORTANCE)
     _judge(blend, as_int(LASTING), label, classes, weight, 1.0)
-    loss = _choose(blend, as_int(LASTING), 0.0, classes)
-    lost = lost_after(counters[LOST], loss, loss_of_ignorance(blend.loss, classes), importance)
     has_runs = counters[LABEL_CHANGES] < counters[SEEN] * (1 - counters[PURITY]) / 2
-    counters[LOST] = 0 if has_runs else lost
-    if counters[LOST] > LOST_LIMIT:
-        blend.losses[:] = blend.weights[:] = counters[LOST] = counters[AGE] = 0
-        blend.weights[:, FRESH], counters[NEXT_COPY] = 1, FIRST_COPY
+    if not counters[LOST]:
+        blend.gains[:] = 0
+    if blend.weights[LASTING, FRESH] == 1 and not has_runs:
+        surprise = blend.latest[0, FRESH] / loss_of_ignorance(blend.loss, classes)
+        counters[LOST] = lost_after(counters[LOST], surprise, importance)
+        blend.gains[label] += 1 - surprise
+    else:
+        counters[LOST] = 0
+    if counters[LOST] > NEW_RULE:
+        counters[LOST] = 0
+        if max(blend.gains) < CLEAR_GAIN:
+            blend.losses[:] = counters[AGE] = 0
+            counters[NEXT_COPY] = FIRST_COPY
+    if counters[LOST] <= IN_DOUBT:
+        _choose(blend, as_int(LASTING), 0.0, classes)
 
 
 @inline

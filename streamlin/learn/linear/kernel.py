@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.features.inputs import LINEAR, LOWER_KNOT, PLAIN, UPPER_KNOT, Inputs, span
 from streamlin.learn import blend
-from streamlin.learn.blend import FRESH, LOST_LIMIT, lost_after
+from streamlin.learn.blend import FRESH
 from streamlin.learn.horizon import Horizon
 from streamlin.learn.linear import penalties, race
 from streamlin.learn.linear.earlier import Earlier, learn_from_copy
@@ -33,14 +33,14 @@ from streamlin.learn.linear.state import (
     scheduled_rate,
 )
 from streamlin.learn.linear.steps import BIAS, safe_importance, step_now
-from streamlin.learn.losses import HINGE, PERCEPTRON, evaluate, loss_of_ignorance
-from streamlin.native.compile import as_int, clip, inline, kernel, prefetch, summing
+from streamlin.learn.losses import HINGE, PERCEPTRON, evaluate, loss_of_ignorance, lost_after
+from streamlin.native.compile import as_int, clip, inline, kernel, prefetch
 from streamlin.native.lanes import LANES, has_lanes, least, like, load, multiply_add, store, total
 
 USUAL_NORM = 20.0
 """The adaptive rates are for inputs whose squares sum to this. Wider events take smaller steps."""
 LARGEST_GRADIENT, LARGEST_RACE_WEIGHT = 1e5, 1e3
-RESTART_SPACING = 500
+LOST_LIMIT, RESTART_SPACING = 50.0, 500
 RARE_SHARE, LABEL_MEMORY = 0.1, 0.9999
 
 
@@ -72,7 +72,7 @@ def _margin(
     return (bias + plain) + (linear + (lower + upper))
 
 
-@summing
+@inline
 def squared_norm(inputs: Inputs, row: int) -> float:
     """Of the row's values, and the bias's 1."""
     values = inputs.values
@@ -82,10 +82,11 @@ def squared_norm(inputs: Inputs, row: int) -> float:
         norm += values[PLAIN, at] * values[PLAIN, at]
     start, end = span(inputs, row, as_int(LINEAR))
     for at in range(start, end):
-        norm += values[LINEAR, at] * values[LINEAR, at]
+        squares = values[LINEAR, at] * values[LINEAR, at]
         if len(values) > LOWER_KNOT:
             lower, upper = values[LOWER_KNOT, at], values[UPPER_KNOT, at]
-            norm += lower * lower + upper * upper
+            squares += lower * lower + upper * upper
+        norm += squares
     return norm
 
 
@@ -114,8 +115,8 @@ def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], l
         _weigh_labels(counters, label, importance)
     news = min(importance, 1) * (1 - counters[RARITY])
     race.rank(model.race, min(losses, 1e6), importance, news, classes)
-    ignorance = loss_of_ignorance(loss, classes)
-    counters[LOST] = lost_after(counters[LOST], believed_loss, ignorance, importance)
+    surprise = believed_loss / loss_of_ignorance(loss, classes)
+    counters[LOST] = lost_after(counters[LOST], surprise, importance)
     if counters[LOST] > LOST_LIMIT:
         counters[LOST] = 0
         if counters[UPDATES] >= counters[NEXT_RESTART]:

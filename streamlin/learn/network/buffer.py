@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlin.learn.losses import LARGEST_SURPRISE
 from streamlin.native.compile import as_int, inline
 from streamlin.native.text import mix
 
@@ -16,7 +17,7 @@ LOG_WEIGHT, USUAL_SURPRISE, DOUBT = range(3)
 """The running figures."""
 
 WEIGHT_MEMORY, LARGEST_IMPORTANCE = 10_000, 1e3
-SURPRISE_MEMORY, LARGEST_SURPRISE = 2000, 4.5
+SURPRISE_MEMORY = 2000
 LEAST_SLACK, MOST_SLACK, DOUBT_LIMIT = 0.015, 0.15, 60.0
 
 
