@@ -4,8 +4,9 @@ import numpy as np
 
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.features.encoder import Encoder
-from streamlin.features.inputs import folded
+from streamlin.features.inputs import slots_of
 from streamlin.features.probes import is_number, records_of
+from streamlin.features.scaler import own_units
 from streamlin.features.splines import FLATTENING
 from streamlin.learn.linear.steps import BIAS
 from streamlin.learn.network.forest import (
@@ -80,7 +81,7 @@ def of_forest(
     entries = forest.entries[: forest.counters[FIELDS]]
     if not len(entries) or encoder.options.projection:
         return effects
-    own_slots = _first_slots(encoder, entries)
+    own_slots = slots_of(encoder.layout, entries)
     order = np.argsort(own_slots)
     nearest = order[np.searchsorted(own_slots, slots, sorter=order) % len(order)]
     hits = np.flatnonzero(own_slots[nearest] == slots)
@@ -118,25 +119,14 @@ def _average_nodes(
                 mean[node, column] = mean[left, column] + gap * cover[right] / cover[node]
 
 
-def _first_slots(encoder: Encoder, entries: np.ndarray) -> np.ndarray:
-    layout, slots = encoder.layout, []
-    for entry in entries.tolist():
-        if entry < layout.numbers:
-            place = folded.py_func(entry, layout.numbers, layout.folds)
-            slots.append(layout.first_number + place * layout.slots_per_number)
-        else:
-            place = folded.py_func(entry - layout.numbers, layout.weights, layout.folds)
-            slots.append(layout.first_category + place)
-    return np.array(slots)
-
-
 def _probed_values(encoder: Encoder, slots: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Back from linear terms to the features' own units."""
     values, numbers = values.astype(float), is_number(encoder, slots)
     own, linear = records_of(encoder, slots[numbers]), values[numbers]
     if encoder.layout.slots_per_number > 1:
         linear /= 1 - FLATTENING * np.abs(linear)
-    values[numbers] = own["origin"] + linear / own["origin_factor"].clip(1e-200)
+    scaled = own["origin"] + linear / own["origin_factor"].clip(1e-200)
+    values[numbers] = own_units(scaled, own["log_factor"])
     return values.clip(-LARGEST, LARGEST)
 
 

@@ -53,7 +53,7 @@ def test_words_change_each_others_meaning():
             random.integers(300, size=3000), denies.tolist(), praises, denies ^ praises, strict=True
         )
     ]
-    assert loss_ratio(events) < 0.2
+    assert loss_ratio(events, categorical=["note"]) < 0.2  # Words alone, without their pairs.
 
 
 def test_hidden_units_find_what_the_trees_have_no_room_for():
