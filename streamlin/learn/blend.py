@@ -40,7 +40,7 @@ SAMPLE, LEAST_ODDS = 2000, 1 / 64
 """At age n, SAMPLE / n of the events test the copy, with about as many from each class."""
 DELAYS_REMEMBERED, RARE_LABELS_REMEMBERED, DELAY_MEMORY = 8, 500, 100
 IN_DOUBT, NEW_RULE, CLEAR_GAIN = 10.0, 300.0, 15.0
-"""Bounds on how lost the copy is. In doubt every event tests it, and the blend waits for the end."""
+"""Bounds on how lost the copy is. In doubt every event tests it, and the blend stays as it is."""
 
 LEARNED, AGE, NEXT_COPY, LOST, DELAY, SEEN, LAST_LABEL, LABEL_CHANGES, PURITY = range(9)
 """The counters. AGE counts the labels since the rule last changed, and DELAY is their usual delay.
