@@ -113,9 +113,7 @@ class Predictions:
         """The answers, and why other events were rejected, both by position in the batch."""
         pipeline, held_out = served.pipeline, self._status.held_out
         result = pipeline.predict(batch, served_only=True, held_out=held_out, audit=audit)
-        # Such an event is scored all the same, so that the watch on fields sees it.
-        rejections = [*pipeline.unknown_events(batch), *result.rejections]
-        faults = {rejection.position: rejection.detail for rejection in rejections}
+        faults = {rejection.position: rejection.detail for rejection in result.rejections}
         if not (count := len(result.rows)):
             return {}, faults
         columns = result.table().drop_columns("label").to_pydict()
