@@ -240,7 +240,8 @@ def _skill(snapshot: Snapshot) -> Iterator[Finding]:
         )
         return
     classes = [*served.window.classes.items(), *served.lifetime.classes.items()]
-    if failing := {name for name, one in classes if not one.tp and one.fn >= FEWEST_OF_EACH_LABEL}:
+    failing = {name for name, one in classes if not one.tp and one.fn >= FEWEST_OF_EACH_LABEL}
+    if failing and served.lifetime.labelled >= TELLING_CASES * len(snapshot.classes):
         yield Finding(
             "failing_classes",
             f"Never predicted right: {listed(sorted(failing), MOST_NAMED)}. "

@@ -14,7 +14,7 @@ PERIODS, FIRST_LABELS = 64, 16
 TRUE_NEGATIVES, HITS, ERRORS = range(3)
 PERIODS_BEFORE = 3
 """A fall is from a level that so many periods have shown."""
-CLEAR_FALL, SURE_FALL = 0.5, 5.0
+CLEAR_FALL, SURE_FALL = 0.5, 5.5
 """A fall leaves at most this share of the skill to be expected, by this many standard errors."""
 
 

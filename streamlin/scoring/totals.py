@@ -7,9 +7,26 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.batch import Rejection
+from streamlin.native.compile import kernel
 from streamlin.scoring.scorers import Truth
 
 KINDS = ("labelled", "unlabelled", "late_label")
+
+
+@kernel
+def _count(
+    rows: np.ndarray, stated: np.ndarray, truth: Truth, since_label: int, label_time: float
+) -> tuple[int, int, int, int, float]:
+    events = labelled = scored = 0
+    for step, label in enumerate(truth.labels):
+        arrives = truth.arrives[step]
+        if arrives:
+            events, labelled = events + 1, labelled + (stated[np.uint64(rows[step])] >= 0)
+        scored, since_label = scored + (label >= 0), 0 if label >= 0 else since_label + arrives
+        # A label from before the stream had a time is as old as its first time, or older.
+        if label >= 0 or (arrives and not label_time):
+            label_time = truth.clock.times[step]
+    return labelled, events - labelled, scored, since_label, label_time
 
 
 class Totals:
@@ -30,18 +47,11 @@ class Totals:
         self.counts.update(rejection.reason for rejection in rejections)
 
     def count(self, rows: np.ndarray, truth: Truth) -> None:
-        arriving, scored = rows[truth.arrives], np.flatnonzero(truth.labels >= 0)
-        labelled, after_label = int(np.count_nonzero(self.stated[arriving] >= 0)), 0
-        self.counts["labelled"] += labelled
-        self.counts["unlabelled"] += len(arriving) - labelled
-        self.counts["scored"] += len(scored)
-        if len(scored):
-            self.counts["since_label"], after_label = 0, scored[-1] + 1
-            self._label_time = float(truth.clock.times[scored[-1]])
-        self.counts["since_label"] += int(np.count_nonzero(truth.arrives[after_label:]))
-        if not self._label_time:  # A label without a time is as old as the next time, or older.
-            times = (truth.clock.times * truth.arrives)[after_label:]
-            self._label_time = float(times[times != 0][:1].sum())
+        *added, self.counts["since_label"], self._label_time = _count(
+            rows, self.stated, truth, self.counts["since_label"], self._label_time
+        )
+        for name, count in zip(("labelled", "unlabelled", "scored"), added, strict=True):
+            self.counts[name] += count
 
     def label_age_seconds(self, now: float) -> float | None:
         has_age = self.counts["scored"] and self._label_time
@@ -55,5 +65,5 @@ class Totals:
         return {"counts": dict(sorted((+self.counts).items())), "label_time": self._label_time}
 
     def restore(self, state: dict[str, Any], others: Mapping[str, int]) -> None:
-        self.counts, self._label_time = Counter(state["counts"]), state["label_time"]
+        self.counts, self._label_time = Counter(state["counts"]), float(state["label_time"])
         self._before_run = self.read(others, this_run=False)

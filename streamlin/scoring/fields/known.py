@@ -1,7 +1,6 @@
 """Which fields a model has learned from. Others count for nothing, so an event that has only
 those would get a score that means nothing."""
 
-import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 from streamlin.events.batch import NO_FEATURE_MARKS, Batch, Rejection
 from streamlin.features.directory import FIELD_BYTES
 from streamlin.features.encoder import Encoder
+from streamlin.findings import listed
 from streamlin.names import FieldName
 from streamlin.native.arrow import number_array
 from streamlin.scoring.fields.records import MOST_FIELDS
@@ -32,9 +32,8 @@ class KnownFields:
         for index, table in enumerate((self._encoder.numbers, self._encoder.categories)):
             first, end = self._entries_read[index], int(table.filled[0])
             if first < end:
-                fields = dict.fromkeys(
-                    map(key, _fields(table.names, table.name_offsets[first:end]))
-                )
+                spelled = _fields(table.names, table.name_offsets[first:end])
+                fields = dict.fromkeys(map(key, spelled))
                 if any(field.startswith(OF_AN_ENTITY) for field in fields):
                     fields = {field: None for field in fields if not field.startswith(OF_AN_ENTITY)}
                     entities = self._encoder.ignored[len(self._encoder.options.ignore) :]
@@ -75,8 +74,8 @@ class KnownFields:
 
     def complaint(self, names: Iterable[str]) -> str:
         return (
-            f"the model knows none of the fields {_listed(names)}, having learned from "
-            f"{_listed(self.names)}: give the same names"
+            f"the model knows none of the fields {listed([*names], LISTED)}, having learned from "
+            f"{listed([*self.names], LISTED)}: give the same names"
         )
 
 
@@ -92,8 +91,3 @@ def _fields(text: np.ndarray, entries: np.ndarray) -> list[bytes]:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
     spans = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
     return spans.take(number_array(np.arange(0, len(spans), 2))).unique().to_pylist()
-
-
-def _listed(names: Iterable[str]) -> str:
-    first = list(itertools.islice(names, LISTED + 1))
-    return ", ".join(map(repr, first[:LISTED])) + ", ..." * (len(first) > LISTED)
