@@ -16,12 +16,12 @@ from streamlin.native.text import extend, mix
 
 SMALLEST_CODE, FEW_WHOLE_NUMBERS = 16, 12
 """The knots tell smaller numbers apart."""
-TRIAL_CELLS, CODE_RATE, CURVE_RATE = 1 << 16, 1 / 8, 1 / 32
+TRIAL_CELLS, CODE_RATE, CURVE_RATE = 1 << 16, 1 / 8, 1 / 64
 UNDECIDED, UNLIKELY, LIKELY, IN_ARRAY = range(4)
 """What a field looks like before any evidence. By each of these: the value of its codes' terms,
-and the evidence from which that rises."""
-FIRST_VALUES, RISES_FROM = (0.0, 0.0, 0.25, 1.0), (8.0, 8.0, 1.0, 0.0)
-EVIDENCE_PER_UNIT, LARGEST_VALUE, MOST_EVIDENCE = 2.5, 1.5, 32.0
+and the z-score from which that rises."""
+FIRST_VALUES, RISES_FROM = (0.0, 0.0, 0.25, 1.0), (5.5, 5.5, 1.5, 0.0)
+Z_PER_UNIT, LARGEST_VALUE, LEAST_SQUARES = 2.0, 1.3, 0.003
 FIRST_CODES, CODES_PER_REPEAT, CODES_PER_VALUE = 4096, 32, 1 / 64
 """A field may bring so many new codes, and more as it goes. Row numbers and times never repeat,
 and would otherwise fill the directory."""
@@ -56,34 +56,43 @@ def find_code(
 
 
 @inline
-def try_as_code(
-    own: Any, numbers: Directory, trial: np.ndarray, number: tuple[int, float, float], event: Any
+def judge_field(
+    own: Any, numbers: Directory, number: tuple[int, float], whole_numbers: int
 ) -> None:
-    """`number` is an entry, a value and its deviations; `event` a label and how many whole numbers
-    came with it.
-
-    The `trial` holds hashed running means: of the label along each curve, and of what that leaves
-    over for each value. The evidence is the squared error that the latter would have saved.
-    """
-    (entry, value, deviations), (label, whole_numbers) = number, event
+    """By an entry's value, and how many whole numbers its event has."""
+    entry, value = number
     if not is_whole(value):
         own.code_prior = UNLIKELY
+        _set_value(own)
     elif abs(value) >= SMALLEST_CODE and entry < len(numbers.keys):
         if not own.code_key:  # The items of an array share their codes, in whatever order.
             own.code_key = field_key(numbers, entry, True) >> np.uint64(12)
         if own.code_prior == UNDECIDED and whole_numbers <= FEW_WHOLE_NUMBERS:
             is_item = field_key(numbers, entry, True) != field_key(numbers, entry, False)
             own.code_prior = IN_ARRAY if is_item else LIKELY
-        mask = np.uint64(TRIAL_CELLS - 1)
-        curve = mix(extend(np.uint64(own.code_key), as_int(4 * deviations + 32))) & mask
-        code = code_key(own.code_key, value) & mask
-        # A drifting share of labels would make any value that comes in runs look telling.
-        target = (label & 1) - 0.5 - own.code_drift
-        error, own.code_drift = target - trial[curve], own.code_drift + CURVE_RATE * target
-        saved = error**2 - (error - trial[code]) ** 2
-        own.code_evidence = min(max(own.code_evidence + saved, 0), MOST_EVIDENCE)
-        trial[curve] += CURVE_RATE * error
-        trial[code] += CODE_RATE * (error - trial[code])
-    prior = as_int(own.code_prior)
-    earned = (own.code_evidence - RISES_FROM[prior]) / EVIDENCE_PER_UNIT
+
+
+@inline
+def weigh_codes(own: Any, trial: np.ndarray, value: float, deviations: float, label: int) -> None:
+    """Test whether the error of the field's curve follows its earlier errors at the same value.
+
+    The `trial` holds hashed running means: of the label along each curve, and of those errors.
+    """
+    mask = np.uint64(TRIAL_CELLS - 1)
+    curve = mix(extend(np.uint64(own.code_key), as_int(4 * deviations + 32))) & mask
+    code = code_key(own.code_key, value) & mask
+    # A drifting share of labels would make any value that comes in runs look like a code.
+    target = (label & 1) - 0.5 - own.code_drift
+    error, own.code_drift = target - trial[curve], own.code_drift + CURVE_RATE * target
+    product = error * trial[code]
+    own.code_sum, own.code_squares = own.code_sum + product, own.code_squares + product**2
+    trial[curve] += CURVE_RATE * error
+    trial[code] += CODE_RATE * (error - trial[code])
+    _set_value(own)
+
+
+@inline
+def _set_value(own: Any) -> None:
+    prior, z = as_int(own.code_prior), own.code_sum / np.sqrt(own.code_squares + LEAST_SQUARES)
+    earned = (z - RISES_FROM[prior]) / Z_PER_UNIT
     own.code_value = min(max(earned, FIRST_VALUES[prior]), LARGEST_VALUE)

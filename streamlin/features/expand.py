@@ -7,7 +7,7 @@ import numpy as np
 
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.features import missing
-from streamlin.features.codes import find_code, is_whole, try_as_code
+from streamlin.features.codes import find_code, is_whole, judge_field, weigh_codes
 from streamlin.features.directory import Directory, derived_from, field_key
 from streamlin.features.inputs import (
     CATEGORIES,
@@ -113,16 +113,18 @@ def _scale_event(space: Space, examples: Examples, row: int, with_block: bool, l
 
 
 @inline
-def _keep_code(space: Space, count: int, entry: int, raw: float, learns: bool) -> int:
+def _keep_code(space: Space, count: int, entry: int, raw: float, label: int) -> int:
     own, layout = space.scaler.records[np.uint64(entry)], space.layout
     if not (own.code_value and is_whole(raw)):
         return count
     first = layout.numbers + layout.weights
     code = find_code(
-        space.tables[DERIVED], own, (entry, raw), space.averages.field_of[first:], learns
+        space.tables[DERIVED], own, (entry, raw), space.averages.field_of[first:], label >= 0
     )
     space.event.entries[count] = first + code
     space.event.deviations[count] = own.code_value
+    if label >= 0:
+        weigh_codes(own, space.code_trial, raw, scaled(space.scaler, entry, raw)[1], label)
     return count + (code != UNKNOWN)
 
 
@@ -256,8 +258,9 @@ def _sample_event(space: Space, count: int, label: int, inputs: Inputs, at: int)
             if is_tracked:
                 missing.count_number(averages, feature, inputs, at)
             own, at = space.scaler.records[feature], at + 1
-            number = feature, raw, event.deviations[item]
-            try_as_code(own, space.tables[NUMBERS], space.code_trial, number, (label, whole))
+            judge_field(own, space.tables[NUMBERS], (feature, raw), whole)
+            if own.code_key and not own.code_value and is_whole(raw):
+                weigh_codes(own, space.code_trial, raw, event.deviations[item], label)
         elif is_tracked:
             missing.count_category(averages, feature, event.deviations[item])
     missing.end_sample(averages, space.tables[DERIVED], space.layout)
@@ -265,7 +268,7 @@ def _sample_event(space: Space, count: int, label: int, inputs: Inputs, at: int)
 
 @inline
 def _derive(
-    space: Space, block: tuple[Examples, int, BlockFacts], count: int, learns: bool
+    space: Space, block: tuple[Examples, int, BlockFacts], count: int, label: int
 ) -> tuple[int, bool]:
     """Add the codes to the event in hand, and mark its fields. Return how many features it has
     now, and whether it lacks a usual field. The facts are blank unless the row was added whole."""
@@ -273,7 +276,7 @@ def _derive(
     end = count
     for column in space.block_indices[CODED_COLUMNS, : facts.coded_columns]:
         entry = as_int(examples.block_entries[column])
-        end = _keep_code(space, end, entry, examples.block[row, column], learns)
+        end = _keep_code(space, end, entry, examples.block[row, column], label)
     stamp = averages.stamps[missing.NEW] = averages.stamps[missing.NEW] + 1
     item, found, has_new = 0, facts.usual_fields, False
     while item < end:
@@ -281,9 +284,9 @@ def _derive(
         has_new |= averages.field_of[np.uint64(feature)] == missing.NEW
         found += missing.mark(averages, feature, stamp)
         if feature < space.layout.numbers:
-            end = _keep_code(space, end, feature, event.raw[np.uint64(item - 1)], learns)
+            end = _keep_code(space, end, feature, event.raw[np.uint64(item - 1)], label)
     # Only now, so that a feature that is learned here counts as unknown, as in a prediction.
-    for item in range(np.uint64(end if learns and has_new else 0)):
+    for item in range(np.uint64(end if label >= 0 and has_new else 0)):
         if averages.field_of[np.uint64(event.entries[item])] == missing.NEW:
             _enrol(space, event.entries[item])
     is_lacking = found < averages.counters[missing.USUAL]
@@ -307,8 +310,8 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
             break
         if is_stale:
             facts, is_stale = _gather_scales(space, examples.block_entries), False
-        label, first_number = as_int(examples.labels[row]), numbers
-        learns = label >= 0 and examples.weights[row] > 0
+        learns = examples.labels[row] >= 0 and examples.weights[row] > 0
+        label, first_number = as_int(examples.labels[row]) if learns else -1, numbers
         due = longest_stride_due(space.scaler) if learns and space.scale else -1.0
         is_sampled = space.derives and due >= missing.stride(averages, space.scaler.events[0])
         # 1. Scale the numbers, a whole row of the block at once if that can be done.
@@ -321,12 +324,12 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
             plain, count = mix_in(mixer, space.layout, (space.event, count, learns), inputs, plain)
         if space.derives:
             own = examples, row, facts if is_whole_row else blank
-            count, is_lacking = _derive(space, own, count, learns)
+            count, is_lacking = _derive(space, own, count, label)
         plain, numbers = _add_terms(space, count, inputs, (plain, numbers + width * is_whole_row))
         if is_lacking or is_sampled:
             add_knots(inputs, with_knots, numbers)
-            learned, ends = label if learns else -1, (plain, numbers)
-            plain, numbers = missing.add_averages(averages, space.layout, learned, inputs, ends)
+            ends = plain, numbers
+            plain, numbers = missing.add_averages(averages, space.layout, label, inputs, ends)
             with_knots = numbers
         inputs.starts[row + 1, PLAIN], inputs.starts[row + 1, LINEAR] = plain, numbers
         # 3. Learn the averages and the scales.
@@ -334,7 +337,7 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
             _sample_event(space, count, label, inputs, first_number)
         if due >= facts.stride:
             _observe_event(space.scaler, examples, row, due)
-            is_stale = width > 0
+        is_stale = width > 0 and (is_sampled or due >= facts.stride)
         space.scaler.events[0], done = space.scaler.events[0] + (due >= 0), row + 1
     add_knots(inputs, with_knots, numbers)
     mark_regions(space, as_int(0) if mixer is None else mixer.projection)

@@ -32,7 +32,7 @@ PRIVATE = (
     *("repeats_below", "repeats_above"),  # and how many in a row were like it.
     "far_run",  # Far values since the last that was not.
     *("gap", "merged_at"),  # Events for each value, and the event of the last merge.
-    *("code_prior", "code_drift", "code_evidence", "codes_spent"),
+    *("code_prior", "code_drift", "code_sum", "code_squares", "codes_spent"),
 )
 RECORD = np.dtype([(name, "<f8") for name in PUBLISHED + PRIVATE])
 SAMPLE = 64

@@ -39,6 +39,15 @@ def test_whole_numbers_that_are_codes_teach_as_categories_do(ids):
     assert loss(table, y) < 1.02 * loss(table, y, categorical=["shop"])
 
 
+@pytest.mark.parametrize(("users", "bias"), [(3000, 0), (500, -4)])
+def test_so_do_many_ids_that_each_tell_little(users, bias):
+    random = np.random.default_rng(0)
+    ids, size = random.integers(users, size=60_000), random.normal(size=60_000)
+    y = coin(random, random.normal(0, 1, users)[ids] + size + bias)
+    table = pa.table({"user": ids, "size": size})
+    assert loss(table, y) < 1.02 * loss(table, y, categorical=["user"])
+
+
 def test_a_code_is_named_and_is_the_same_however_it_is_written():
     events = [{"zip": code, "y": 1} for code in (75001, 75001.0, "75001", " 75001.0")]
     assert [name for name in weights(fed(events)) if "=" in name] == ["zip=75001"]
