@@ -106,8 +106,8 @@ class Store:
         is_full = bool(changes and needed) and self.room.is_short(needed)
         if is_full:
             pipeline.advance(pipeline.now())
-            evicted = needed - checkpoint.files_of(pipeline.freeze())
-            self.room.truncate(evicted - {*about.model_files})
+            waiting = files({"join": state["parts"]["join"]})
+            self.room.truncate(waiting - checkpoint.files_of(pipeline.freeze()))
         if about.model_version and (changes or pipeline.settings.run.learn):
             self._add_to_history(about, is_needed=bool(changes))
         for change in changes:

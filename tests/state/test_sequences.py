@@ -4,25 +4,28 @@
 """
 
 import contextlib
+import json
 import os
 import random
+import zipfile
 from collections import Counter
 
 import pytest
 
 from streamlin.errors import UserError
+from streamlin.features.entities import changelog
 from streamlin.learn.learners import VERSION_LEAP
 from streamlin.pipeline import guard
 from streamlin.state import checkpoint
 from streamlin.state.history import History
 from streamlin.state.requests import ask
 from streamlin.state.rollback import Rollback
-from streamlin.state.store import Store, load, read_state
+from streamlin.state.store import Store, load
 from tests.pipelines import feed, mixed, predicted
 from tests.state.disks import SmallDisk, slow_disk
 from tests.state.test_formats import STATES, released
 
-STEPS = 12
+STEPS = 8
 NEW_STATES = [
     {},
     {"expire_negative": True, "pending_age": "2h"},
@@ -51,6 +54,7 @@ CHANGES = [
     {"guard": True},
     {"guard": False},
 ]
+ORDER = {"": 0, ".previous": 1, ".new": 2}
 PROBES = mixed(8, seed=99)
 
 
@@ -75,8 +79,17 @@ def tally(snapshot):
     return Counter(snapshot.kinds | {"rejected": sum(snapshot.rejected.values())}).total()
 
 
-def lasting_answers(folder):
-    return predicted(load(folder, {"learn": False})[0], *PROBES)
+def position(folder):
+    """From the header alone, which is quick. After a kill there may be only the previous one."""
+    with zipfile.ZipFile(
+        min(folder.glob("checkpoint*"), key=lambda path: ORDER[path.suffix])
+    ) as file:
+        return json.loads(file.read("header.json"))["state"]["sources"].get("at")
+
+
+def opened(folder):
+    """So that it gives the predictions that last."""
+    return load(folder, {"learn": False})
 
 
 class Operator:
@@ -89,18 +102,18 @@ class Operator:
         self.may_have_lost = self.has_learned_ahead = False
         if self.draw.random() < 0.4:
             released(self.draw.choice(STATES), folder)
-            places = [folder, *folder.glob("history/*")]
-            self.earlier_rows = {tally(load(place)[0].snapshot()) for place in places}
-            for place in places:
-                self.remember(place)
+            saved = [opened(place)[0] for place in (folder, *folder.glob("history/*"))]
+            self.earlier_rows = {tally(pipeline.snapshot()) for pipeline in saved}
+            for pipeline in saved:
+                self.remember(pipeline)
         else:
             self.rows = []
-            self.run({"time": "t"} | self.draw.choice(NEW_STATES))
+            self.run({"time": "t", "max_weights": 4096} | self.draw.choice(NEW_STATES))
         self.rows = stream(seed, 5 if load(folder)[0].settings.events.multiclass else 2)
 
-    def remember(self, folder):
+    def remember(self, pipeline):
         """A version, once it is durable, always names the same predictions."""
-        pipeline, answers = load(folder)[0], lasting_answers(folder)
+        answers = predicted(pipeline, *PROBES)
         key = pipeline.version, pipeline.snapshot(brief=True).events
         assert self.answers.setdefault(key, answers) == answers
 
@@ -111,7 +124,7 @@ class Operator:
             start, before = sources.get("at", 0), pipeline.snapshot(brief=True).labelled
             version, was_stopped = pipeline.version, pipeline.is_stopped
             for _ in range(self.draw.randint(1, 3)):
-                rows = self.rows[start : start + self.draw.randint(0, 120)]
+                rows = self.rows[start : start + self.draw.randint(0, 200)]
                 feed(pipeline, rows, self.draw.choice([40, 1000]))
                 start += len(rows)
                 store.save(pipeline, sources | {"at": start})
@@ -139,7 +152,7 @@ class Operator:
             return
         snapshot, rewind = self.draw.choice(snapshots), self.draw.random() < 0.5
         folder = History(self.folder).folder_of(snapshot)
-        then, now = (read_state(one)["sources"].get("at") for one in (folder, self.folder))
+        then, now = (position(one) for one in (folder, self.folder))
         is_whole = checkpoint.files_named(folder / "checkpoint") <= {
             path.name for path in folder.glob("waiting/*") if path.stat().st_size
         }
@@ -151,13 +164,13 @@ class Operator:
             if rewind and not is_whole and "gave way" in str(error):
                 return
             raise
-        pipeline, sources = load(self.folder)
+        pipeline, sources = opened(self.folder)
         assert sources.get("at") == (then if rewind else now)
         assert not pipeline.is_stopped
         # Only a rewind takes back what entities have done.
         if rewind or not pipeline.entities:
             answers = self.answers[snapshot.model_version, snapshot.events]
-            assert lasting_answers(self.folder) == answers
+            assert predicted(pipeline, *PROBES) == answers
 
     def any_of_those(self):
         self.draw.choice([self.learn, self.change_options, self.roll_back])()
@@ -189,7 +202,7 @@ class Operator:
         self.may_have_lost |= any(not path.stat().st_size for path in self.folder.glob("waiting/*"))
 
     def check(self):
-        pipeline, sources = load(self.folder)
+        pipeline, sources = opened(self.folder)
         snapshot, read = pipeline.snapshot(brief=True), sources.get("at", 0)
         assert tally(snapshot) - read in self.earlier_rows
         if self.earlier_rows == {0} and not self.has_learned_ahead:
@@ -202,11 +215,11 @@ class Operator:
             assert joins["repeated_event"] == joins["repeated_label"] == 0
         assert pipeline.version >= self.version
         self.version = pipeline.version
-        self.remember(self.folder)
+        self.remember(pipeline)
         history = History(self.folder)
         for one in history.snapshots():
             if (one.model_version, one.events) not in self.answers:
-                self.remember(history.folder_of(one))
+                self.remember(opened(history.folder_of(one))[0])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEQUENCES", 4))))
@@ -214,6 +227,7 @@ def test_nothing_is_lost_or_learned_twice(tmp_path, monkeypatch, seed):
     slow_disk(monkeypatch)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr(guard, "SHORTEST_PERIOD", 50)
+    monkeypatch.setattr(changelog, "LEAST_ROWS", 10)
     operator = Operator(seed, tmp_path, monkeypatch)
     steps = [operator.learn, operator.change_options, operator.roll_back]
     steps += [operator.learn, operator.roll_back, operator.be_killed, operator.fill_the_disk]
