@@ -7,7 +7,7 @@ metadata:
 data:
   STREAMLIN_BROKERS: kafka:9092
   STREAMLIN_CLIENT: librdkafka
-  # Events that wait for labels share the learner's volume. Raise the two together.
+  # Events that wait for labels share the learner's volume. Keep it over twice this.
   STREAMLIN_PENDING_MEGABYTES: "2000"
 ---
 apiVersion: apps/v1
