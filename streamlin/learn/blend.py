@@ -8,7 +8,7 @@ the base rate. These sixteen choices are judged twice:
 - for the LIVE blend, on the predictions that were really made, when their late labels come;
 - for the LASTING blend, on what an earlier copy of the model predicts for a sample of new events.
 
-Both blends are exactly the FRESH margin until another choice has done clearly better.
+A blend is exactly one candidate, as a rule FRESH, until another choice has done clearly better.
 """
 
 import math
@@ -25,10 +25,11 @@ FRESH, BASE = LANES - 1, LANES
 """The last of the candidates; and the base rate, whose weight follows theirs."""
 SHRINKS, BASE_SHARES = np.array([1.0, 0.75, 0.45, 0.15]), np.array([0.0, 0.0, 0.35, 0.85])
 """A choice is a candidate's margin times a shrink, plus the base rate's times its share."""
-HANDICAPS = np.outer([1, 1.01, 1.01, 1.01], [1.015, 1.015, 1.015, 1])
-"""Factors on the choices' summed losses, by shrink and candidate, so that a tie goes to FRESH."""
+CHOICES = LANES * len(SHRINKS)
+SHRINK_HANDICAP, CANDIDATE_HANDICAP = 1.01, 1.015
+"""Factors on summed losses, so that a tie goes to FRESH or the fallback, as it is."""
 LEAST_LEAD = 10.0
-"""In summed loss: less than this over FRESH may be luck."""
+"""In summed loss: a lead of less than this may be luck."""
 PRIOR_LOSS, SHARPNESS = 5.0, 48
 """A choice's share is in proportion to (PRIOR_LOSS + its summed loss) ** -SHARPNESS."""
 LARGEST_LOSS, LARGEST_IMPORTANCE = 16.0, 1e3
@@ -55,6 +56,8 @@ class Blend(NamedTuple):
     loss: int
     has_base: bool
     """Without a bias, the choices are shrunk towards zero."""
+    fallback: int
+    """The candidate that is served under late labels until another choice does clearly better."""
     weights: np.ndarray
     """By LIVE or LASTING, and candidate or BASE."""
     base: np.ndarray
@@ -73,12 +76,13 @@ class Blend(NamedTuple):
     """By shrink and candidate: the losses on that event."""
 
     @classmethod
-    def empty(cls, loss: int, has_base: bool, columns: int) -> "Blend":
+    def empty(cls, loss: int, has_base: bool, columns: int, fallback: int = FRESH) -> "Blend":
         counters = np.zeros(PURITY + 1)
         counters[NEXT_COPY] = FIRST_COPY
         return cls(
             loss,
             has_base,
+            fallback,
             weights=np.eye(BASE + 1)[[FRESH, FRESH]],
             base=np.zeros(columns),
             losses=np.zeros((2, len(SHRINKS), LANES)),
@@ -168,7 +172,7 @@ def _judge(blend: Blend, use: int, label: int, classes: int, weight: float, kept
             store(margins, column, load(blend.candidates, column) * SHRINKS[shrink] + base)
         losses = evaluate(blend.loss, margins, label, gradients, classes)
         store(blend.latest, shrink, min(losses, LARGEST_LOSS))
-    for choice in range(blend.latest.size):
+    for choice in range(CHOICES):
         losses = blend.losses[use].flat
         losses[choice] = losses[choice] * kept + blend.latest.flat[choice] * weight
 
@@ -176,7 +180,9 @@ def _judge(blend: Blend, use: int, label: int, classes: int, weight: float, kept
 @inline
 def _standing(blend: Blend, use: int, borrowed: float, choice: int) -> float:
     loss = blend.losses[use].flat[choice] + borrowed * blend.losses[LASTING].flat[choice]
-    return (PRIOR_LOSS + loss) * HANDICAPS.flat[choice]
+    is_favoured = choice % LANES == FRESH or choice % LANES == blend.fallback
+    loss = (PRIOR_LOSS + loss) * (1 if is_favoured else CANDIDATE_HANDICAP)
+    return loss * (1 if choice < LANES else SHRINK_HANDICAP)
 
 
 @routine
@@ -184,13 +190,14 @@ def _choose(blend: Blend, use: int, borrowed: float, classes: int) -> None:
     """Set a blend by its own losses and a `borrowed` share of the LASTING one's."""
     _find_base(blend, classes)
     weights, lowest = blend.weights[use], math.inf
-    for choice in range(HANDICAPS.size):
+    for choice in range(CHOICES):
         lowest = min(lowest, _standing(blend, use, borrowed, choice))
     weights[:] = mass = 0.0
-    if _standing(blend, use, borrowed, as_int(FRESH)) < lowest + LEAST_LEAD:
-        weights[FRESH] = 1
+    usual = blend.fallback if use == LIVE else FRESH
+    if _standing(blend, use, borrowed, usual) < lowest + LEAST_LEAD:
+        weights[usual] = 1
         return
-    for choice in range(HANDICAPS.size):
+    for choice in range(CHOICES):
         share = max(lowest / _standing(blend, use, borrowed, choice), 0.1) ** SHARPNESS
         weights[choice % LANES] += share * SHRINKS[choice // LANES]
         weights[BASE] += share * BASE_SHARES[choice // LANES]

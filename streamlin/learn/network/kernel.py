@@ -15,7 +15,8 @@ from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, QUICK_PART, 
 from streamlin.native.compile import as_int, inline, kernel
 
 CANDIDATES = np.array([[1, 0, 0, 0], [0.5, 0.25, 0.25, 0], [0, 0.5, 0.5, 0]])
-"""What the blend may serve in place of the stack: sums of the parts, with no quick leaves."""
+"""What the blend may serve in place of the stack: sums of the parts, with no quick leaves. The
+first is the logistic model."""
 
 
 class NetworkState(NamedTuple):

@@ -48,7 +48,7 @@ class StackedNetwork:
             forest,
             Workspace.empty(columns),
             Stack.empty(columns),
-            Blend.empty(LOGISTIC, True, columns),
+            Blend.empty(LOGISTIC, True, columns, fallback=LINEAR_PART),
             Earlier.empty(layer, forest),
             self._linear.state.class_weights,
             self.options.replay_steps,
