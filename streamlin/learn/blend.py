@@ -26,7 +26,7 @@ FRESH, BASE = LANES - 1, LANES
 SHRINKS, BASE_SHARES = np.array([1.0, 0.75, 0.45, 0.15]), np.array([0.0, 0.0, 0.35, 0.85])
 """A choice is a candidate's margin times a shrink, plus the base rate's times its share."""
 CHOICES = LANES * len(SHRINKS)
-SHRINK_HANDICAP, CANDIDATE_HANDICAP = 1.01, 1.015
+CANDIDATE_HANDICAP, SHRINK_HANDICAP, SECOND_SHRINK_HANDICAP = 1.015, 1.01, 1.05
 """Factors on summed losses, so that a tie goes to FRESH or the fallback, as it is."""
 LEAST_LEAD = 10.0
 """In summed loss: a lead of less than this may be luck."""
@@ -182,7 +182,11 @@ def _standing(blend: Blend, use: int, borrowed: float, choice: int) -> float:
     loss = blend.losses[use].flat[choice] + borrowed * blend.losses[LASTING].flat[choice]
     is_favoured = choice % LANES == FRESH or choice % LANES == blend.fallback
     loss = (PRIOR_LOSS + loss) * (1 if is_favoured else CANDIDATE_HANDICAP)
-    return loss * (1 if choice < LANES else SHRINK_HANDICAP)
+    if choice < LANES:
+        return loss
+    # A fallback other than FRESH is a blend itself, which the same late labels have shrunk already.
+    is_shrunk = use == LIVE and blend.fallback != FRESH
+    return loss * (SECOND_SHRINK_HANDICAP if is_shrunk else SHRINK_HANDICAP)
 
 
 @routine

@@ -38,9 +38,9 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.size))
 
 
-def shuffled(builder: Any, first: Any, second: Any, places: Iterable[int]) -> Any:
-    """The items at these places of two vectors that lie end to end."""
-    chosen = list(places)
+def shuffled(builder: Any, first: Any, second: Any, indices: Iterable[int]) -> Any:
+    """The items at these indices of two vectors that lie end to end."""
+    chosen = list(indices)
     return builder.shuffle_vector(
         first, second, ir.VectorType(cgutils.int32_t, len(chosen))(chosen)
     )
@@ -53,7 +53,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, size: int) -> Any
         value = builder.insert_element(
             ir.VectorType(number.type, 1)(None), number, cgutils.int32_t(0)
         )
-    return shuffled(builder, value, value, (place % value.type.count for place in range(size)))
+    return shuffled(builder, value, value, (index % value.type.count for index in range(size)))
 
 
 def _define(function: Any, arity: int, emit: Callable[..., Any]) -> None:

@@ -109,12 +109,12 @@ def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], l
     gradient = like(model.race, 0.0)
     for column in range(max(classes, 1)):
         gradient += load(work[MARGINS], column) * load(work[MIXED_GRADIENTS], column)
-    race.stack(model.race, gradient * importance)
+    race.correct(model.race, gradient * importance)
     believed_loss = total(losses * load(model.race, race.SHARE))
     if not classes:
         _weigh_labels(counters, label, importance)
-    news = min(importance, 1) * (1 - counters[RARITY])
-    race.rank(model.race, min(losses, 1e6), importance, news, classes)
+    pace = min(importance, 1) * (1 - counters[RARITY])
+    race.rank(model.race, min(losses, 1e6), importance, pace, classes)
     surprise = believed_loss / loss_of_ignorance(loss, classes)
     counters[LOST] = lost_after(counters[LOST], surprise, importance)
     if counters[LOST] > LOST_LIMIT:
@@ -130,19 +130,19 @@ def _prepare_step(
     model: LinearState, inputs: Inputs, row: int, event: tuple[int, int, float]
 ) -> Any:
     """Leave the gradients by the margins in the working memory, and return the rate."""
-    recipe, counters, adaptive = model.recipe, model.counters, has_lanes(model.weights)
+    params, counters, adaptive = model.params, model.counters, has_lanes(model.weights)
     (label, classes, importance), gradients = event, model.work[GRADIENTS]
-    loss = HINGE if adaptive and recipe.loss == PERCEPTRON else recipe.loss
+    loss = HINGE if adaptive and params.loss == PERCEPTRON else params.loss
     losses = evaluate(loss, model.work[MARGINS], label, gradients, classes)
     scale = like(model.race, importance)
     if adaptive:
         counters[LAST_FACTOR] = math.sqrt(USUAL_NORM / squared_norm(inputs, row))
         rate = race.rates(model.race, classes) * counters[LAST_FACTOR]
         has_loss = _judge_lanes(model, loss, event, losses)
-        if recipe.loss == PERCEPTRON:
+        if params.loss == PERCEPTRON:
             scale *= has_loss
     else:
-        rate = like(model.race, scheduled_rate(recipe, counters[UPDATES]))
+        rate = like(model.race, scheduled_rate(params, counters[UPDATES]))
     if importance > 1 and least(scale) > 1:
         scale = safe_importance(model, inputs, row, rate, (loss, label, classes, importance))
     for column in range(max(classes, 1)):
@@ -198,7 +198,7 @@ def test_then_train(
             learn_from_copy(model, stamps, earlier, (inputs, row, earlier_margins), event)
         # Read before the race updates it, so that the processor can work on both at once.
         kept = load(model.race, race.FORGET)
-        step = _prepare_step(model, inputs, row, event), model.recipe.min_rate, kept
+        step = _prepare_step(model, inputs, row, event), model.params.min_rate, kept
         counters[CLASSES] = classes
         if stamps is not None:
             penalties.pay(model, stamps, inputs, row, width)

@@ -22,7 +22,7 @@ class MiniBatch(NamedTuple):
 def _gather(model: LinearState, batch: MiniBatch, term: tuple[int, int, float], width: int) -> None:
     (section, slot, value), counters = term, model.counters
     for column in range(width):
-        gradient = section_gradient(model, section, column) * (value / model.recipe.mini_batch)
+        gradient = section_gradient(model, section, column) * (value / model.params.mini_batch)
         item = slot * columns_of(model) + column
         store(batch.gathered, item, load(batch.gathered, item) + gradient)
     if not batch.links[slot]:
@@ -42,7 +42,7 @@ def step_in_batch(
             slot, value = as_int(inputs.slots[section, at]), np.float64(inputs.values[section, at])
             _gather(model, batch, (section, slot, value), width)
     counters[GATHERED] += 1
-    if counters[GATHERED] < model.recipe.mini_batch:
+    if counters[GATHERED] < model.params.mini_batch:
         return False
     while counters[LAST_GATHERED]:
         slot = as_int(counters[LAST_GATHERED]) - 1

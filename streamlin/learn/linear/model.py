@@ -26,7 +26,7 @@ from streamlin.learn.linear.state import (
     SCHEDULES,
     UPDATES,
     LinearState,
-    Recipe,
+    Params,
     scheduled_rate,
 )
 from streamlin.learn.linear.steps import BIAS
@@ -55,7 +55,7 @@ class Linear:
     def _allocate(self, columns: int) -> None:
         options, slots, self.columns = self.options, self._encoder.layout.slots, columns
         rate = options.learning_rate or (1.0 if self._adaptive else DEFAULT_RATE)
-        recipe = Recipe(
+        params = Params(
             loss=LOSSES.index(str(options.loss)),
             schedule=SCHEDULES.index(options.schedule),
             rate=float(rate),
@@ -71,7 +71,7 @@ class Linear:
         counters = np.zeros(COUNTERS)
         counters[LAST_FACTOR] = 1
         self.state = LinearState(
-            recipe=recipe,
+            params=params,
             weights=aligned_zeros(shape if columns > 1 else shape[::2], kind, is_scattered=True),
             regions=self._encoder.space.regions,
             race=race.new_race(rate, self._adaptive),
@@ -87,7 +87,7 @@ class Linear:
             )
         self.earlier = self.blend = None
         if self._adaptive:
-            loss = HINGE if recipe.loss == PERCEPTRON else recipe.loss
+            loss = HINGE if params.loss == PERCEPTRON else params.loss
             self.blend = Blend.empty(loss, options.bias, columns)
             self.earlier = Earlier.empty(self.blend, len(self.state.regions))
 
@@ -159,7 +159,7 @@ class Linear:
 
     def _mixture(self, use: int) -> np.ndarray:
         """What each lane counts for in a blend."""
-        fresh = self.state.race[race.SHARE] + self.state.race[race.STACK]
+        fresh = self.state.race[race.SHARE] + self.state.race[race.CORRECTION]
         if not self.blend:
             return fresh
         weights = self.blend.weights[use].astype(np.float32)
@@ -179,9 +179,9 @@ class Linear:
         """Adaptive rates differ by weight and lane: this is the bias's, by the lanes' shares."""
         model = self.state
         if not self._adaptive:
-            return scheduled_rate.py_func(model.recipe, float(model.counters[UPDATES]))
+            return scheduled_rate.py_func(model.params, float(model.counters[UPDATES]))
         rates = model.race[race.RATE] / np.sqrt(1 + model.weights[0].ravel()[LANES : 2 * LANES])
-        rates = np.maximum(rates * model.counters[LAST_FACTOR], model.recipe.min_rate)
+        rates = np.maximum(rates * model.counters[LAST_FACTOR], model.params.min_rate)
         return float(rates @ model.race[race.SHARE])
 
     def parts(self) -> Parts:

@@ -1,4 +1,4 @@
-"""L1 and L2 penalties, which a weight pays only when it is next used.
+"""L1 and L2 penalties, applied lazily: a weight pays what is due when it is next used.
 
 `stamps` holds, for each slot, the PENALTY_CLOCK up to which it has paid.
 """
@@ -31,8 +31,8 @@ def weight_now(model: LinearState, stamps: np.ndarray | None, slot: int, column:
         rate = load(model.race, race.RATE) if has_lanes(model.weights) else like(model.race, 1.0)
         due = step_size(rate, squares_at(model, item), 0.0)
         due *= model.counters[PENALTY_CLOCK] - stamps[slot]
-        weight *= math.exp(max(due * -model.recipe.l2, -60.0))
-        weight -= min(max(weight, due * -model.recipe.l1), due * model.recipe.l1)
+        weight *= math.exp(max(due * -model.params.l2, -60.0))
+        weight -= min(max(weight, due * -model.params.l1), due * model.params.l1)
     return weight
 
 

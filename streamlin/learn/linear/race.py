@@ -1,4 +1,4 @@
-"""The race between the adaptive schedule's four lanes: who is believed, and who starts afresh."""
+"""The race between the adaptive schedule's four lanes: their shares, and when they restart."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from streamlin.native.compile import clip, inline, routine
 from streamlin.native.lanes import LANES, least, like, load, store, total
 
-RATE, KNOT_USE, FULL_MEMORY, RECENT, SHARE, STACK, STACK_SQUARES, FORGET = range(8)
+RATE, KNOT_USE, FULL_MEMORY, RECENT, SHARE, CORRECTION, CORRECTION_SQUARES, FORGET = range(8)
 """The rows of a model's race, each with an item a lane."""
 
 RATES = (0.25, 0.125, 0.15, 0.6)
@@ -22,7 +22,7 @@ CATCH_UP_MEMORY = 0.99
 
 SHARPNESS, DISCOUNT = 0.2, 0.999
 LONGEST_LEAD, CATCH_UP_LEAD = 40.0, 20.0
-STACK_RATE, STACK_MEMORY, LARGEST_STACK = 0.02, 0.9999, 0.5
+CORRECTION_RATE, CORRECTION_MEMORY, LARGEST_CORRECTION = 0.02, 0.9999, 0.5
 
 
 def new_race(rate: float, adaptive: bool) -> np.ndarray:
@@ -43,7 +43,7 @@ def new_race(rate: float, adaptive: bool) -> np.ndarray:
 @inline
 def mixture(race: np.ndarray) -> Any:
     """What each lane's margin counts for: its share by recent loss, and a learned correction."""
-    return load(race, SHARE) + load(race, STACK)
+    return load(race, SHARE) + load(race, CORRECTION)
 
 
 @inline
@@ -56,9 +56,9 @@ def rates(race: np.ndarray, classes: int) -> Any:
 
 
 @inline
-def rank(race: np.ndarray, losses: Any, importance: float, news: float, classes: int) -> None:
-    """`news`, from 0 to 1, is how much the event makes memories fade."""
-    recent = load(race, RECENT) * (1 - (1 - DISCOUNT) * news) + losses * importance
+def rank(race: np.ndarray, losses: Any, importance: float, pace: float, classes: int) -> None:
+    """`pace`, from 0 to 1, is how much the event makes memories fade."""
+    recent = load(race, RECENT) * (1 - (1 - DISCOUNT) * pace) + losses * importance
     recent = min(recent - least(recent), LONGEST_LEAD)
     belief = math.exp(recent * -SHARPNESS)
     store(race, RECENT, recent)
@@ -68,17 +68,17 @@ def rank(race: np.ndarray, losses: Any, importance: float, news: float, classes:
     behind = recent - least(recent + full * LONGEST_LEAD) > CATCH_UP_LEAD
     catching_up = (1 - load(race, KNOT_USE)) * behind * (2 / max(classes, 2))
     fading = catching_up * (1 - CATCH_UP_MEMORY) + (1 - full) * (1 - SHORT_MEMORY)
-    store(race, FORGET, 1 - fading * news)
+    store(race, FORGET, 1 - fading * pace)
 
 
 @inline
-def stack(race: np.ndarray, gradient: Any) -> None:
+def correct(race: np.ndarray, gradient: Any) -> None:
     """One step on the correction, given the gradient of the mixed margin's loss by it."""
     gradient = clip(gradient, 1e6)
-    squares = load(race, STACK_SQUARES) * STACK_MEMORY + gradient * gradient + 1e-20
-    store(race, STACK_SQUARES, squares)
-    step = STACK_RATE * gradient / math.sqrt(2 + squares)
-    store(race, STACK, clip(load(race, STACK) - step, LARGEST_STACK))
+    squares = load(race, CORRECTION_SQUARES) * CORRECTION_MEMORY + gradient * gradient + 1e-20
+    store(race, CORRECTION_SQUARES, squares)
+    step = CORRECTION_RATE * gradient / math.sqrt(2 + squares)
+    store(race, CORRECTION, clip(load(race, CORRECTION) - step, LARGEST_CORRECTION))
 
 
 @routine
@@ -92,4 +92,4 @@ def restart(race: np.ndarray, weights: np.ndarray, regions: np.ndarray, columns:
         for item in range(regions[region, 0] * items, regions[region, 1] * items):
             store(weights, item, load(weights, item) * full)
     store(race, RECENT, full * LONGEST_LEAD)
-    store(race, STACK, like(race, 0.0))
+    store(race, CORRECTION, like(race, 0.0))

@@ -18,7 +18,7 @@ MARGINS, GRADIENTS, MIXED, MIXED_GRADIENTS = range(4)
 """The rows of a model's working memory: each lane's margins, and their mixture in every lane."""
 
 
-class Recipe(NamedTuple):
+class Params(NamedTuple):
     """A model's settings, as plain numbers."""
 
     loss: int
@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
 
 
 class LinearState(NamedTuple):
-    recipe: Recipe
+    params: Params
     weights: np.ndarray
     """By slot, class and lane. With lanes, a weight's sum of squared gradients follows it."""
     regions: np.ndarray
@@ -46,15 +46,15 @@ class LinearState(NamedTuple):
 
 
 @inline
-def scheduled_rate(recipe: Recipe, updates: float) -> float:
-    rate = recipe.rate
-    if recipe.schedule == INVERSE_SQRT:
+def scheduled_rate(params: Params, updates: float) -> float:
+    rate = params.rate
+    if params.schedule == INVERSE_SQRT:
         rate /= math.sqrt(updates + 1)
-    elif recipe.schedule == INVERSE:
-        rate /= 1 + recipe.decay * updates
-    elif recipe.schedule == EXPONENTIAL:
-        rate *= math.exp(-recipe.decay * updates)
-    return max(rate, recipe.min_rate)
+    elif params.schedule == INVERSE:
+        rate /= 1 + params.decay * updates
+    elif params.schedule == EXPONENTIAL:
+        rate *= math.exp(-params.decay * updates)
+    return max(rate, params.min_rate)
 
 
 @inline

@@ -25,7 +25,7 @@ from streamlin.native.pairs import load_pair, pair_of, store_pair, with_lanes
 
 BIAS = 0
 """Its slot."""
-RARE_BIAS_HASTE = 4.0
+RARE_BIAS_BOOST = 4.0
 
 
 @inline
@@ -65,10 +65,10 @@ def _descend_two(
 
 @inline
 def bias_step(model: LinearState, step: tuple[Any, float, Any]) -> tuple[Any, float, Any]:
-    """With a rare label the margins have far to fall. The bias goes ahead, so that a category
-    that happens to be current, such as the weekday, does not take the fall for its own."""
-    fixed, haste = model.recipe.bias_rate, 1 + RARE_BIAS_HASTE * model.counters[RARITY]
-    rate = step[0] * haste if fixed < 0 else like(model.weights, 0.0)
+    """With a rare label all margins must become very negative. The bias moves faster, so that a
+    category that happens to be current, such as the weekday, does not learn that in its place."""
+    fixed, boost = model.params.bias_rate, 1 + RARE_BIAS_BOOST * model.counters[RARITY]
+    rate = step[0] * boost if fixed < 0 else like(model.weights, 0.0)
     return rate, step[1] if fixed < 0 else fixed, step[2]
 
 
@@ -115,7 +115,7 @@ def safe_importance(model: LinearState, inputs: Inputs, row: int, rate: Any, eve
     """An importance above 1, cut to where the step would take the linearised loss to zero."""
     (loss, label, classes, importance), fall = event, like(model.weights, 1e-30)
     losses = evaluate(loss, model.work[MARGINS], label, model.work[GRADIENTS], classes)
-    floor = model.recipe.min_rate
+    floor = model.params.min_rate
     for column in range(max(classes, 1)):
         reach = step_size(rate, squares_at(model, item_of(model, as_int(BIAS), column)), floor)
         for section in range(len(inputs.slots)):

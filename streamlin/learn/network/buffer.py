@@ -1,4 +1,4 @@
-"""The replay buffer: the latest labelled events, and the watch that drops them after a drift."""
+"""The replay buffer: the latest labelled events, and the test that drops them after a drift."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from streamlin.native.compile import as_int, inline
 from streamlin.native.text import mix
 
 CAPACITY = 1 << 14
-"""Events. They are numbered as they are learned, and event n lies at place n % CAPACITY."""
+"""Events. They are numbered as they are learned, and event n lies at position n % CAPACITY."""
 LEARNED, FIRST, FIRST_DOUBTED, DRAWS = range(4)
 """The counters. No event before FIRST is replayed."""
 LOG_WEIGHT, USUAL_SURPRISE, DOUBT = range(3)
@@ -22,7 +22,7 @@ LEAST_SLACK, MOST_SLACK, DOUBT_LIMIT = 0.015, 0.15, 60.0
 
 
 class Buffer(NamedTuple):
-    """The hidden layer and the forest each keep their own view of an event, at the same place."""
+    """The hidden layer and the forest each keep their view of an event, at the same position."""
 
     labels: np.ndarray
     importances: np.ndarray
@@ -36,7 +36,7 @@ class Buffer(NamedTuple):
 
 
 @inline
-def place_of(event: int) -> np.uint64:
+def position_of(event: int) -> np.uint64:
     return np.uint64(event & (CAPACITY - 1))
 
 
@@ -71,7 +71,7 @@ def add(buffer: Buffer, label: int, weight: float) -> float:
     event, figures = buffer.counters[LEARNED], buffer.figures
     figures[LOG_WEIGHT] += (math.log(weight) - figures[LOG_WEIGHT]) / min(event + 1, WEIGHT_MEMORY)
     importance = min(weight / math.exp(figures[LOG_WEIGHT]), LARGEST_IMPORTANCE)
-    buffer.labels[place_of(event)], buffer.importances[place_of(event)] = label, importance
+    buffer.labels[position_of(event)], buffer.importances[position_of(event)] = label, importance
     buffer.counters[LEARNED] += 1
     return importance
 
@@ -83,9 +83,9 @@ def cut_if_drifted(buffer: Buffer, surprise: float, importance: float) -> bool:
     What it has above the usual and a slack adds up to the doubt (a CUSUM test). At the limit the
     rule has changed, and the events from before the doubt began are dropped.
     """
-    counters, figures, news = buffer.counters, buffer.figures, min(importance, 1.0)
-    excess = (min(surprise, LARGEST_SURPRISE) - figures[USUAL_SURPRISE]) * news
-    slack = min(figures[USUAL_SURPRISE] / 2 + LEAST_SLACK, MOST_SLACK) * news
+    counters, figures, pace = buffer.counters, buffer.figures, min(importance, 1.0)
+    excess = (min(surprise, LARGEST_SURPRISE) - figures[USUAL_SURPRISE]) * pace
+    slack = min(figures[USUAL_SURPRISE] / 2 + LEAST_SLACK, MOST_SLACK) * pace
     figures[USUAL_SURPRISE] += excess / min(age_of_rule(buffer), SURPRISE_MEMORY)
     figures[DOUBT] = max(figures[DOUBT] + excess - slack, 0.0)
     if not figures[DOUBT]:

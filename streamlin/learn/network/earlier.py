@@ -63,10 +63,10 @@ def predict(
     example: tuple[tuple[int, int], np.uint64, np.ndarray],
     width: int,
 ) -> None:
-    """Write the copy's `parts` for the event at a place of the buffer."""
-    terms, place, linear = example
+    """Write the copy's `parts` for the event at a position of the buffer."""
+    terms, position, linear = example
     _assign(earlier.parts[LINEAR_PART], linear, width)
     of_layer, of_trees = earlier[:4] + layer[4:], earlier[4:8] + trees[4:]
     hidden.predict(Layer(*of_layer), terms, earlier.parts[HIDDEN_PART], width)
-    _assign(trees.table[IN_HAND], trees.table[place], trees.table.shape[1])
+    _assign(trees.table[IN_HAND], trees.table[position], trees.table.shape[1])
     forest.predict(Forest(*of_trees), np.uint64(IN_HAND), earlier.parts[STEADY_PART:], width, True)

@@ -24,7 +24,7 @@ BLOCK = 8
 """The table's width is a multiple of this, the number of splits that are tried at once."""
 LARGEST, ABSENT, NO_SPLIT = 1e37, np.float32(-1e38), 3e38
 IN_HAND = CAPACITY
-"""The place of an event that is not learned."""
+"""The position of an event that is not learned."""
 FIELDS, GROWN, NEXT_GROWTH = range(3)
 """The counters."""
 
@@ -46,8 +46,8 @@ class Forest(NamedTuple):
     table: np.ndarray
     leaves: np.ndarray
     margins: np.ndarray
-    """These three are by place in the buffer: an event's value in each field, the node of its leaf
-    in each tree, and the sum of those leaves' steady values."""
+    """These three are by position in the buffer: an event's value in each field, the node of its
+    leaf in each tree, and the sum of those leaves' steady values."""
     counters: np.ndarray
 
     @classmethod
@@ -76,39 +76,39 @@ class Forest(NamedTuple):
 
 
 @inline
-def _put(forest: Forest, place: np.uint64, entry: int, value: float, most_fields: int) -> None:
+def _put(forest: Forest, position: np.uint64, entry: int, value: float, most_fields: int) -> None:
     if entry == UNKNOWN or value != value:
         return
     at, used = np.uint64(entry), forest.counters[FIELDS]
-    if not forest.field_of[at] and used < most_fields and place != IN_HAND:
+    if not forest.field_of[at] and used < most_fields and position != IN_HAND:
         forest.entries[used], forest.field_of[at] = entry, used + 1
         forest.counters[FIELDS] += 1
     if forest.field_of[at]:
-        forest.table[place, np.uint64(forest.field_of[at] - 1)] = clip(value, LARGEST)
+        forest.table[position, np.uint64(forest.field_of[at] - 1)] = clip(value, LARGEST)
 
 
 @inline
 def write_event(
-    forest: Forest, place: np.uint64, examples: Examples, row: int, first_category: int
+    forest: Forest, position: np.uint64, examples: Examples, row: int, first_category: int
 ) -> bool:
     """Fill a row of the table, and return whether it lacks a number. Numbers come first, as they
     do in an example with a block."""
-    forest.table[place] = ABSENT
+    forest.table[position] = ABSENT
     for column in range(np.uint64(len(examples.block_entries))):
         entry = as_int(examples.block_entries[column])
-        _put(forest, place, entry, examples.block[row, column], as_int(MOST_FIELDS))
+        _put(forest, position, entry, examples.block[row, column], as_int(MOST_FIELDS))
     start, end = np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])
     for item in range(start, end):
         if examples.entries[item] < first_category:
             entry = as_int(examples.entries[item])
-            _put(forest, place, entry, examples.values[item], as_int(MOST_FIELDS))
+            _put(forest, position, entry, examples.values[item], as_int(MOST_FIELDS))
     for item in range(start, end):
         if examples.entries[item] >= first_category:
             entry = as_int(examples.entries[item])
-            _put(forest, place, entry, 1.0, as_int(MOST_FIELDS_FOR_CATEGORIES))
+            _put(forest, position, entry, 1.0, as_int(MOST_FIELDS_FOR_CATEGORIES))
     has_gaps = False
     for field in range(np.uint64(forest.counters[FIELDS])):
-        has_gaps |= (forest.table[place, field] == ABSENT) & (
+        has_gaps |= (forest.table[position, field] == ABSENT) & (
             forest.entries[field] < first_category
         )
     return has_gaps
@@ -135,11 +135,11 @@ def value_at(column: int, tree: int, node: int, kind: int) -> np.uint64:
 
 @inline
 def predict(
-    forest: Forest, place: np.uint64, margins: np.ndarray, width: int, has_gaps: bool
+    forest: Forest, position: np.uint64, margins: np.ndarray, width: int, has_gaps: bool
 ) -> None:
     """Write the sums of the STEADY and of the QUICK values in those rows of the margins. All trees
     go down a level together, so that none waits for its own last comparison."""
-    nodes, values = forest.leaves[place], forest.table[place]
+    nodes, values = forest.leaves[position], forest.table[position]
     nodes[:] = 1
     for _ in range(DEPTH):
         for tree in range(TREES):
@@ -154,10 +154,10 @@ def predict(
 
 @inline
 def follow(
-    forest: Forest, place: np.uint64, gradients: np.ndarray, importance: float, width: int
+    forest: Forest, position: np.uint64, gradients: np.ndarray, importance: float, width: int
 ) -> None:
     """Step the quick values, given the gradients by the sum of both kinds."""
-    nodes, values = forest.leaves[place], forest.values.flat
+    nodes, values = forest.leaves[position], forest.values.flat
     for column in range(width):
         step = np.float32(clip(gradients[column] * importance, 1.0) * QUICK_RATE / TREES + 1e-20)
         for tree in range(TREES):

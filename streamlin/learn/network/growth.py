@@ -18,7 +18,7 @@ from streamlin.learn.network.buffer import (
     chance,
     oldest,
     one_of,
-    place_of,
+    position_of,
 )
 from streamlin.learn.network.forest import (
     ABSENT,
@@ -55,11 +55,11 @@ class Workspace(NamedTuple):
     """Working memory."""
 
     gradients: np.ndarray
-    """By place in the buffer, and class."""
+    """By position in the buffer, and class."""
     scales: np.ndarray
-    """By place: what an event of the sample counts for."""
+    """By position: what an event of the sample counts for."""
     sample: np.ndarray
-    """Places, with those of each node together."""
+    """Positions, with those of each node together."""
     bounds: np.ndarray
     """By node: its part of the sample."""
     derivatives: np.ndarray
@@ -94,15 +94,18 @@ def _remove_tree(
     """Take a tree out of the margins, and find the errors of the rest. Return their sum."""
     errors = 0.0
     for event in range(oldest(buffer), buffer.counters[LEARNED]):
-        place = place_of(event)
-        margins, label = forest.margins[place], as_int(buffer.labels[place])
-        node = forest.leaves[place, tree]
+        position = position_of(event)
+        margins, label = forest.margins[position], as_int(buffer.labels[position])
+        node = forest.leaves[position, tree]
         for column in range(max(classes, 1)):
             margins[column] -= forest.values.flat[value_at(column, tree, node, STEADY)]
-        evaluate(LOGISTIC, margins, label, workspace.gradients[place], classes)
-        error = abs(workspace.gradients[place, label if classes else 0]) * buffer.importances[place]
-        workspace.scales[place] = error + 1e-12
-        errors += workspace.scales[place]
+        evaluate(LOGISTIC, margins, label, workspace.gradients[position], classes)
+        error = (
+            abs(workspace.gradients[position, label if classes else 0])
+            * buffer.importances[position]
+        )
+        workspace.scales[position] = error + 1e-12
+        errors += workspace.scales[position]
     return errors
 
 
@@ -112,13 +115,13 @@ def _draw_sample(buffer: Buffer, workspace: Workspace, errors: float) -> int:
     first, end = oldest(buffer), buffer.counters[LEARNED]
     factor, credit, size = min(SAMPLE, (end - first) * SAMPLED_SHARE) / errors, chance(buffer), 0
     for event in range(first, end):
-        place = place_of(event)
-        odds = min(workspace.scales[place] * factor, 1.0)
+        position = position_of(event)
+        odds = min(workspace.scales[position] * factor, 1.0)
         credit += odds
         if credit >= 1:
-            workspace.sample[size], workspace.scales[place] = (
-                place,
-                buffer.importances[place] / odds,
+            workspace.sample[size], workspace.scales[position] = (
+                position,
+                buffer.importances[position] / odds,
             )
             credit, size = credit - 1, size + 1
     return size
@@ -141,7 +144,7 @@ def _erring_class(buffer: Buffer, workspace: Workspace, start: int, end: int, cl
 
 @inline
 def _pivot(buffer: Buffer, workspace: Workspace, start: int, end: int, column: int) -> int:
-    """The place of whichever of two random events has the larger error."""
+    """The position of whichever of two random events has the larger error."""
     one, other = (
         workspace.sample[one_of(buffer, start, end)],
         workspace.sample[one_of(buffer, start, end)],
@@ -175,8 +178,8 @@ def _best_split(
     start, end = workspace.bounds[node, 0], workspace.bounds[node, 1]
     column = _erring_class(buffer, workspace, start, end, classes) if classes else 0
     for item in range(np.uint64(start), np.uint64(end)):
-        place = workspace.sample[item]
-        gradient, scale = workspace.gradients[place, column], workspace.scales[place]
+        position = workspace.sample[item]
+        gradient, scale = workspace.gradients[position, column], workspace.scales[position]
         workspace.derivatives[item, 0] = gradient * scale
         workspace.derivatives[item, 1] = _curvature(gradient) * scale
     blocks = (forest.counters[FIELDS] + BLOCK - 1) // BLOCK
@@ -227,7 +230,9 @@ def _set_split(
 
 
 @inline
-def _branch(forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, classes: int) -> None:
+def _split_nodes(
+    forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, classes: int
+) -> None:
     """Split each node, and part its events between its children."""
     sample, bounds = workspace.sample, workspace.bounds
     for node in range(1, LEAVES):
@@ -237,9 +242,9 @@ def _branch(forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, cla
         _set_split(forest, workspace, tree, node, field, threshold)
         middle, threshold = np.uint64(start), forest.thresholds[tree, node]
         for item in range(np.uint64(start), np.uint64(end)):
-            place = sample[item]
-            sample[item], sample[middle] = sample[middle], place
-            middle += np.uint64(forest.table[place, np.uint64(field)] <= threshold)
+            position = sample[item]
+            sample[item], sample[middle] = sample[middle], position
+            middle += np.uint64(forest.table[position, np.uint64(field)] <= threshold)
         bounds[2 * node, 0], bounds[2 * node + 1, 1] = start, end
         bounds[2 * node, 1] = bounds[2 * node + 1, 0] = middle
 
@@ -252,23 +257,29 @@ def _fit_leaves(
     events, sums = range(oldest(buffer), buffer.counters[LEARNED]), workspace.sums
     sums[:] = forest.values[:, tree] = forest.covers[tree] = 0
     for event in events:
-        node, values = np.uint64(1), forest.table[place_of(event)]
+        node, values = np.uint64(1), forest.table[position_of(event)]
         for _ in range(DEPTH):
             node = child_of(forest, tree, node, values, True)
-        forest.leaves[place_of(event), tree] = node
+        forest.leaves[position_of(event), tree] = node
     for event in events:
-        place = place_of(event)
-        leaf, importance = np.uint64(forest.leaves[place, tree] - LEAVES), buffer.importances[place]
+        position = position_of(event)
+        leaf, importance = (
+            np.uint64(forest.leaves[position, tree] - LEAVES),
+            buffer.importances[position],
+        )
         forest.covers[tree, leaf] += 1
         for column in range(width):
-            sums[leaf, column, 0] += workspace.gradients[place, column] * importance
-            sums[leaf, column, 1] += _curvature(workspace.gradients[place, column]) * importance
+            sums[leaf, column, 0] += workspace.gradients[position, column] * importance
+            sums[leaf, column, 1] += _curvature(workspace.gradients[position, column]) * importance
     for column in range(width):
         for index in range(LEAVES):
             step = clip(sums[index, column, 0] / (sums[index, column, 1] + RIDGE), LARGEST_STEP)
             forest.values[column, tree, index, STEADY] = -SHRINKAGE * step
     for event in events:
-        margins, reached = forest.margins[place_of(event)], forest.leaves[place_of(event), tree]
+        margins, reached = (
+            forest.margins[position_of(event)],
+            forest.leaves[position_of(event), tree],
+        )
         for column in range(width):
             margins[column] += forest.values.flat[value_at(column, tree, reached, STEADY)]
 
@@ -283,5 +294,5 @@ def grow_if_due(forest: Forest, buffer: Buffer, workspace: Workspace, classes: i
     tree, counters[GROWN] = counters[GROWN] % TREES, counters[GROWN] + 1
     errors = _remove_tree(forest, buffer, workspace, tree, classes)
     workspace.bounds[1, 1] = _draw_sample(buffer, workspace, errors)
-    _branch(forest, buffer, workspace, tree, classes)
+    _split_nodes(forest, buffer, workspace, tree, classes)
     _fit_leaves(forest, buffer, workspace, tree, max(classes, 1))

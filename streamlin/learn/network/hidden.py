@@ -17,7 +17,7 @@ from streamlin.learn.network.buffer import (
     age_of_rule,
     chance,
     oldest,
-    place_of,
+    position_of,
 )
 from streamlin.native.compile import as_int, clip, inline
 from streamlin.native.lanes import multiply_add
@@ -68,7 +68,7 @@ class Layer(NamedTuple):
     values: np.ndarray
     """These two are the terms of the buffer's events, in a ring; then those of the one in hand."""
     spans: np.ndarray
-    """By place in the buffer: how many terms came before an event's, and how many it has."""
+    """By position in the buffer: how many terms came before an event's, and how many it has."""
     counters: np.ndarray
     work: np.ndarray
 
@@ -202,9 +202,9 @@ def _step_rows(layer: Layer, team: int, terms: tuple[int, int], by_sums: Any, de
 @inline
 def _step(layer: Layer, buffer: Buffer, event: int, classes: int, has_sums: bool) -> None:
     """Every team takes one step on an event of the buffer, with some of its units dropped."""
-    place, width, work = place_of(event), max(classes, 1), layer.work
-    start, label = layer.spans[place, 0] & (KEPT_TERMS - 1), as_int(buffer.labels[place])
-    terms = start, start + layer.spans[place, 1]
+    position, width, work = position_of(event), max(classes, 1), layer.work
+    start, label = layer.spans[position, 0] & (KEPT_TERMS - 1), as_int(buffer.labels[position])
+    terms = start, start + layer.spans[position, 1]
     decay = DECAY / (DECAY_EVENTS + buffer.counters[LEARNED] - layer.counters[FIRST_WITH_TERMS])
     for team in range(len(layer.weights)):
         if not has_sums:
@@ -212,7 +212,7 @@ def _step(layer: Layer, buffer: Buffer, event: int, classes: int, has_sums: bool
         mask = read(MASKS, as_int(chance(buffer) * NOISE_SIZE), TEAM)
         units, slopes = _activate(layer, team, mask, width)
         evaluate(LOGISTIC, work[MARGINS], label, work[GRADIENTS], classes)
-        importance = buffer.importances[place]
+        importance = buffer.importances[position]
         odds = min(abs(work[GRADIENTS, label if classes else 0]) * importance / SMALL_ERROR, 1.0)
         if chance(buffer) < odds:
             by_units = _step_outputs(layer, team, units, importance / odds, width)
@@ -222,13 +222,13 @@ def _step(layer: Layer, buffer: Buffer, event: int, classes: int, has_sums: bool
 @inline
 def keep(layer: Layer, buffer: Buffer, size: int) -> None:
     """Take the terms last gathered as those of the buffer's newest event."""
-    counters, place = layer.counters, place_of(buffer.counters[LEARNED] - 1)
-    layer.spans[place, 0], layer.spans[place, 1] = counters[NEXT_TERM], size
+    counters, position = layer.counters, position_of(buffer.counters[LEARNED] - 1)
+    layer.spans[position, 0], layer.spans[position, 1] = counters[NEXT_TERM], size
     counters[NEXT_TERM] += size
     if (counters[NEXT_TERM] & (KEPT_TERMS - 1)) + MOST_TERMS > KEPT_TERMS:
         counters[NEXT_TERM] = (counters[NEXT_TERM] | (KEPT_TERMS - 1)) + 1
     first = max(counters[FIRST_WITH_TERMS], oldest(buffer))
-    while layer.spans[place_of(first), 0] <= counters[NEXT_TERM] - KEPT_TERMS:
+    while layer.spans[position_of(first), 0] <= counters[NEXT_TERM] - KEPT_TERMS:
         first += 1
     counters[FIRST_WITH_TERMS] = first
 

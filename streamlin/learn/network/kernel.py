@@ -15,7 +15,7 @@ from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, QUICK_PART, 
 from streamlin.native.compile import as_int, inline, kernel
 
 CANDIDATES = np.array([[1, 0, 0, 0], [0.5, 0.25, 0.25, 0], [0, 0.5, 0.5, 0]])
-"""What the blend may serve in place of the stack: sums of the parts, with no quick leaves. The
+"""What the blend may serve in position of the stack: sums of the parts, with no quick leaves. The
 first is the logistic model."""
 
 
@@ -35,20 +35,20 @@ class NetworkState(NamedTuple):
 
 @inline
 def _teach_forest(
-    network: NetworkState, place: np.uint64, label: int, classes: int, importance: float
+    network: NetworkState, position: np.uint64, label: int, classes: int, importance: float
 ) -> None:
     """The steady values learn from the buffer alone, so their loss tells when it is out of date."""
     parts, gradients, width = (
         network.stack.parts,
-        network.workspace.gradients[place],
+        network.workspace.gradients[position],
         max(classes, 1),
     )
     for column in range(width):
-        network.forest.margins[place, column] = parts[STEADY_PART, column]
+        network.forest.margins[position, column] = parts[STEADY_PART, column]
         parts[QUICK_PART, column] += parts[STEADY_PART, column]
-    network.forest.margins[place, width:] = 0
+    network.forest.margins[position, width:] = 0
     evaluate(LOGISTIC, parts[QUICK_PART], label, gradients, classes)
-    forest.follow(network.forest, place, gradients, importance, width)
+    forest.follow(network.forest, position, gradients, importance, width)
     loss = evaluate(LOGISTIC, parts[STEADY_PART], label, gradients, classes)
     surprise = loss / loss_of_ignorance(LOGISTIC, classes)
     if buffer.cut_if_drifted(network.buffer, surprise, importance):
@@ -63,7 +63,7 @@ def _learn_from_copy(
     example: tuple[tuple[int, int], np.uint64, np.ndarray],
     event: tuple[int, int, float],
 ) -> None:
-    """The example is its terms, its place, and the margins of the logistic model's own copy."""
+    """The example is its terms, its position, and the margins of the logistic model's own copy."""
     copy, layer, trees = network.earlier, network.layer, network.forest
     stands_for = blend.sample_weight(network.blend, event[0], event[1])
     if stands_for:
@@ -111,13 +111,15 @@ def test_then_train(
             while known < columns and margins[row, known] > -math.inf:
                 known += 1
             classes = max(known, label + 1) if weight > 0 else known
-        width, place = max(classes, 1), np.uint64(forest.IN_HAND)
+        width, position = max(classes, 1), np.uint64(forest.IN_HAND)
         if weight > 0:
-            place = buffer.place_of(network.buffer.counters[buffer.LEARNED])
+            position = buffer.position_of(network.buffer.counters[buffer.LEARNED])
         start, end, has_new_slots = hidden.gather(network.layer, inputs, row, weight > 0)
         hidden.predict(network.layer, (start, end), parts[HIDDEN_PART], width)
-        has_gaps = forest.write_event(network.forest, place, examples, row, network.first_category)
-        forest.predict(network.forest, place, parts[STEADY_PART:], width, has_gaps)
+        has_gaps = forest.write_event(
+            network.forest, position, examples, row, network.first_category
+        )
+        forest.predict(network.forest, position, parts[STEADY_PART:], width, has_gaps)
         for column in range(1 if columns is None else known):
             parts[LINEAR_PART, column] = margins[row, column]
             margins[row, column] = stack.mixed(network.stack, column)
@@ -131,11 +133,11 @@ def test_then_train(
         blend.learn_live(network.blend, horizon, row, event)
         # Both models draw the same sample, unless only one of them has seen the rule change.
         linear = parts[LINEAR_PART] if math.isnan(earlier_margins[row, 0]) else earlier_margins[row]
-        _learn_from_copy(network, ((start, end), place, linear), event)
+        _learn_from_copy(network, ((start, end), position, linear), event)
         importance = buffer.add(network.buffer, label, weight)
         if classes == known:
             stack.learn(network.stack, label, classes, importance)
-        _teach_forest(network, place, label, classes, importance)
+        _teach_forest(network, position, label, classes, importance)
         if has_new_slots:
             hidden.admit(network.layer, network.buffer, inputs, row)
             start, end, _ = hidden.gather(network.layer, inputs, row, weight > 0)
