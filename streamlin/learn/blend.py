@@ -19,7 +19,7 @@ import numpy as np
 from streamlin.learn.horizon import LASTING, LIVE, Horizon
 from streamlin.learn.losses import LOGISTIC, evaluate, loss_of_ignorance, lost_after
 from streamlin.native.compile import as_int, clip, inline, routine
-from streamlin.native.lanes import LANES, load, store
+from streamlin.native.lanes import LANES, least, load, store
 
 FRESH, BASE = LANES - 1, LANES
 """The last of the candidates; and the base rate, whose weight follows theirs."""
@@ -41,7 +41,9 @@ SAMPLE, LEAST_ODDS = 2000, 1 / 64
 """At age n, SAMPLE / n of the events test the copy, with about as many from each class."""
 DELAYS_REMEMBERED, RARE_LABELS_REMEMBERED, DELAY_MEMORY = 8, 500, 100
 IN_DOUBT, NEW_RULE, CLEAR_GAIN = 10.0, 300.0, 15.0
-"""Bounds on how lost the copy is. In doubt every event tests it, and the blend stays as it is."""
+"""Bounds on how lost the copy is. In doubt, every event tests it."""
+RUNS_BELOW = 0.85
+"""Labels come in runs if they change less than this share of as often as by chance."""
 
 LEARNED, AGE, NEXT_COPY, LOST, DELAY, SEEN, LAST_LABEL, LABEL_CHANGES, PURITY = range(9)
 """The counters. AGE counts the labels since the rule last changed, and DELAY is their usual delay.
@@ -249,32 +251,33 @@ def sample_weight(blend: Blend, label: int, classes: int) -> float:
     return 1 / odds if draw < odds else 0.0
 
 
-@inline
+@routine
 def learn_lasting(blend: Blend, event: tuple[int, int, float], stands_for: float) -> None:
     """Hold a label against the candidates in hand, which the copy gave.
 
-    If the FRESH margin has always lasted and is now lost, the rule has changed, and the judging
-    starts again. But if labels come in runs, or one label is still well predicted, only their
-    shares have moved: that is what a prediction must outlast.
+    When even the blend is lost the rule has changed, and the judging starts again. But if labels
+    come in runs, or one label is still well predicted, only their shares have moved: that is what
+    a prediction must outlast. The blend stays as it is until it is known which.
     """
     (label, classes, importance), counters = event, blend.counters
     weight = stands_for * min(importance, LARGEST_IMPORTANCE)
     _judge(blend, as_int(LASTING), label, classes, weight, 1.0)
-    has_runs = counters[LABEL_CHANGES] < counters[SEEN] * (1 - counters[PURITY]) / 2
+    has_runs = counters[LABEL_CHANGES] < counters[SEEN] * (1 - counters[PURITY]) * RUNS_BELOW
     if not counters[LOST]:
         blend.gains[:] = 0
-    if blend.weights[LASTING, FRESH] == 1 and not has_runs:
-        surprise = blend.latest[0, FRESH] / loss_of_ignorance(blend.loss, classes)
+    for column in range(max(classes, 1)):
+        blend.work[0, column] = blended(blend, as_int(LASTING), column)
+    loss = least(evaluate(blend.loss, blend.work[0], label, blend.work[1], classes))
+    surprise = loss / loss_of_ignorance(blend.loss, classes)
+    if counters[LOST] or not has_runs:
         counters[LOST] = lost_after(counters[LOST], surprise, importance)
-        blend.gains[label] += 1 - surprise
-    else:
-        counters[LOST] = 0
+    blend.gains[label] += 1 - surprise
     if counters[LOST] > NEW_RULE:
         counters[LOST] = 0
         if max(blend.gains) < CLEAR_GAIN:
             blend.losses[:] = counters[AGE] = 0
             counters[NEXT_COPY] = FIRST_COPY
-    if counters[LOST] <= IN_DOUBT:
+    if not counters[LOST]:
         _choose(blend, as_int(LASTING), 0.0, classes)
 
 

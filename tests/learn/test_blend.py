@@ -137,6 +137,19 @@ def test_a_replica_relearns_a_flipped_rule(model, flipped):
     assert np.mean((classifier.predict_scores(x[50_300:]) > 0.5) == y[50_300:]) > 0.85
 
 
+def test_so_does_one_that_had_learned_to_serve_its_steadier_lanes():
+    x, _, margins = matrix(40_000, width=10)
+    wobble = np.repeat(np.random.default_rng(1).normal(0, 1.2, 400), 100)
+    y = 1 * (2 * margins + wobble > 0)
+    x[38_000:] *= -1
+    classifier = streamlin.LogisticRegression()
+    classifier.learn_many(x[:38_000], y[:38_000])
+    following = classifier.predict_proba_one(x[0])[1]
+    assert classifier.predict_scores(x[:1])[0] != pytest.approx(following, rel=1e-6)
+    classifier.learn_many(x[38_000:38_500], y[38_000:38_500])
+    assert np.mean((classifier.predict_scores(x[38_500:]) > 0.5) == y[38_500:]) > 0.85
+
+
 @MODELS
 def test_river_scores_many_rows_and_a_loaded_model_safely(model, tmp_path):
     classifier, rows = (
