@@ -23,7 +23,8 @@ function showThresholds({ data, served }) {
     ...["precision", "recall", "f1"].map((ratio) => withInterval(data, { ...choice, positives: curves.positives }, ratio)),
   ]);
   const found = `there are ${whole(curves.positives)} and ${whole(curves.labelled - curves.positives)}`;
-  const whenEmpty = curves.labelled ? `Needs ${data.fewest_of_each_label} positive and ${data.fewest_of_each_label} negative labels: ${found}` : "No labels yet";
+  const none = data.snapshot.labelled ? "Waits for the labels of events that came after learning began" : "No labels yet";
+  const whenEmpty = curves.labelled ? `Needs ${data.fewest_of_each_label} positive and ${data.fewest_of_each_label} negative labels: ${found}` : none;
   fill("thresholds", table(["Goal", "Threshold", "Precision", "Recall", "F1"], rows, whenEmpty));
 
   const isSmall = Math.min(threshold, curves.choices["best-f1"]?.threshold ?? 1) < SMALL_THRESHOLD;
