@@ -27,7 +27,7 @@ ONLY_AFTER_DAMAGE = {"count_notes"}
 OPTIONS = [
     "--guard --entity kind --time at --window 1h --label-delay 50 --segment kind --compare b",
     "--model network --explain 2 --threshold top:0.1 --text note",
-    "--model network --multiclass --explain 2 --class-probabilities --weight a",
+    "--model network --multiclass --explain 2 --class-probabilities --weight code",
     "--basis rbf --l1 0.01 --schedule inverse --mini-batch 4 --expire-negative --pending-age 1s",
 ]
 
@@ -109,8 +109,7 @@ def test_the_python_classes_compile_nothing(image):
                 model = kind(**options)
                 model.learn_one({"a": 1.0, "b": "x"}, 1)
                 model.predict_proba_one({"a": 1.0})
-                if "entity" not in options:
-                    model.learn_many(numpy.eye(4), [0, 1, 0, 1])
+            kind().learn_many(numpy.eye(4), [0, 1, 0, 1])
     """
     python(code, image)
 

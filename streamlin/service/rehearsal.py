@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from streamlin.events.batch import Block
 from streamlin.join.repeats import Identity
@@ -37,7 +38,8 @@ VARIANTS = {
 
 def warm_up(settings: Settings) -> None:
     """Get the kernels of these settings ready, so that the first event does not wait for them."""
-    saved, models = settings.flat(), {}
+    saved = settings.flat()
+    models: dict[str, Given] = {}
     for name in settings.run.model:
         if not (options := settings.model(name)).river:
             models[name] = msgspec.structs.asdict(options) | {"class_weight": {}}
@@ -53,6 +55,7 @@ def rehearsals() -> Iterator[Pipeline]:
     for multiclass in (False, True):
         task = {"multiclass": multiclass, "entity": ["b"], "time": "t", "window": "1h"}
         yield (pipeline := _rehearse(task | {"model": ["network"]}))
+        # Naming other entities removes the former ones.
         Pipeline(Settings.of(task | {"entity": ["a"]})).restore(pipeline.freeze())
         for classifier in (LogisticRegression, Network):
             classifier(multiclass=multiclass).learn_one(FEATURES, 1)
@@ -60,19 +63,18 @@ def rehearsals() -> Iterator[Pipeline]:
     yield _rehearse({"basis": "poly2", "expire_negative": True})
     # A table's numbers may lie in memory in any order, and be read-only.
     batch, numbers = pipeline.decoder.objects(EVENTS), np.zeros((len(EVENTS), 4))
-    for values, is_writable in itertools.product(
-        (numbers, np.asfortranarray(numbers), numbers[:, :2]), (True, False)
-    ):
-        values.flags.writeable = is_writable
-        Identity.of(replace(batch, block=Block(("a", "b"), values)))
+    for values in (numbers, np.asfortranarray(numbers), numbers[:, :2]):
+        for view in (values, as_strided(values, writeable=False)):
+            Identity.of(replace(batch, block=Block(("a", "b"), view)))
     for choices in itertools.product(*VARIANTS.values()):
         given = dict(zip(VARIANTS, choices, strict=True))
-        yield (pipeline := _rehearse(given))
-        Pipeline(Settings.of(given | {"l2": 0})).restore(pipeline.freeze())
+        # Dropping a penalty pays what is still due of it.
+        (pipeline := Pipeline(Settings.of(given | {"l2": 0}))).restore(_rehearse(given).freeze())
+        yield pipeline
 
 
 def _rehearse(given: Given) -> Pipeline:
-    pipeline = Pipeline(Settings.of(given | {"entity_megabytes": 1}))
+    pipeline = Pipeline(Settings.of({**given, "entity_megabytes": 1}))
     for events in (EVENTS, LABELS):
         batch = pipeline.input_decoder.records([json.dumps(event).encode() for event in events])
         pipeline.process(batch).table()
