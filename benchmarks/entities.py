@@ -1,25 +1,36 @@
 """Streams whose signal lies in an entity's past: --entity against LightGBM on hand-made windows.
 
-Scores are over the second half of a stream. `--data` adds the streams of its `entities` folder.
+Scores are over the second half of a stream. `--data` adds the streams of its `entities` folder,
+whose `peers.json` has LightGBM's scores. Then come the speed, and ten million entities.
 """
 
 import json
+import sys
+import time
+from collections import deque
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from river import compose, feature_extraction, linear_model, preprocessing, stats, utils
 from sklearn.metrics import average_precision_score, log_loss
 
+from benchmarks.harness import STREAMLIN, Bench, print_table, timed, timed_in_turn
 from streamlin.simulators.catalog import stream
+from streamlin.state.store import Store
 
 WINDOW_SECONDS = (3600, 86400, 7 * 86400, 30 * 86400, 1 << 31)
 MEAN_SECONDS, LAST_LABELS = (7 * 86400, 30 * 86400), (1, 5, 20)
 ROLES = ["id", "time", "y", "known"]
-CARD_PAYMENTS = 500_000
+CARD_PAYMENTS, RIVER_PAYMENTS, MANY_ENTITIES = 500_000, 60_000, 10_000_000
+BATCH_ROWS, BATCHES_A_CHECKPOINT = 10_000, 100
+RIVAL_L2 = 10.0
+"""With rare positives a leaf with no penalty overshoots, so LightGBM is also tried with one."""
 
 
 class Stream(NamedTuple):
@@ -27,6 +38,7 @@ class Stream(NamedTuple):
     events: pd.DataFrame
     """In order of `time`. The label `y` becomes known at the time `known`."""
     entities: list[str]
+    lightgbm_loss: float | None = None
 
 
 def cards(payments: int = CARD_PAYMENTS) -> Stream:
@@ -43,7 +55,8 @@ def streams(data: Path | None) -> Iterator[Stream]:
     yield cards()
     if data:
         for name, about in json.loads((data / "entities/peers.json").read_text()).items():
-            yield Stream(name, pd.read_csv(data / f"entities/{name}.csv.gz"), about["entities"])
+            events = pd.read_csv(data / f"entities/{name}.csv.gz")
+            yield Stream(name, events, about["entities"], about["lightgbm"]["log_loss"])
 
 
 def _windows(events: pd.DataFrame, entity: str, numbers: list[str]) -> Iterator[np.ndarray]:
@@ -71,7 +84,7 @@ def _windows(events: pd.DataFrame, entity: str, numbers: list[str]) -> Iterator[
             yield from (mean, values / mean, values - mean)
 
 
-def windowed_lightgbm(source: Stream) -> np.ndarray:
+def windowed_lightgbm(source: Stream, l2: float = 0.0) -> np.ndarray:
     """For the second half: fitted anew on the labels then known, at each tenth of growth."""
     events, rows = source.events, len(source.events)
     raw = events.drop(columns=ROLES)
@@ -86,8 +99,7 @@ def windowed_lightgbm(source: Stream) -> np.ndarray:
         parts = np.split(known, [int(0.85 * len(known))])
         fitted, held = (lightgbm.Dataset(x[part], y[part]) for part in parts)
         options = {"learning_rate": 0.05, "num_leaves": 15, "num_threads": 1, "verbose": -1}
-        # With rare positives, a leaf with no penalty overshoots and ends the training early.
-        options |= {"objective": "binary", "lambda_l2": 10}
+        options |= {"objective": "binary", "lambda_l2": l2}
         stop = lightgbm.early_stopping(20, verbose=False)
         model = lightgbm.train(options, fitted, 500, [held], callbacks=[stop])
         end = int(1.1 * start)
@@ -99,3 +111,112 @@ def scores(source: Stream, probabilities: np.ndarray) -> tuple[float, float]:
     half = len(probabilities) // 2
     y, shares = source.events["y"][half:], probabilities[half:].clip(1e-7, 1 - 1e-7)
     return log_loss(y, shares), average_precision_score(y, shares)
+
+
+def run(bench: Bench) -> None:
+    headers = "stream", "LightGBM", "with L2", "network", "logistic", "network, no --entity"
+    print_table("Log loss; average precision", headers, _quality_rows(bench))
+    headers = "cards", "payments/s", "payments/CPU s"
+    print_table("replay of a CSV file, with its start", headers, _speed_rows(bench))
+    headers = "entities", "peak MB", "longest pause, ms", "disk MB", "restart, s"
+    code = "import sys, benchmarks.entities as own; own.learn_many_entities(sys.argv[1])"
+    learned = timed([sys.executable, "-c", code, state := bench.folder / "many"])
+    disk = sum(path.stat().st_size for path in state.glob("waiting/*")) / 1e6
+    restart = timed([*STREAMLIN, "inspect", "--state", state]).seconds
+    row = MANY_ENTITIES, learned.peak_megabytes, float(learned.output), disk, restart
+    print_table("A large state", headers, [row])
+
+
+def _written(source: Stream, folder: Path) -> Path:
+    """Each late label becomes a row of its own, at the time when it is known."""
+    events, path = source.events, folder / f"{source.name}.csv"
+    rows = events.drop(columns="known")
+    if (events["known"] > events["time"]).any():
+        labels = events[["id", "y"]].assign(time=events["known"])
+        rows = pd.concat([rows.drop(columns="y"), labels]).sort_values("time", kind="stable")
+    rows.to_csv(path, index=False)
+    return path
+
+
+def _replay(path: Path, entities: list[str], *options: Any) -> list[Any]:
+    named = (f"--entity={name}" for name in entities)
+    return [*STREAMLIN, "replay", path, "--time", "time", *named, *options]
+
+
+def _quality_rows(bench: Bench) -> Iterator[list[str]]:
+    for source in streams(bench.data):
+        path, output = _written(source, bench.folder), bench.folder / "predictions.csv"
+        peers = [] if source.lightgbm_loss else [0.0, RIVAL_L2]
+        found = [windowed_lightgbm(source, l2) for l2 in peers]
+        for model, names in (
+            ("network", source.entities),
+            ("logistic", source.entities),
+            ("network", []),
+        ):
+            timed(_replay(path, names, "--model", model, "--predictions", output))
+            found.append(pd.read_csv(output)["probability"].to_numpy())
+            output.unlink()
+        cells = ["{:.4f}; {:.2f}".format(*scores(source, one)) for one in found]
+        yield [source.name, *([] if peers else [f"{source.lightgbm_loss:.4f}", ""]), *cells]
+
+
+def _speed_rows(bench: Bench) -> Iterator[list[Any]]:
+    source = cards(2 * CARD_PAYMENTS)
+    path, payments = _written(source, bench.folder), len(source.events)
+    runs = timed_in_turn([_replay(path, []), _replay(path, source.entities)], bench.repeats)
+    for name, done in zip(("No entity", "Two entities"), runs, strict=True):
+        yield [name, payments / done.seconds, payments / done.cpu_seconds]
+    seconds = _river_seconds(source.events[:RIVER_PAYMENTS], source.entities)
+    yield ["river, without start or parsing", 1 / seconds, 1 / seconds]
+
+
+def _river_seconds(events: pd.DataFrame, entities: list[str]) -> float:
+    """For a payment, with counts, amounts and shares of positives for each entity.
+
+    The timing starts with the first label.
+    """
+    spans, late = [timedelta(hours=1), timedelta(weeks=1)], deque[Any]()
+    amounts = [*(utils.TimeRolling(stats.Sum(), span) for span in spans), stats.Mean(), stats.Var()]
+    shares = [stats.EWMean(0.1), stats.BayesianMean(0.01, 2)]
+    activity = [feature_extraction.Agg("amount", by, how) for by in entities for how in amounts]
+    outcomes = [feature_extraction.TargetAgg(by, how) for by in entities for how in shares]
+    model = compose.Pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression())
+    rows, start = events.to_dict("records"), 0.0
+    for number, (row, now) in enumerate(
+        zip(rows, pd.to_datetime(events["time"], unit="s").dt.to_pydatetime(), strict=True)
+    ):
+        x = {"amount": row["amount"]}
+        for at, aggregate in enumerate((*activity, *outcomes)):
+            (x[str(at)],) = aggregate.transform_one(row).values()
+        for aggregate in activity:
+            aggregate.learn_one(row, t=now)
+        model.predict_proba_one(x)
+        late.append((row, x))
+        while late[0][0]["known"] <= row["time"]:
+            if not start:
+                start, first = time.process_time(), number
+            old, features = late.popleft()
+            model.learn_one(features, old["y"])
+            for aggregate in outcomes:
+                aggregate.learn_one(old, old["y"])
+    return (time.process_time() - start) / (len(rows) - first)
+
+
+def learn_many_entities(folder: str) -> None:
+    """Each comes once, and then at random as often. Print the longest pause for a checkpoint."""
+    random, pauses = np.random.default_rng(0), []
+    with Store(folder) as store:
+        pipeline, _ = store.open({"entity": ["card"]})
+        for start in range(0, 2 * MANY_ENTITIES, BATCH_ROWS):
+            cards = np.arange(start, start + BATCH_ROWS)
+            cards = (
+                cards if start < MANY_ENTITIES else random.integers(MANY_ENTITIES, size=BATCH_ROWS)
+            )
+            columns = {"card": cards, "amount": random.random(BATCH_ROWS), "y": cards % 2}
+            pipeline.process(pipeline.decoder.table(pa.table(columns)))
+            if (start // BATCH_ROWS + 1) % BATCHES_A_CHECKPOINT == 0:
+                store.wait()
+                began = time.perf_counter()
+                store.save(pipeline, {})
+                pauses.append(time.perf_counter() - began)
+    print(1000 * max(pauses))

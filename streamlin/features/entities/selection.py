@@ -1,132 +1,112 @@
 """Gives the models only those features of entities that have shown a bearing on the label.
 
-Each feature costs a model time, and some error until it has learned that it means nothing. The
-test is McNemar's, on pairs of consecutive events whose labels differ. The two met the same stream,
-so a feature that merely drifts with it does not pass. A feature that has passed stays.
+Each feature costs a model time, and some error until it has learned that it means nothing. So the
+learned events are taken in twos, and those whose labels differ go into McNemar's test. The two met
+the same stream, so a feature that merely drifts with it does not pass. One that has passed stays.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamlin.events.examples import UNKNOWN, Examples
-from streamlin.features.entities.summaries import (
-    LAST_CLASS,
-    OF_NUMBERS,
-    STEPS,
-    USUAL_CLASSES,
-    ZERO,
-)
+from streamlin.features.entities.summaries import AWAITING, LAST_CLASS, OF_NUMBERS, STEPS, ZERO
+from streamlin.features.entities.table import KEY
 from streamlin.features.entities.walk import HEAD_WORDS, MOST_NUMBERS
-from streamlin.native.compile import as_int, inline, kernel, routine
+from streamlin.native.compile import as_int, kernel, routine
 
 FEATURES = OF_NUMBERS + 4 * MOST_NUMBERS
 BINS, CLASS_GROUPS = 32, 4
 """A bin is half a doubling. Bins and classes beyond these wrap around."""
 CHANCE, EVIDENCE = 4.0, 16.0
 """A feature passes when the chi-squares of its bins exceed the first by the second in all."""
+PROOF = 32.0
+"""With this much for one of the features that are of no number, a field gets them all."""
 MOST_PAIRS = 8192
 """Then the counts are halved, so that a feature which comes to matter late is not drowned."""
-PAIRING = np.dtype([(name, "<i8") for name in ("label", "pairs", "due")])
-
-
-class Selection(NamedTuple):
-    """By field and feature, but for the last."""
-
-    chosen: np.ndarray
-    counts: np.ndarray
-    """By group of classes and bin: how often it held a pair's event of that class, and its mate."""
-    unpaired: np.ndarray
-    """The features of the last event, if it is in no pair yet."""
-    pairing: np.ndarray
-    """1 + that event's label, or 0; the pairs so far; and at how many the next test is due."""
-
-    @classmethod
-    def empty(cls, fields: int) -> "Selection":
-        counts = np.zeros((fields, FEATURES, CLASS_GROUPS, BINS, 2), np.int16)
-        chosen, unpaired = (np.zeros((fields, FEATURES), kind) for kind in (bool, np.int16))
-        return cls(chosen, counts, unpaired, np.zeros(1, PAIRING))
-
-
-@inline
-def _passes(counts: np.ndarray) -> bool:
-    evidence = 0.0
-    for index in range(BINS):
-        own, other = np.float64(counts[index, 0]), np.float64(counts[index, 1])
-        evidence += max((own - other) ** 2 / max(own + other, 1) - CHANCE, 0)
-    return evidence > EVIDENCE
+TEST = np.dtype(
+    [
+        ("label", "<i8"),  # 1 + the label of the first event of a pair, or 0 if that comes next.
+        ("key", "<f8"),
+        ("first", "<i2", FEATURES),
+        ("pairs", "<i8"),
+        ("due", "<i8"),  # The number of pairs at which the features are next judged.
+        # How often a bin held the pair's event of a class, and how often the other event.
+        ("counts", "<i2", (FEATURES, CLASS_GROUPS, BINS, 2)),
+    ]
+)
 
 
 @routine
-def _test(selection: Selection, features: int, is_binary: bool) -> None:
-    pairing = selection.pairing[0]
-    halves = pairing.pairs >= MOST_PAIRS
-    for field, chosen in enumerate(selection.chosen):
-        for feature in range(features):
-            for counts in selection.counts[field, feature, : 1 if is_binary else CLASS_GROUPS]:
-                chosen[feature] = chosen[feature] or _passes(counts)
-                for index in range(BINS * halves):
-                    counts[index, 0], counts[index, 1] = (
-                        counts[index, 0] >> 1,
-                        counts[index, 1] >> 1,
-                    )
-        if not is_binary:
-            chosen[USUAL_CLASSES:OF_NUMBERS] = chosen[LAST_CLASS]
-    pairing.pairs >>= halves
-    pairing.due = pairing.pairs + 4 + pairing.pairs // 16
+def _judge(test: Any, chosen: np.ndarray, groups: int) -> None:
+    halves = test.pairs >= MOST_PAIRS
+    for feature in range(len(chosen)):
+        for counts in test.counts[feature, :groups]:
+            evidence = 0.0
+            for own in counts:
+                chi_square = np.float64(own[0] - own[1]) ** 2 / max(own[0] + own[1], 1)
+                evidence += max(chi_square - CHANCE, 0)
+                own[0], own[1] = own[0] >> halves, own[1] >> halves
+            chosen[feature] |= evidence > EVIDENCE
+            if evidence > PROOF and feature < OF_NUMBERS:
+                chosen[:OF_NUMBERS] = True
+    test.pairs >>= halves
+    test.due = test.pairs + 4 + test.pairs // 16
 
 
 @routine
-def _observe(
-    selection: Selection, codes: np.ndarray, step: int, label: int, is_binary: bool
-) -> None:
-    pairing, features = selection.pairing[0], codes.shape[2] - 4 * HEAD_WORDS
-    is_pair = 0 < pairing.label != label + 1
-    groups = label % CLASS_GROUPS, (pairing.label - 1) % CLASS_GROUPS
-    for field in range(len(codes)):
-        own, earlier = codes[field, step, 4 * HEAD_WORDS :], selection.unpaired[field]
-        for feature in range(features if is_pair else 0):
-            if own[feature] and earlier[feature] and not selection.chosen[field, feature]:
-                bins = (own[feature] >> 3) % BINS, (earlier[feature] >> 3) % BINS
+def _observe(test: Any, key: float, codes: np.ndarray, label: int) -> None:
+    first_label, test.label = test.label - 1, 0 if test.label else label + 1
+    if first_label < 0:
+        test.key = key
+        for feature in range(np.uint64(len(codes))):
+            test.first[feature] = codes[feature]
+    elif first_label != label:
+        test.pairs += 1
+        groups = label % CLASS_GROUPS, first_label % CLASS_GROUPS
+        for feature, code in enumerate(codes):
+            # If both are of one entity, the second has seen the first's label.
+            is_fair = key != test.key or not AWAITING <= feature < OF_NUMBERS
+            bins = (code >> 3) % BINS, (test.first[feature] >> 3) % BINS
+            if is_fair and code and test.first[feature]:
                 for side in range(2 * (bins[0] != bins[1])):
-                    selection.counts[field, feature, groups[side], bins[side], 0] += 1
-                    selection.counts[field, feature, groups[side], bins[1 - side], 1] += 1
-        for feature in range(np.uint64(features)):
-            earlier[feature] = own[feature]
-    pairing.label, pairing.pairs = 0 if is_pair else label + 1, pairing.pairs + is_pair
-    if is_pair and pairing.pairs >= pairing.due:
-        _test(selection, features, is_binary)
+                    test.counts[feature, groups[side], bins[side], 0] += 1
+                    test.counts[feature, groups[side], bins[1 - side], 1] += 1
 
 
 @kernel
 def add_chosen(
-    selection: Selection,
-    entries: np.ndarray,
-    codes: np.ndarray,
+    selection: tuple[np.ndarray, np.ndarray, np.ndarray],
+    verdicts: tuple[np.ndarray, np.ndarray],
     examples: tuple[Examples, Examples],
     learns: bool,
 ) -> None:
     """Copy each example, with its entities' chosen features after its own.
 
-    `entries` has, by field, those of the features and then, with many classes, of the categories.
+    `selection` is by field: whether each feature is chosen, the TEST, and the entries of the
+    features and then, with many classes, of the categories.
     """
-    (source, out), at, is_binary = examples, 0, entries.shape[1] == FEATURES
-    for step in range(len(source.labels)):
+    (chosen, tests, entries), (said, codes), (source, out) = selection, verdicts, examples
+    at, is_binary = 0, entries.shape[1] == FEATURES
+    for step, label in enumerate(source.labels):
         for item in range(np.uint64(source.starts[step]), np.uint64(source.starts[step + 1])):
             out.entries[at], out.values[at] = source.entries[item], source.values[item]
             if len(source.sides):
                 out.sides[at] = source.sides[item]
             at += 1
-        for field in range(len(codes)):
-            own, chosen = codes[field, step, 4 * HEAD_WORDS :], selection.chosen[field]
+        for field, test in enumerate(tests):
+            own = codes[field, step, 4 * HEAD_WORDS :]
             for feature in range(np.uint64(len(own))):
                 code = as_int(own[feature])
-                if chosen[feature] and code:
+                if chosen[field, feature] and code:
+                    # Never a whole number, which would be taken for a code.
                     entry, value = entries[field, feature], (code - ZERO + 0.5) / STEPS
                     if not is_binary and LAST_CLASS <= as_int(feature) < OF_NUMBERS:
                         entry, value = entries[field, FEATURES + code - ZERO], 1.0
                     out.entries[np.uint64(at)], out.values[np.uint64(at)] = entry, value
                     at += entry != UNKNOWN
+            if learns and label >= 0:
+                _observe(test, said[field, step, KEY], own, as_int(label))
+                if test.pairs > test.due:
+                    _judge(test, chosen[field, : len(own)], 1 if is_binary else CLASS_GROUPS)
         out.starts[step + 1] = at
-        if learns and source.labels[step] >= 0:
-            _observe(selection, codes, step, as_int(source.labels[step]), is_binary)

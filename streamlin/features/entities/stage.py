@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streamlin.events.roles import field_text
 from streamlin.features.encoder import Encoder
 from streamlin.features.entities.history import History
 from streamlin.features.entities.names import feature_name
-from streamlin.features.entities.selection import FEATURES, Selection, add_chosen
+from streamlin.features.entities.selection import FEATURES, TEST, add_chosen
 from streamlin.features.entities.summaries import LAST_CLASS, OF_NUMBERS
 from streamlin.features.entities.table import KEY, LABEL_WORDS, TIME
 from streamlin.features.entities.walk import HEAD_WORDS, Walk, take_steps
@@ -52,7 +52,8 @@ class Entities:
         self._names, self._tags, self._encoder = self.history.names, self.history.tags, encoder
         self._has_time = settings.events.time is not None
         self._is_binary = not settings.events.multiclass
-        self._selection = Selection.empty(len(self._names))
+        self._chosen = np.zeros((len(self._names), FEATURES), bool)
+        self._tests = np.zeros(len(self._names), TEST)
         self._numbers: list[int] = []
         """The entries of the numbers that are followed: the first that came."""
         self._columns = np.zeros(encoder.layout.numbers, np.int8)
@@ -101,12 +102,13 @@ class Entities:
 
     def unused(self) -> np.ndarray:
         """The entries of the features that the models do not get."""
-        entries, chosen = self._known_entries(), self._selection.chosen
+        entries, chosen = self._known_entries(), self._chosen
         is_used = np.zeros(entries.shape, bool)
         is_used[:, :FEATURES] = chosen
         if not self._is_binary:
+            has_classes = chosen[:, LAST_CLASS:OF_NUMBERS].any(axis=1, keepdims=True)
             is_used[:, LAST_CLASS:OF_NUMBERS] = False
-            is_used[:, FEATURES:][:, : 8 * len(self._labels.classes)] = chosen[:, LAST_CLASS, None]
+            is_used[:, FEATURES:][:, : 8 * len(self._labels.classes)] = has_classes
         return entries[~is_used]
 
     def add_past(
@@ -173,39 +175,30 @@ class Entities:
             values=np.empty(room),
             sides=np.zeros(room if self._encoder.crosses else 0, np.int64),
         )
-        entries, codes = self._known_entries(), said.view(np.int16)
-        add_chosen(self._selection, entries, codes, (examples, out), learns)
+        selection = self._chosen, self._tests, self._known_entries()
+        add_chosen(selection, (said, said.view(np.int16)), (examples, out), learns)
         return out
 
     def _follow(self, numbers: list[int]) -> None:
         self._numbers, self._columns[numbers] = list(numbers), np.arange(len(numbers)) + 1
 
     def parts(self) -> Parts:
-        chosen, *evidence, pairing = self._selection
-        return {
-            **self.history.parts(),
-            "entity numbers": Part(
-                Fate.PUBLISHED | Fate.REWOUND, lambda: self._numbers, self._follow
-            ),
-            "entity features": self._by_field(Fate.PUBLISHED | Fate.ROLLED_BACK, [chosen]),
-            "entity evidence": self._by_field(Fate.ROLLED_BACK, evidence),
-            "entity pairs": Part(
-                Fate.ROLLED_BACK, pairing.copy, lambda saved: np.copyto(pairing, saved)
-            ),
+        numbers = Part(Fate.PUBLISHED | Fate.REWOUND, lambda: self._numbers, self._follow)
+        return self.history.parts() | {
+            "entity numbers": numbers,
+            "entity features": self._by_field(Fate.PUBLISHED | Fate.ROLLED_BACK, self._chosen),
+            "entity tests": self._by_field(Fate.ROLLED_BACK, self._tests.view(np.uint8)),
         }
 
-    def _by_field(self, fate: Fate, arrays: list[np.ndarray]) -> Part:
+    def _by_field(self, fate: Fate, array: np.ndarray) -> Part:
         """Saved under the fields' names, as fields may be added and dropped."""
+        rows = dict(zip(self._names, array.reshape(len(self._names), -1), strict=True))
 
-        def freeze() -> dict[str, Any]:
-            return {name: [one[at].copy() for one in arrays] for at, name in enumerate(self._names)}
+        def restore(saved: dict[str, np.ndarray]) -> None:
+            for name, row in rows.items():
+                row[:] = saved.get(name, 0)
 
-        def restore(saved: dict[str, Any]) -> None:
-            for at, name in enumerate(self._names):
-                for index, array in enumerate(arrays):
-                    array[at] = saved[name][index] if name in saved else 0
-
-        return Part(fate, freeze, restore)
+        return Part(fate, lambda: {name: row.copy() for name, row in rows.items()}, restore)
 
 
 @kernel
