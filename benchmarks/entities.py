@@ -9,7 +9,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -148,11 +148,8 @@ def _quality_rows(bench: Bench) -> Iterator[list[str]]:
         path, output = _written(source, bench.folder), bench.folder / "predictions.csv"
         peers = [] if source.lightgbm_loss else [0.0, RIVAL_L2]
         found = [windowed_lightgbm(source, l2) for l2 in peers]
-        for model, names in (
-            ("network", source.entities),
-            ("logistic", source.entities),
-            ("network", []),
-        ):
+        named = source.entities
+        for model, names in ("network", named), ("logistic", named), ("network", []):
             timed(_replay(path, names, "--model", model, "--predictions", output))
             found.append(pd.read_csv(output)["probability"].to_numpy())
             output.unlink()
@@ -175,21 +172,24 @@ def _river_seconds(events: pd.DataFrame, entities: list[str]) -> float:
 
     The timing starts with the first label.
     """
-    spans, late = [timedelta(hours=1), timedelta(weeks=1)], deque[Any]()
-    amounts = [*(utils.TimeRolling(stats.Sum(), span) for span in spans), stats.Mean(), stats.Var()]
-    shares = [stats.EWMean(0.1), stats.BayesianMean(0.01, 2)]
+    spans = [timedelta(seconds=seconds) for seconds in (60, 3600, 86400, 604800)]
+    amounts = [utils.TimeRolling(stats.Sum(), span) for span in spans]
+    amounts += [stats.Mean(), stats.Var(), stats.EWMean(0.25)]
+    shares = [utils.TimeRolling(stats.Mean(), span) for span in spans[1:]]
+    shares += [stats.EWMean(0.1), stats.BayesianMean(0.01, 2)]
     activity = [feature_extraction.Agg("amount", by, how) for by in entities for how in amounts]
     outcomes = [feature_extraction.TargetAgg(by, how) for by in entities for how in shares]
     model = compose.Pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression())
-    rows, start = events.to_dict("records"), 0.0
-    for number, (row, now) in enumerate(
-        zip(rows, pd.to_datetime(events["time"], unit="s").dt.to_pydatetime(), strict=True)
-    ):
-        x = {"amount": row["amount"]}
-        for at, aggregate in enumerate((*activity, *outcomes)):
-            (x[str(at)],) = aggregate.transform_one(row).values()
-        for aggregate in activity:
-            aggregate.learn_one(row, t=now)
+    rows, late, start = events.to_dict("records"), deque[Any](), 0.0
+    for number, row in enumerate(rows):
+        x, now = (
+            {"amount": row["amount"]},
+            datetime.fromtimestamp(row["time"], UTC).replace(tzinfo=None),
+        )
+        for at, one in enumerate((*activity, *outcomes)):
+            (x[str(at)],) = one.transform_one(row).values()
+        for one in activity:
+            one.learn_one(row, t=now if isinstance(one.how, utils.TimeRolling) else None)
         model.predict_proba_one(x)
         late.append((row, x))
         while late[0][0]["known"] <= row["time"]:
@@ -197,8 +197,10 @@ def _river_seconds(events: pd.DataFrame, entities: list[str]) -> float:
                 start, first = time.process_time(), number
             old, features = late.popleft()
             model.learn_one(features, old["y"])
-            for aggregate in outcomes:
-                aggregate.learn_one(old, old["y"])
+            for one in outcomes:
+                one.learn_one(
+                    old, old["y"], t=now if isinstance(one.how, utils.TimeRolling) else None
+                )
     return (time.process_time() - start) / (len(rows) - first)
 
 
@@ -208,10 +210,9 @@ def learn_many_entities(folder: str) -> None:
     with Store(folder) as store:
         pipeline, _ = store.open({"entity": ["card"]})
         for start in range(0, 2 * MANY_ENTITIES, BATCH_ROWS):
-            cards = np.arange(start, start + BATCH_ROWS)
-            cards = (
-                cards if start < MANY_ENTITIES else random.integers(MANY_ENTITIES, size=BATCH_ROWS)
-            )
+            is_new = start < MANY_ENTITIES
+            again = random.integers(MANY_ENTITIES, size=BATCH_ROWS)
+            cards = np.arange(start, start + BATCH_ROWS) if is_new else again
             columns = {"card": cards, "amount": random.random(BATCH_ROWS), "y": cards % 2}
             pipeline.process(pipeline.decoder.table(pa.table(columns)))
             if (start // BATCH_ROWS + 1) % BATCHES_A_CHECKPOINT == 0:

@@ -69,9 +69,12 @@ class Table(NamedTuple):
         """Copies of some rows, each after its slot."""
         return np.column_stack([slots, self.rows(kind).take(slots, axis=0)])
 
-    def put(self, kind: int, records: np.ndarray, changed: int = 0) -> None:
-        """Records may be older than the table's last numbers, or its last loss of slots."""
-        _put(self, self.rows(kind), records, kind == ACTIVITY, changed)
+    def put(self, kind: int, records: np.ndarray, changed: int = 0, indexes: bool = False) -> None:
+        """Records may be older than the table's last numbers, or its last loss of slots.
+
+        Unless it `indexes` them, new keys are found only after a `rebuild`.
+        """
+        _put(self, self.rows(kind), records, indexes and kind == ACTIVITY, changed)
 
     def resized(self, capacity: int, numbers: int) -> "Table":
         """Entities keep their slots if there is room. If not, the newest move together."""

@@ -68,4 +68,4 @@ def apply(history: History, value: bytes) -> None:
         history.names = tuple(update.summaries[ACTIVITY]["pooled"])
         for kind, summary in update.summaries.items():
             history.take_summary(kind, summary)
-        history.table.put(update.kind, records)
+        history.table.put(update.kind, records, indexes=True)
