@@ -77,7 +77,9 @@ class StreamScorer:
         self._take_newest()
         max_rejected = build(MisreadOptions, service.given).max_rejected
         settings = self._served.pipeline.settings.flat()
-        self._check = MisreadCheck(settings, max_rejected, given=service.given)
+        self._check = MisreadCheck(
+            settings, max_rejected, given=service.given, findings=service.status.findings
+        )
 
     def run(self) -> None:
         service = self._service

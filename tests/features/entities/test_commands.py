@@ -10,7 +10,7 @@ from tests import commands
 from tests.cli.replaying import invoke, replayed, rows_of, simulated
 from tests.features.entities.streams import BOTH, contents, payments
 from tests.pipelines import fed, predicted, records
-from tests.services import any_kafka  # noqa: F401
+from tests.service.kafka.test_pack import pack
 
 OPTIONS = ("--time", "t", "--entity", "card", "--entity", "shop")
 
@@ -68,7 +68,36 @@ def test_kill_9_gives_the_state_of_an_unbroken_run(tmp_path):
     assert predicted(resumed, *rows[:50]) == predicted(whole, *rows[:50])
 
 
-def test_replicas_follow_the_entities_between_checkpoints(any_kafka):  # noqa: F811
+def test_packers_change_nothing(any_kafka):
+    kafka, rows = any_kafka, payments(2000, delay=50)
+    kafka.finish(topic=pack(kafka, kafka.topic(rows), time="t"), entity="card,shop", time="t")
+    assert contents(kafka.pipeline()) == contents(fed(rows, **BOTH))
+
+
+def test_under_the_guard_what_flipped_labels_wrote_reaches_no_replica(any_kafka):
+    kafka, rows, models = any_kafka, payments(4000), any_kafka.broker.name()
+    flags = {"topic": kafka.topic(rows[:3000]), "model_topic": models, "checkpoint_seconds": 0.05}
+    questions = [{"shop": f"shop-{n}", "t": rows[3000]["t"]} for n in range(20)]
+
+    def flagged(service):
+        return [one["prediction"] for one in json.loads(service.request("/predict", questions)[1])]
+
+    with (
+        kafka.start("serve", model_topic=models) as replica,
+        kafka.start(guard=True, entity="card,shop", time="t", **flags) as run,
+    ):
+        replica.wait_for("model_version", 3000)
+        before = flagged(replica)
+        assert before == [int(n % 5 == 0) for n in range(20)]
+        for start in range(3000, 4000, 50):
+            kafka.broker.send(flags["topic"], [e | {"y": 1 - e["y"]} for e in rows[start:][:50]])
+            time.sleep(0.1)
+            assert flagged(replica) == before
+        commands.wait_until(lambda: replica.metric("model_version") > 10**9, timeout=30)
+        assert flagged(replica) == flagged(run) == before
+
+
+def test_replicas_follow_the_entities_between_checkpoints(any_kafka):
     kafka, rows = any_kafka, payments(3000, cards=1500)
     topic, models = kafka.topic(rows), kafka.broker.name()
     flags = {"topic": topic, "model_topic": models, "entity": "card,shop", "time": "t"}

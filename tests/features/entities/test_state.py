@@ -5,7 +5,7 @@ import pytest
 from streamlin.errors import UserError
 from streamlin.features.entities import changelog, updates
 from streamlin.features.entities.history import History
-from streamlin.features.entities.summaries import EVENTS, STREAK
+from streamlin.features.entities.summaries import EVENTS, SHARES, STREAK
 from streamlin.features.entities.table import ACTIVITY, LABELS
 from streamlin.state.checkpoint import dumps, loads
 from streamlin.state.requests import ask
@@ -140,3 +140,18 @@ def test_a_replica_follows_and_a_new_one_needs_only_the_last_message_of_each_key
         assert contents(replica) == contents(learner)
         assert predicted(replica, *QUESTIONS) == predicted(learner, *QUESTIONS)
         assert followed.counts() == history.counts()
+
+
+def test_the_guard_takes_back_what_flipped_labels_wrote_and_leaves_no_files_behind(tmp_path):
+    rows = payments(5000, cards=200)
+    resume(
+        tmp_path,
+        rows[:4000] + [row | {"y": 1 - row["y"]} for row in rows[4000:]],
+        guard=True,
+        **BOTH,
+    )
+    pipeline = load(tmp_path)[0]
+    assert pipeline.snapshot().guard == "stopped"
+    found = past_of(pipeline, *QUESTIONS)
+    assert [shop[SHARES + 3] > 0 for _, shop in found] == [n % 5 == 0 for n in range(20)]
+    assert len(files(tmp_path)) < 30
