@@ -10,9 +10,9 @@ import pyarrow as pa
 from streamlin.decode.columns import numbered_names
 from streamlin.errors import UserError
 from streamlin.estimators.engine import Engine
-from streamlin.estimators.lessons import checked_weights, distinct_labels
 from streamlin.estimators.options import DEFAULTS, set_options, settings_of, takes_options, without
 from streamlin.estimators.tables import Table
+from streamlin.estimators.targets import checked_weights, distinct_labels
 from streamlin.events.labels import are_a_pair, spelling
 from streamlin.learn.decisions import activate, decisions
 from streamlin.settings.pipeline import Settings
@@ -80,7 +80,7 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
             raise UserError(f"passes: {self.passes!r} is not a whole number, 1 or more")
         for learned in ("_engine", "_has_sparse_input", "feature_names_in_", "n_features_in_"):
             self.__dict__.pop(learned, None)
-        table, codes, weights = self._lessons(X, y, sample_weight, None)
+        table, codes, weights = self._training_rows(X, y, sample_weight, None)
         if not weights.any():
             raise UserError("every row has a weight of zero")
         # Only their ratios count, and the learning rates are for weights of about 1.
@@ -96,13 +96,13 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
         """Go on learning. The first call needs `classes`, unless its rows have all of them."""
         if self.class_weight == "balanced":
             raise UserError("class_weight='balanced' needs all rows at once: give a dict")
-        lessons = self._lessons(X, y, sample_weight, classes)
+        rows = self._training_rows(X, y, sample_weight, classes)
         engine = vars(self).get("_engine") or self._new_engine()
         options = self._settings()[0].flat()
         if options != vars(self).setdefault("_options_in_use", options):  # By `set_params`.
             engine = self._engine = engine.changed(self._options_in_use, options)
             self._options_in_use = options
-        engine.margins(*lessons)
+        engine.margins(*rows)
         self._engine = engine
         return self
 
@@ -169,7 +169,7 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
             names = numbered_names("", X.shape[1])
         return Table.of(X, None if names is None else tuple(names))
 
-    def _lessons(
+    def _training_rows(
         self, X: Any, y: Any, sample_weight: Any, classes: Any
     ) -> tuple[Table, np.ndarray, np.ndarray]:
         """The rows, the place of each label in `classes_`, and the weights."""

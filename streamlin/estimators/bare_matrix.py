@@ -50,8 +50,8 @@ def run_bare(
         values, labels = table.rows[part].reshape(1, -1), codes[part]
         if not np.einsum("ij,ij", values, values) <= LARGEST_INPUT**2:  # A gap, or one to clip.
             return start
-        lessons = probe._replace(labels=labels, weights=np.minimum(weights[part], LARGEST_WEIGHT))
+        examples = probe._replace(labels=labels, weights=np.minimum(weights[part], LARGEST_WEIGHT))
         inputs = Inputs(starts, slots, values)
-        learners.background.call(model.test_then_train, lessons, inputs, margins[part])
+        learners.background.call(model.test_then_train, examples, inputs, margins[part])
         learners.version += int(np.count_nonzero(labels >= 0))
     return len(table)

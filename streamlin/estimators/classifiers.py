@@ -11,7 +11,6 @@ from river import base
 
 from streamlin.errors import UserError
 from streamlin.estimators.engine import Engine
-from streamlin.estimators.lessons import checked_weights
 from streamlin.estimators.options import (
     DEFAULTS,
     LINEAR_DEFAULTS,
@@ -20,6 +19,7 @@ from streamlin.estimators.options import (
     takes_options,
 )
 from streamlin.estimators.tables import Table
+from streamlin.estimators.targets import checked_weights
 from streamlin.learn.decisions import activate, decisions, logistic
 from streamlin.learn.learners import renamed
 from streamlin.learn.losses import LOSSES

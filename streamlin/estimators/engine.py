@@ -17,8 +17,8 @@ from streamlin.decode.flatten import plain
 from streamlin.errors import UserError
 from streamlin.estimators.bare_matrix import first_bare_row, run_bare
 from streamlin.estimators.known_fields import KnownFields
-from streamlin.estimators.lessons import BAD_WEIGHT, distinct_labels
 from streamlin.estimators.tables import Table
+from streamlin.estimators.targets import BAD_WEIGHT, distinct_labels
 from streamlin.events.examples import UNLABELLED
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
 from streamlin.learn.horizon import LASTING, LIVE

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamlin.errors import UserError
 from streamlin.features.entities.changelog import Changelog
 from streamlin.features.entities.table import (
     ACTIVITY,
@@ -40,7 +41,10 @@ class History:
     def __init__(self, options: EntityOptions, folder: Path | None = None) -> None:
         self.names, self._limit_bytes = options.names, options.entity_megabytes * 10**6
         self.tags = np.array([zlib.crc32(name.encode()) >> 8 for name in self.names], np.float32)
-        self.table, self.stream = Table.empty(self._capacity(0), 0), np.zeros(1, STREAM)
+        try:
+            self.table, self.stream = Table.empty(self._capacity(0), 0), np.zeros(1, STREAM)
+        except OSError:
+            raise UserError("--entity-megabytes is more than this machine has: lower it") from None
         self.pooled = np.zeros((MAX_ENTITIES, MOST_NUMBERS, 4))
         self.lock = threading.RLock()
         """Another thread sends the changes to replicas or, on a replica, takes them in."""

@@ -90,21 +90,21 @@ class Entities:
 
     def name(self, entry: int) -> str | None:
         """Of a feature of an entity. None for any other."""
-        if entry in self._numbers:  # With --max-weights so low that it shares an entry with one.
+        if entry in self._numbers:  # Under a low --max-weights, a feature may share its entry.
             return None
-        for field, feature in np.argwhere(self._known_entries() == entry).tolist():
-            if entry in self.unused():
-                break
-            numbers = [entry_name(self._encoder, number) for number in self._numbers]
-            classes = self._labels.classes
-            return feature_name(self._names[field], feature, self._has_time, numbers, classes)
-        return None
+        found = np.argwhere(self._known_entries() == entry).tolist()
+        if not found or entry in self.unused():
+            return None
+        (field, feature), classes = found[0], self._labels.classes
+        numbers = [entry_name(self._encoder, number) for number in self._numbers]
+        return feature_name(self._names[field], feature, self._has_time, numbers, classes)
 
     def unused(self) -> np.ndarray:
         """The entries of the features that the models do not get."""
         entries, chosen = self._known_entries(), self._chosen
         is_used = np.zeros(entries.shape, bool)
-        is_used[:, :FEATURES] = chosen
+        known = OF_NUMBERS + 4 * len(self._numbers)
+        is_used[:, :known] = chosen[:, :known]
         if not self._is_binary:
             has_classes = chosen[:, LAST_CLASS:OF_NUMBERS].any(axis=1, keepdims=True)
             is_used[:, LAST_CLASS:OF_NUMBERS] = False

@@ -15,6 +15,7 @@ from streamlin.service.kafka.health import RivalWarning
 from streamlin.service.kafka.origins import KafkaBatch
 from streamlin.service.kafka.startup import Service
 from streamlin.service.misread import MisreadCheck
+from streamlin.service.rehearsal import warm_up
 from streamlin.settings.base import build
 from streamlin.settings.events import MisreadOptions
 from streamlin.settings.kafka import AnswerOptions
@@ -57,7 +58,7 @@ def _follow(service: Service, topic: str) -> None:
         if pipeline.entities and history:
             pipeline.entities.history = history
         if not status.served:
-            pipeline.warm_up()
+            warm_up(pipeline.settings)
             log.info("serving model version %d", model.version)
         status.swap(pipeline, model.version, model.time)
         status.ready = True

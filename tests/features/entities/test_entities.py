@@ -86,6 +86,24 @@ def test_a_chargeback_marks_its_shop_when_it_arrives():
     assert past_of(pipeline, question)[0][1][STREAK] < 0
 
 
+def test_a_delayed_label_counts_only_once_it_is_known():
+    seen = watched(pipeline := new(entity=["card"], label_delay="3"))
+    feed(pipeline, [{"card": "a", "y": 1}] * 6, 2)
+    assert [card[STREAK] > 0 for (card,) in seen].count(False) in (3, 4)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"cross": ["amount:channel"]}, {"basis": "rbf"}, {"projection": 8}, {"max_weights": 256}],
+    ids=str,
+)
+def test_entities_go_with_the_other_options_of_features(given):
+    rows = payments(1500, delay=20)
+    whole, cut = new(**BOTH, **given), new(**BOTH, **given)
+    assert feed(whole, rows) == feed(cut, rows, 41)
+    assert weights(whole)
+
+
 def test_predicting_reads_what_learning_would_and_changes_nothing():
     *rows, last = payments(1000)
     pipeline = fed(rows, **BOTH)
