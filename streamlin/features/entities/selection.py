@@ -5,6 +5,7 @@ learned events are taken in twos, and those whose labels differ go into McNemar'
 the same stream, so a feature that merely drifts with it does not pass. One that has passed stays.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from streamlin.native.compile import as_int, kernel, routine
 FEATURES = OF_NUMBERS + 4 * MOST_NUMBERS
 BINS, CLASS_GROUPS = 32, 4
 """A bin is half a doubling. Bins and classes beyond these wrap around."""
-CHANCE, EVIDENCE = 4.0, 16.0
-"""A feature passes when the chi-squares of its bins exceed the first by the second in all."""
-PROOF = 32.0
+CHANCE, EVIDENCE = 6.0, 16.0
+"""A feature passes when the G statistics of its bins exceed the first by the second in all."""
+PROOF = 26.0
 """With this much for one of the features that are of no number, a field gets them all."""
 MOST_PAIRS = 8192
 """Then the counts are halved, so that a feature which comes to matter late is not drowned."""
@@ -44,8 +45,12 @@ def _judge(test: Any, chosen: np.ndarray, groups: int) -> None:
         for counts in test.counts[feature, :groups]:
             evidence = 0.0
             for own in counts:
-                chi_square = np.float64(own[0] - own[1]) ** 2 / max(own[0] + own[1], 1)
-                evidence += max(chi_square - CHANCE, 0)
+                if own[0] != own[1]:
+                    half = (own[0] + own[1]) / 2
+                    g = own[0] * math.log(own[0] / half + 1e-9) + own[1] * math.log(
+                        own[1] / half + 1e-9
+                    )
+                    evidence += max(2 * g - CHANCE, 0)
                 own[0], own[1] = own[0] >> halves, own[1] >> halves
             chosen[feature] |= evidence > EVIDENCE
             if evidence > PROOF and feature < OF_NUMBERS:

@@ -14,6 +14,7 @@ from streamlin.features.entities.summaries import (
     DAY,
     IDLE_SECONDS,
     OF_NUMBERS,
+    SINCE_LABEL,
     faded,
 )
 from streamlin.features.entities.table import (
@@ -115,6 +116,8 @@ def _arrive(walk: Walk, field: int, said: np.ndarray, out: np.ndarray, advances:
         summaries.read_positives(labels, age, usual, out)
     else:
         summaries.read_classes(labels, out)
+    if not walk.stream[0].labels:  # A model would learn a false scale from these constants.
+        out[SINCE_LABEL:OF_NUMBERS] = 0
     for number, value in enumerate(walk.values):
         if value == value:
             own, pooled = row[NUMBERS + 4 * number :], walk.pooled[field, number]

@@ -57,6 +57,7 @@ class Twin:
             self.evicted += 1
         found = self._activity(past, now)
         found += self._positives(past, now) if self.is_binary else self._classes(past)
+        found[7:] = found[7:] if self.labels else [None] * 9
         found += [None] * 4 if value is None else self._number(entity[0], past, math.asinh(value))
         past.times.append(now)
         self.pasts[entity] = past
