@@ -46,9 +46,6 @@ class ClockTimes(NamedTuple):
     """Whether a gap may have begun. Such a row's true time is that of the next row not in doubt."""
 
 
-Readings = ClockTimes
-
-
 class Clock:
     """Unix seconds, until it proves to have run ahead of the stream.
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamlin.errors import UserError
 from streamlin.features.entities.changelog import Changelog
+from streamlin.features.entities.summaries import POOLED_COLUMNS
 from streamlin.features.entities.table import (
     ACTIVITY,
     FIELD,
@@ -45,7 +46,7 @@ class History:
             self.table, self.stream = Table.empty(self._capacity(0), 0), np.zeros(1, STREAM)
         except OSError:
             raise UserError("--entity-megabytes is more than this machine has: lower it") from None
-        self.pooled = np.zeros((MAX_ENTITIES, MOST_NUMBERS, 4))
+        self.pooled = np.zeros((MAX_ENTITIES, MOST_NUMBERS, POOLED_COLUMNS))
         self.lock = threading.RLock()
         """Another thread sends the changes to replicas or, on a replica, takes them in."""
         self._logs = {kind: Changelog(kind, folder) for kind in (ACTIVITY, LABELS)}

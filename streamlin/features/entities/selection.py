@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.examples import UNKNOWN, Examples
-from streamlin.features.entities.summaries import AWAITING, LAST_CLASS, OF_NUMBERS, STEPS, ZERO
+from streamlin.features.entities.summaries import (
+    AWAITING,
+    LAST_CLASS,
+    OF_NUMBERS,
+    SINCE_POSITIVE,
+    STEPS,
+    ZERO,
+)
 from streamlin.features.entities.table import KEY
 from streamlin.features.entities.walk import HEAD_WORDS, MOST_NUMBERS
 from streamlin.native.compile import as_int, kernel, routine
@@ -72,6 +79,8 @@ def _observe(test: Any, key: float, codes: np.ndarray, label: int) -> None:
         for feature, code in enumerate(codes):
             # If both are of one entity, the second has seen the first's label.
             is_fair = key != test.key or not AWAITING <= feature < OF_NUMBERS
+            # Where labels come in runs, this one would tell which of the two came first.
+            is_fair &= feature != SINCE_POSITIVE
             bins = (code >> 3) % BINS, (test.first[feature] >> 3) % BINS
             if is_fair and code and test.first[feature]:
                 for side in range(2 * (bins[0] != bins[1])):

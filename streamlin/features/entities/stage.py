@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlin.events.batch import Batch
-from streamlin.events.clock import Clock, Readings
+from streamlin.events.clock import Clock, ClockTimes
 from streamlin.events.examples import UNKNOWN, Examples, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.events.limits import MAX_CLASSES
@@ -154,7 +154,7 @@ class Entities:
     ) -> Examples:
         """For a whole batch that meets no join, and so not its clock."""
         rows = len(examples.labels)
-        clock = Readings(np.full(rows, np.nan), np.ones(rows, bool))
+        clock = ClockTimes(np.full(rows, np.nan), np.ones(rows, bool))
         if advances and arrivals:
             self._clock.advance(self.history.stream[0]["now"])
             clock = self._clock.read(arrivals.times, np.zeros(rows, bool))

@@ -37,8 +37,9 @@ LAST, TOTAL = RUN_SECONDS, POSITIVE_SECONDS
 """The float32 columns of labels. Ages are as of the last label. A pair is a weight and a share of
 positives or, with many classes, a weight and its class."""
 SEEN, MEAN, VARIANCE, LATELY = range(4)
-OWN_VARIANCE = LATELY
-"""The columns of a number. Those pooled over a field hold the variance within its entities."""
+OWN_VARIANCE, OTHER_VARIANCE, LAST_MEAN, OTHER_MEAN, POOLED_COLUMNS = range(LATELY, LATELY + 5)
+"""The columns of a number, and the further ones that are pooled over a field. The other entity is
+the last that came before this one."""
 
 
 @inline
@@ -79,7 +80,7 @@ def read_number(own: np.ndarray, pooled: np.ndarray, value: float, out: np.ndarr
     if own[SEEN] and pooled[OWN_VARIANCE] > 0:
         out[0] = _signed_log(4 * (own[MEAN] - pooled[MEAN]) / math.sqrt(pooled[VARIANCE]))
         # Unless entities differ in this number, the rest would only be noisy copies of it.
-        if pooled[SEEN] > USUAL_EVENTS and pooled[OWN_VARIANCE] < 0.9 * pooled[VARIANCE]:
+        if pooled[SEEN] > USUAL_EVENTS and pooled[OWN_VARIANCE] < 0.8 * pooled[OTHER_VARIANCE]:
             variance = (own[VARIANCE] * (own[SEEN] - 1) + 2 * pooled[OWN_VARIANCE]) / (
                 own[SEEN] + 1
             )
@@ -98,16 +99,21 @@ def _lately(own: np.ndarray, value: float) -> float:
 def write_number(own: np.ndarray, pooled: np.ndarray, value: float) -> None:
     """Each variance is the mean squared error of a mean, as a guess at the next value."""
     distance, own[LATELY] = value - own[MEAN], _lately(own, value)
+    if own[MEAN] != pooled[LAST_MEAN]:
+        pooled[OTHER_MEAN] = pooled[LAST_MEAN]
     if own[SEEN]:
         pooled[MEAN] = pooled[MEAN] if pooled[SEEN] else own[MEAN]
         pooled[SEEN] = min(pooled[SEEN] + 1, POOLED_EVENTS)
         step, error = 1 / pooled[SEEN], value - pooled[MEAN]
+        other_error = value - pooled[OTHER_MEAN]
         pooled[MEAN] += error * step
-        pooled[VARIANCE] += (error * error - pooled[VARIANCE]) * step
-        pooled[OWN_VARIANCE] += (distance * distance - pooled[OWN_VARIANCE]) * step
+        errors = (VARIANCE, error), (OWN_VARIANCE, distance), (OTHER_VARIANCE, other_error)
+        for column, one in errors:
+            pooled[column] += (one * one - pooled[column]) * step
         own[VARIANCE] += (distance * distance - own[VARIANCE]) / own[SEEN]
     own[SEEN] = min(own[SEEN] + 1, USUAL_EVENTS)
     own[MEAN] += distance / own[SEEN]
+    pooled[LAST_MEAN] = np.float32(own[MEAN])
 
 
 @inline

@@ -78,7 +78,7 @@ def test_a_late_event_is_learned_from_the_features_of_its_arrival():
 def test_a_chargeback_marks_its_shop_when_it_arrives():
     pipeline, question = new(**BOTH, expire_negative=True), {"shop": "a", "t": START + 200}
     feed(pipeline, [{"id": n, "shop": "a", "t": START + n} for n in range(100)])
-    assert past_of(pipeline, question)[0][1][STREAK] == 0
+    assert past_of(pipeline, question)[0][1][STREAK] is None
     feed(pipeline, [{"id": 7, "y": 1, "t": START + 150}])
     assert lifetime(pipeline).labelled == 0
     assert past_of(pipeline, question)[0][1][STREAK] > 0
@@ -89,7 +89,7 @@ def test_a_chargeback_marks_its_shop_when_it_arrives():
 def test_a_delayed_label_counts_only_once_it_is_known():
     seen = watched(pipeline := new(entity=["card"], label_delay="3"))
     feed(pipeline, [{"card": "a", "y": 1}] * 6, 2)
-    assert [card[STREAK] > 0 for (card,) in seen].count(False) in (3, 4)
+    assert [card[STREAK] for (card,) in seen] == [None] * 4 + [16, 24]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_repeated_event_counts_once_and_no_learn_writes_no_label():
     event = {"id": 1, "card": "a", "t": START}
     pipeline = fed([event, event, event, {"id": 1, "y": 1}], **BOTH, learn=False)
     ((card, _),) = past_of(pipeline, event)
-    assert (card[SO_FAR], card[STREAK]) == (16, 0)
+    assert (card[SO_FAR], card[STREAK]) == (16, None)
 
 
 def test_an_id_is_the_same_as_text_or_number_and_a_pair_needs_both():

@@ -40,8 +40,9 @@ class Twin:
         self.pasts, self.capacity, self.is_binary = OrderedDict(), capacity, is_binary
         self.labels, self.evicted, self.forgotten = [], 0, 0
         self.errors = defaultdict(list)
-        """By field: a value, how far its entity's mean was off, and how far the field's."""
-        self.means = {}
+        """By field: a value, how far its entity's mean was off, the field's, and another entity's."""
+        self.earlier = defaultdict(list)
+        """By field: each value's entity, with its mean afterwards."""
 
     def pass_time(self, now):
         for entity in [
@@ -121,9 +122,9 @@ class Twin:
         found, errors, values = [0] * 4, self.errors[name], past.values
         if values and errors:
             usual, pooled = mean(values), mean([one[0] for one in errors])
-            within, overall = (mean([one[at] ** 2 for one in errors]) for at in (1, 2))
+            within, overall, across = (mean([one[at] ** 2 for one in errors]) for at in (1, 2, 3))
             found[0] = signed_log(4 * (usual - pooled) / math.sqrt(overall))
-            if len(errors) > 100 and within < 0.9 * overall:
+            if len(errors) > 100 and within < 0.8 * across:
                 own = [(values[at] - mean(values[:at])) ** 2 for at in range(1, len(values))]
                 spread, lately = math.sqrt(mean([*own, within, within])), 0
                 for seen, one in enumerate([*values, value], 1):
@@ -135,6 +136,8 @@ class Twin:
                 ]
         if values:
             pooled = mean([one[0] for one in errors]) if errors else mean(values)
-            errors.append((value, value - mean(values), value - pooled))
+            other = next((one for who, one in reversed(self.earlier[name]) if who is not past), 0)
+            errors.append((value, value - mean(values), value - pooled, value - other))
         values.append(value)
+        self.earlier[name].append((past, mean(values)))
         return found
