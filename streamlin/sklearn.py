@@ -99,7 +99,7 @@ class StreamlinClassifier(ClassifierMixin, BaseEstimator):
         rows = self._training_rows(X, y, sample_weight, classes)
         engine = vars(self).get("_engine") or self._new_engine()
         options = self._settings()[0].flat()
-        if options != vars(self).setdefault("_options_in_use", options):  # By `set_params`.
+        if options != self.__dict__.setdefault("_options_in_use", options):  # By `set_params`.
             engine = self._engine = engine.changed(self._options_in_use, options)
             self._options_in_use = options
         engine.margins(*rows)

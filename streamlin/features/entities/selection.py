@@ -15,6 +15,7 @@ from streamlin.features.entities.summaries import (
     AWAITING,
     LAST_CLASS,
     OF_NUMBERS,
+    SINCE_LABEL,
     SINCE_POSITIVE,
     STEPS,
     ZERO,
@@ -79,8 +80,8 @@ def _observe(test: Any, key: float, codes: np.ndarray, label: int) -> None:
         for feature, code in enumerate(codes):
             # If both are of one entity, the second has seen the first's label.
             is_fair = key != test.key or not AWAITING <= feature < OF_NUMBERS
-            # Where labels come in runs, this one would tell which of the two came first.
-            is_fair &= feature != SINCE_POSITIVE
+            # Where labels come in runs, these would tell which of the two came first.
+            is_fair &= feature not in (SINCE_LABEL, SINCE_POSITIVE)
             bins = (code >> 3) % BINS, (test.first[feature] >> 3) % BINS
             if is_fair and code and test.first[feature]:
                 for side in range(2 * (bins[0] != bins[1])):

@@ -37,7 +37,7 @@ LAST, TOTAL = RUN_SECONDS, POSITIVE_SECONDS
 """The float32 columns of labels. Ages are as of the last label. A pair is a weight and a share of
 positives or, with many classes, a weight and its class."""
 SEEN, MEAN, VARIANCE, LATELY = range(4)
-OWN_VARIANCE, OTHER_VARIANCE, LAST_MEAN, OTHER_MEAN, POOLED_COLUMNS = range(LATELY, LATELY + 5)
+OWN_VARIANCE, OTHER_VARIANCE, LAST_KEY, LAST_MEAN, OTHER_MEAN, POOLED_COLUMNS = range(3, 9)
 """The columns of a number, and the further ones that are pooled over a field. The other entity is
 the last that came before this one."""
 
@@ -96,10 +96,10 @@ def _lately(own: np.ndarray, value: float) -> float:
 
 
 @inline
-def write_number(own: np.ndarray, pooled: np.ndarray, value: float) -> None:
+def write_number(own: np.ndarray, pooled: np.ndarray, value: float, key: float) -> None:
     """Each variance is the mean squared error of a mean, as a guess at the next value."""
     distance, own[LATELY] = value - own[MEAN], _lately(own, value)
-    if own[MEAN] != pooled[LAST_MEAN]:
+    if key != pooled[LAST_KEY]:
         pooled[OTHER_MEAN] = pooled[LAST_MEAN]
     if own[SEEN]:
         pooled[MEAN] = pooled[MEAN] if pooled[SEEN] else own[MEAN]
@@ -113,7 +113,7 @@ def write_number(own: np.ndarray, pooled: np.ndarray, value: float) -> None:
         own[VARIANCE] += (distance * distance - own[VARIANCE]) / own[SEEN]
     own[SEEN] = min(own[SEEN] + 1, USUAL_EVENTS)
     own[MEAN] += distance / own[SEEN]
-    pooled[LAST_MEAN] = np.float32(own[MEAN])
+    pooled[LAST_KEY], pooled[LAST_MEAN] = key, own[MEAN]
 
 
 @inline

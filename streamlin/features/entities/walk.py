@@ -123,7 +123,7 @@ def _arrive(walk: Walk, field: int, said: np.ndarray, out: np.ndarray, advances:
             own, pooled = row[NUMBERS + 4 * number :], walk.pooled[field, number]
             summaries.read_number(own, pooled, value, out[OF_NUMBERS + 4 * number :])
             if advances:
-                summaries.write_number(own, pooled, value)
+                summaries.write_number(own, pooled, value, key)
     if advances:
         slot, row[FIELD] = add(table, key) if slot < 0 else slot, walk.tags[field]
         for column in range(np.uint64(FIELD), np.uint64(len(row))):

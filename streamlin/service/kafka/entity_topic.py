@@ -33,7 +33,7 @@ def _on_a_thread(service: Service, work: Callable[[threading.Event], None]) -> N
     closing, pool = threading.Event(), ThreadPoolExecutor(1, "entities")
     service.stack.enter_context(pool)
     future = pool.submit(work, closing)
-    future.add_done_callback(lambda done: done.exception() and service.stop.set())
+    future.add_done_callback(lambda done: service.stop.set() if done.exception() else None)
     service.stack.callback(future.result)
     service.stack.callback(closing.set)
 
@@ -59,7 +59,7 @@ class EntitySender:
             with self._lock:
                 self._history, self._is_guarded = history, is_guarded
                 self._updates = {kind: Updates(history, kind) for kind in (ACTIVITY, LABELS)}
-        labels, held = self._updates[LABELS], []
+        labels, held = self._updates[LABELS], list[list[Update]]()
         while is_guarded and has_model and (labels.is_in_first_round or not held):
             held.append(list(labels.take()))
         return lambda: self._send_changes(*held)

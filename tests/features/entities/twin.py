@@ -59,7 +59,7 @@ class Twin:
         found = self._activity(past, now)
         found += self._positives(past, now) if self.is_binary else self._classes(past)
         found[7:] = found[7:] if self.labels else [None] * 9
-        found += [None] * 4 if value is None else self._number(entity[0], past, math.asinh(value))
+        found += [None] * 4 if value is None else self._number(entity, past, math.asinh(value))
         past.times.append(now)
         self.pasts[entity] = past
         return found
@@ -118,7 +118,8 @@ class Twin:
         last = 8 * past.labels[-1][0] + 7 if past.labels else None
         return [signed_log(len(self._run(past))), last, *usual, *[None] * (6 - len(usual))]
 
-    def _number(self, name, past, value):
+    def _number(self, entity, past, value):
+        name = entity[0]
         found, errors, values = [0] * 4, self.errors[name], past.values
         if values and errors:
             usual, pooled = mean(values), mean([one[0] for one in errors])
@@ -136,8 +137,8 @@ class Twin:
                 ]
         if values:
             pooled = mean([one[0] for one in errors]) if errors else mean(values)
-            other = next((one for who, one in reversed(self.earlier[name]) if who is not past), 0)
+            other = next((one for who, one in reversed(self.earlier[name]) if who != entity), 0)
             errors.append((value, value - mean(values), value - pooled, value - other))
         values.append(value)
-        self.earlier[name].append((past, mean(values)))
+        self.earlier[name].append((entity, mean(values)))
         return found
