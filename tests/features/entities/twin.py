@@ -40,7 +40,7 @@ class Twin:
         self.pasts, self.capacity, self.is_binary = OrderedDict(), capacity, is_binary
         self.labels, self.evicted, self.forgotten = [], 0, 0
         self.errors = defaultdict(list)
-        """By field: a value, how far its entity's mean was off, the field's, and another entity's."""
+        """By field: a value, and the errors of the means of its entity, the field and another."""
         self.earlier = defaultdict(list)
         """By field: each value's entity, with its mean afterwards."""
 
