@@ -32,7 +32,6 @@ function stateOf(data) {
     return ["failing", "Rejecting every record", `${which} rejected, most as ${reason}${example ? `: ${example}` : "."}`];
   }
   if (data.snapshot?.guard === "stopped") return ["failing", "Learning stopped by the guard"];
-  if (data.snapshot?.guard === "worse") return ["failing", "Worse than guessing"];
   const hasFault = data.notices[0]?.severity === "error";
   if (data.role === "serve" && data.ready) return hasFault ? ["failing", "Serving, with a fault"] : ["live", "Serving"];
   const outage = data.notices.find(({ kind }) => ["brokers", "models"].includes(kind));
