@@ -58,7 +58,9 @@ def test_plain_values_of_a_categorical_column_mean_the_same_ever_after(tmp_path)
             assert (same.predict_scores(table) == expected).all()
         assert same.predict_proba_one(events[0])[1] == pytest.approx(expected[0])
     assert predicted(load(tmp_path)[0], *events) == expected.tolist()
-    assert accuracy(model.clone().test_then_train(events, IS_GOOD_SHOP), IS_GOOD_SHOP) < 0.8
+    assert model._engine().settings.features.categorical == ("0",)
+    fresh = LogisticRegression().test_then_train(events, IS_GOOD_SHOP)
+    assert model.clone().test_then_train(events, IS_GOOD_SHOP).tolist() == fresh.tolist()
 
 
 def test_what_is_a_number_to_a_model_stays_one():
