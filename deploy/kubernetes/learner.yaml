@@ -34,7 +34,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: run
-          image: streamlin:0.2.0
+          image: streamlin:0.3.0
           args: [run]
           envFrom:
             - configMapRef: {name: streamlin}

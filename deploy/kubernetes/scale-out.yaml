@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: pack
-          image: streamlin:0.2.0
+          image: streamlin:0.3.0
           args: [pack, --topic, events, --packed-topic, events-packed, --group, streamlin-pack]
           envFrom:
             - configMapRef: {name: streamlin}
@@ -83,7 +83,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: serve
-          image: streamlin:0.2.0
+          image: streamlin:0.3.0
           args: [serve, --model-topic, model]
           envFrom:
             - configMapRef: {name: streamlin}

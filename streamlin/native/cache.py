@@ -40,7 +40,7 @@ PORTABLE_LEVEL, PORTABLE_FEATURES = (
 def target_portable_level() -> None:
     """Call it before any kernel is imported. An older processor, or one that is named in
     NUMBA_CPU_NAME, stays the target."""
-    if numba.config.CPU_NAME is None and _has_portable_level(get_host_cpu_features()):
+    if "NUMBA_CPU_NAME" not in os.environ and _has_portable_level(get_host_cpu_features()):
         os.environ.update(NUMBA_CPU_NAME=PORTABLE_LEVEL, NUMBA_CPU_FEATURES="")
         numba.config.reload_config()
 

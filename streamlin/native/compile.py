@@ -1,7 +1,8 @@
 """How kernels are compiled.
 
 Kernels allocate nothing: their callers pass every buffer. That spares them numba's reference
-counting, which costs more than the arithmetic when arrays travel in tuples.
+counting, which costs more than the arithmetic when arrays travel in tuples. None may
+reorder its arithmetic (fastmath), so a kernel compiled for another processor gives the same bits.
 """
 
 import functools
@@ -34,12 +35,6 @@ def routine(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function into each kernel that calls it: for inner loops."""
     return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
-
-
-def summing(function: Callable[..., Any]) -> Any:
-    """Like `inline`, and a loop may add up in any fixed order, which lets it use vectors."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return _compile(function, fastmath={"reassoc", "contract"}, **options)
 
 
 def intrinsic(function: Callable[..., Any]) -> Any:

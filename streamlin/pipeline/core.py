@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from streamlin import parts
 from streamlin.events.batch import Batch
@@ -189,19 +188,6 @@ class Pipeline(Answerer):
     def check_labels(self) -> None:
         """Raise a UserError if labels came, and none of them was of any use."""
         self._learners.labels.check()
-
-    def warm_up(self) -> None:
-        """Load or compile the kernels that a live stream needs, on a throwaway pipeline."""
-        linear = [name for name, options in self._options.items() if options.loss] or ["logistic"]
-        events = {"label", "id", "weight", "time", "event_path", "positive"}
-        given = {name: value for name, value in self.settings.flat().items() if name not in events}
-        scratch = Pipeline(Settings.of(given | {"model": linear, "class_weight": {}}))
-        records = [b'{"id": 1, "a": 1}', b'{"id": 1, "y": 1}', *[b'{"a": 1, "y": 0}'] * 64]
-        batch = scratch.decoder.records(records)
-        scratch.process(batch).table()
-        scratch.decoder.table(pa.Table.from_arrays([batch.ids], ["a"]))
-        scratch.strongest(1)
-        scratch.restore(scratch.freeze())
 
     def parts(self) -> Parts:
         """All the state."""
