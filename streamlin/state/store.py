@@ -108,7 +108,8 @@ class Store:
             pipeline.advance(pipeline.now())
             waiting = files({"join": state["parts"]["join"]})
             self.room.truncate(waiting - checkpoint.files_of(pipeline.freeze()))
-        if about.model_version and (changes or pipeline.settings.run.learn):
+        is_kept = about.model_version in (one.model_version for one in self.history.snapshots())
+        if about.model_version and (changes or pipeline.settings.run.learn or not is_kept):
             self._add_to_history(about, is_needed=bool(changes))
         for change in changes:
             log.info("%s", change)

@@ -106,3 +106,12 @@ def test_no_dip_follows_an_upgrade_from_format_1_under_expire_negative(tmp_path)
     assert 0.03 < min(means) < max(means) < 0.11
     assert min(precisions) > 0.2
     assert pipeline.snapshot().join.outcomes["evicted"] == 0
+
+
+def test_an_upgrade_that_does_not_learn_still_keeps_the_old_checkpoint(tmp_path):
+    shutil.copytree(FIXTURES / "1-binary", tmp_path, dirs_exist_ok=True)
+    old = (tmp_path / "checkpoint").read_bytes()
+    for _ in range(2):
+        with Store(tmp_path) as store:
+            store.save(*store.open({"learn": False}))
+    assert [path.read_bytes() for path in tmp_path.glob("history/*/checkpoint")] == [old]
