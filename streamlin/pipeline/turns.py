@@ -15,7 +15,7 @@ SHORT_SECONDS = 0.003
 """A request waits for one. Each batch has a fixed cost, so these make a backlog slower."""
 ASKED_SECONDS = 30.0
 """Turns stay short for so long after a request."""
-LEAST_ROW_SECONDS, SLOW_ROW_SECONDS = 1e-9, 0.001
+LEAST_ROW_SECONDS, SLOW_ROW_SECONDS = 1e-9, 0.004
 
 
 class Turns:
@@ -53,8 +53,8 @@ class Turns:
             started_at = time.thread_time()
             yield
             seconds = time.thread_time() - started_at
-        if rows:
-            self._row_seconds = max(seconds / rows, LEAST_ROW_SECONDS)
+        if rows:  # Batches grow by steps, since a model may be quick only while it is empty.
+            self._row_seconds = max(seconds / rows, self._row_seconds / 2, LEAST_ROW_SECONDS)
         if rows == 1:
             self._fixed_seconds = min(seconds, LONG_SECONDS / 2)
 
