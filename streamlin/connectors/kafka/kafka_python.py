@@ -42,6 +42,7 @@ UNPACKS_WHOLE_FETCHES = False
 TIMEOUT_MS = int(client.TIMEOUT_SECONDS * 1000)
 FOREVER_MS = 2**31 - 1
 JOIN_SECONDS = 3.0
+FIRST_POLL_MS = 5
 FETCH_BYTES, PARTITION_FETCH_BYTES, ONLY_PARTITION_FETCH_BYTES = 16 << 20, 1 << 20, 4 << 20
 """Of compressed records, which this client only unpacks as they are polled.
 
@@ -284,7 +285,11 @@ class Consumer(kafka.ConsumerRebalanceListener):
 
     @_translated()
     def poll(self, timeout_seconds: float, most_records: int) -> list[Fetched]:
-        polled = self._consumer.poll(timeout_seconds * 1000, most_records)
+        # If a fetch ends just as a poll begins, the poll takes itself for idle and sleeps out its
+        # time, up to 100 ms. So the first, which may send that fetch, is short.
+        polled = self._consumer.poll(min(timeout_seconds * 1000, FIRST_POLL_MS), most_records)
+        if not polled and timeout_seconds * 1000 > FIRST_POLL_MS:
+            polled = self._consumer.poll(timeout_seconds * 1000, most_records)
         # A join that completes between two polls is thrown away, so leave no gap.
         deadline = time.monotonic() + JOIN_SECONDS
         while self._joining and time.monotonic() < deadline:

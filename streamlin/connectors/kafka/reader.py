@@ -38,6 +38,8 @@ POLL_BYTES = 16 << 20
 POLL_SECONDS = 0.5
 TRICKLE_BYTES, TRICKLE_SECONDS = 64 << 10, 0.005
 """A trickle is polled no more often than this: taken record by record, it would fill a core."""
+FETCH_SECONDS = 0.002
+"""About what a fetch from a near broker takes."""
 REFRESH_SECONDS = 2.0
 REFRESH_RECORDS = 50_000
 """How far others may run before a partition that seemed to be at its end is checked again."""
@@ -205,7 +207,10 @@ class TopicReader(contextlib.AbstractContextManager):
         if (sleep_seconds := self._sleep_until - time.monotonic()) > 0:
             time.sleep(sleep_seconds)
         started_at = time.monotonic()
-        self._poll(consumer, POLL_SECONDS)
+        if self._sleep_until:
+            # kafka-python holds only what came just after the last poll, and now fetches the rest.
+            self._poll(consumer, 0.0)
+        self._poll(consumer, FETCH_SECONDS if self._sleep_until else POLL_SECONDS)
         deadline = time.monotonic() + self.subscription.linger_seconds
         while (left := deadline - time.monotonic()) > 0 and self._may_linger():
             self._poll(consumer, left)
@@ -213,8 +218,8 @@ class TopicReader(contextlib.AbstractContextManager):
         self._refresh_ends_if_due()
         records = release(self._queues.values(), self.times_of)
         self._pause_or_resume(consumer)
-        if 0 < records.sizes.sum() < TRICKLE_BYTES and not self._is_behind():
-            self._sleep_until = started_at + TRICKLE_SECONDS
+        is_trickle = 0 < records.sizes.sum() < TRICKLE_BYTES and not self._is_behind()
+        self._sleep_until = started_at + TRICKLE_SECONDS if is_trickle else 0.0
         return records
 
     def _is_behind(self) -> bool:

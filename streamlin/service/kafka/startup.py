@@ -1,6 +1,7 @@
 """What `run`, `pack` and `serve` do before their loops start. Its own imports are all quick."""
 
 import contextlib
+import gc
 import logging
 import threading
 from collections.abc import Iterator
@@ -65,6 +66,9 @@ def started(role: str, given: Given) -> Iterator[Service]:
         subscription = _subscription(given, stream, registry)
         codecs = open_codecs(registry, topics[0] if topics else "", cluster.access.token)
         status.codecs, status.audit = codecs, audit
+        # A search for garbage stops every thread. Leave out what was imported, and keep it short.
+        gc.freeze()
+        gc.set_threshold(2000)
         stop.is_starting = False
         yield Service(given, stream, subscription, stack, status, stop, cluster, outputs, codecs)
 
