@@ -40,6 +40,8 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
     check_outputs(outputs, [*files, *options.labels], given)
     if state.state and output and Path(output).suffix.lower() in COMPRESSORS:
         raise UserError("--predictions: a compressed file cannot be resumed, as --state needs")
+    stop = stack.enter_context(stop_on_signals())
+    stop.is_starting = True
     pipeline, feed, bookmark = _resumed(stack, files, given)
     pipeline.dates.survey = FileSurvey(feed, pipeline.settings)
     if options.epochs > 1:
@@ -50,7 +52,6 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
     for kind, text in bookmark.store.marks if bookmark else ():
         status.mark(kind, text)  # type: ignore[arg-type]
     status.coverage = Coverage(feed.input_names, options.shuffle)
-    stop = stack.enter_context(stop_on_signals())
     if http.port is not None:
         from streamlin.monitor.server import serving
 
@@ -72,7 +73,7 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
         replay.predictions = stack.enter_context(
             predictions_file(output, pipeline.settings, audit, kept)
         )
-    status.ready = True
+    status.ready, stop.is_starting = True, False
     return replay
 
 
