@@ -8,6 +8,7 @@ import numpy as np
 from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.learn.decisions import activate, answers_of
+from streamlin.learn.horizon import LASTING
 from streamlin.learn.learners import Learners
 
 OF_EACH_LABEL, FEWEST_ROWS, MOST_ROWS, MOST_FEATURES = 64, 32, 192, 1 << 20
@@ -78,7 +79,10 @@ class Sample:
         return self._learners.models[self._learners.served].options.loss == "logistic"
 
     def losses(self) -> np.ndarray:
-        """Each row's log loss, or its mistake if the served model's margins are no log odds."""
+        """Each row's log loss, or its mistake if the served model's margins are no log odds.
+
+        The lasting blend is judged: on a drifting stream the live one is meant to forget.
+        """
         learners, labels = self._learners, self._columns["labels"]
         entries, values, sides = (self._columns[name] for name in OF_A_FEATURE)
         starts, unknown = (
@@ -86,7 +90,10 @@ class Sample:
             np.full_like(labels, UNLABELLED),
         )
         examples = Examples(starts, entries, values, unknown, np.ones(len(labels)), sides)
-        found = [one[learners.served] for *_, one in learners.test_then_train(examples, True)]
+        found = [
+            one[learners.served]
+            for *_, one in learners.test_then_train(examples, True, use=LASTING)
+        ]
         margins = np.concatenate([np.empty((0, learners.columns)), *found])
         if not self._has_probabilities:
             return (answers_of(margins, 0.0).classes != labels).astype(float)
