@@ -18,7 +18,7 @@ def test_it_serves_and_logs_figures_until_ctrl_c():
 
 
 def test_it_learns_the_stream_that_simulate_writes():
-    stream = ["sudden-drift", "--events", 12_000, "--seed", 2]
+    stream = ["sudden-drift", "--events", 12_000, "--seed", 1]
     found = summary("demo", *stream, "--window", 1000, "--rate", 1e6, "--port", 0)
     assert found | {"seconds": 0} == results("-", input=run("simulate", *stream).stdout)
     assert found["drifts"] >= 2

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from streamlin.join import pending
 from streamlin.join.status import DELAY_BOUNDS, OUTCOMES
@@ -34,7 +35,9 @@ def test_a_label_beside_its_event_learns_as_one_inside_it(label_first):
         split += pair[::-1] if label_first else pair
     apart, together = fed(split), fed(events)
     assert learned(apart) == learned(together)
-    assert apart.snapshot().models == together.snapshot().models
+    # The `recent` scores leave out an event that has waited since before the first label.
+    for one, other in zip(*(p.snapshot().models.values() for p in (apart, together)), strict=True):
+        assert replace(one, recent=None) == replace(other, recent=None)
 
 
 @pytest.mark.parametrize("stated", [(0.5, None), (None, 0.5), (0.5, 0.5)])
@@ -102,7 +105,7 @@ def test_a_labelled_record_whose_id_is_waiting_is_only_a_label(expire_negative):
 
 def test_whole_events_pass_beside_those_that_wait():
     events = mixed(200) + mixed(200, seed=1)
-    beside = fed([events[0] | {"id": "other", "y": None}, *events])
+    beside = fed([{"id": "other", "amount": 1}, *events])
     assert (joins(beside), lifetime(beside)) == ({}, lifetime(fed(events)))
 
 
