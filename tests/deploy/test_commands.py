@@ -83,9 +83,10 @@ def test_the_compose_stack_learns_and_every_rule_records(machine):
     machine.start(*files.compose_command("simulator"))
     wait_for(learner, lambda: learner.metrics().get("window_events"))
     with scraping(learner.port, rule_files=files.RULE_FILES) as prometheus:
-        # These need half an hour of history, and lost labels. The alerts' tests give them both.
+        # These need half an hour of history, --compare or lost labels, as the alerts' tests give.
         for rule in {*files.rules("record")} - {
             "job:streamlin_served_positives:usual30m",
+            "job:streamlin_best_external_f1:ratio30m",
             "instance:streamlin_lost_labels:ratio1h",
         }:
             prometheus.wait_for(f"{rule} >= 0")
