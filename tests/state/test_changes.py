@@ -102,6 +102,7 @@ def test_no_learn_predicts_joins_and_counts_for_one_run(tmp_path, given):
     assert found == predicted(before, *events)
     assert predicted(after, *PROBES) == predicted(before, *PROBES)
     assert after.snapshot().labelled == 60 + sum("y" in event for event in events)
-    assert (after.version, History(tmp_path).snapshots()) == (60, [])
+    learn_and_save(tmp_path, numeric(5), learn=False)
+    assert [one.model_version for one in History(tmp_path).snapshots()] == [after.version] == [60]
     learn_and_save(tmp_path, numeric(5))
     assert learned(load(tmp_path)[0]) != learned(after)
