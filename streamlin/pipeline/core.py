@@ -1,5 +1,6 @@
 """The pipeline: join late labels, then predict, count and learn, event by event."""
 
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,10 @@ class Pipeline(Answerer):
         """Events that wait for labels may be kept in `folder`."""
         super().__init__(settings, folder)
         self._baselines = Baselines(self._learners.multiclass)
-        self._serving = Serving(settings, self._serve)
-        self._guard = Guard(settings, self._learners, self.findings, self._guarded_parts)
+        # In a cycle, each model that a replica replaces would wait for the garbage collector.
+        weak = weakref.proxy(self)
+        self._serving = Serving(settings, lambda name: weak._serve(name))
+        self._guard = Guard(settings, self._learners, self.findings, lambda: weak._guarded_parts())
         of_entities = USUAL_VERDICT_WORDS * len(settings.entities.names)
         blends = sum(len(model.blends) for model in self._learners.models.values())
         verdicts = 1 + of_entities, len(self._scores.verdict_names) + blends

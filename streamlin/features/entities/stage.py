@@ -1,5 +1,6 @@
 """The stage between the look-up and the models, which gives each example its entities' past."""
 
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -46,7 +47,7 @@ class Entities:
     def __init__(
         self, settings: Settings, encoder: Encoder, labels: Labels, folder: Path | None
     ) -> None:
-        self._labels, encoder.entities = labels, self
+        self._labels, encoder.entities = labels, weakref.proxy(self)
         self.history = History(settings.entities, folder)
         """A replica puts the one that follows the learner's in its place."""
         self._names, self._tags, self._encoder = self.history.names, self.history.tags, encoder
