@@ -105,7 +105,7 @@ class Pipeline(Answerer):
             for place, some, margins in predicted:
                 part = own.part(place.start, place.stop)
                 trail = auditor.trail(part.labels, margins)
-                self._guard.see(some)
+                self._guard.see(some, margins[self.served])
                 # 3. The baselines guess, and the thresholds decide.
                 verdicts = self._baselines.test_then_train(some) | margins
                 verdicts |= self._scores.decide(margins, part.rows, part.labels)

@@ -24,6 +24,9 @@ CALM_PERIODS = 16
 """Without --guard, a period is this part of the steps for which the model has been sound."""
 DOUBT_LABELS, WORSE_LABELS = 4000, 10_000
 """After so many labels a doubtful model is trusted again, and a worse one gets a new sample."""
+SURPRISE_UNIT, SURPRISING, MOST_SURPRISE = 1 / 1024, 10, 100
+"""The surprise is a CUSUM of the excess losses of the latest labels. It counts in whole units, so
+that rounding does not depend on the batch size. A few flipped labels take it past `SURPRISING`."""
 FELL = "After {:,} labels, {} became worse than guessing on events that it had just learned. "
 WARNING = (
     "If the labels are wrong, restart with --no-learn and roll back; --guard does that by itself. "
@@ -43,7 +46,7 @@ class Guard:
         """`own` gives the parts that it may put back."""
         self._settings, self._learners, self._findings = settings, learners, findings
         self._own, self._is_on, self._sample = own, settings.scoring.guard, Sample(learners)
-        self._steps = dict.fromkeys(("period", "left", "calm", "since_copy"), 0)
+        self._steps = dict.fromkeys(("period", "left", "calm", "since_copy", "surprise"), 0)
         self._sound_at = 0
         """The labels that were learned by the last sound period."""
         self._was_worse = self._has_refused = False
@@ -80,10 +83,15 @@ class Guard:
     def _interval(self, longest: int) -> int:
         return min(max(self._steps["calm"] // CALM_PERIODS, SHORTEST_PERIOD), longest)
 
-    def see(self, examples: Examples) -> None:
-        """Those that the models have just been given."""
-        if self._learners.learns:
-            self._sample.see(examples)
+    def see(self, examples: Examples, margins: np.ndarray) -> None:
+        """Those that the models have just been given, and the served model's margins."""
+        if not self._learners.learns:
+            return
+        self._sample.see(examples)
+        if self._is_on:
+            units = np.rint(self._sample.excess_losses(examples, margins) / SURPRISE_UNIT)
+            sums = np.cumsum(np.append(self._steps["surprise"], units))
+            self._steps["surprise"] = int(sums[-1] - sums.min(initial=0))
 
     def _end_period(self) -> None:
         steps, sample, losses = self._steps, self._sample, self._sample.losses()
@@ -97,6 +105,7 @@ class Guard:
         admits = not (is_falling or sample.has_bad_news(losses))
         steps["calm"] = steps["calm"] + steps["period"] if health == Health.SOUND else 0
         steps["since_copy"] += steps["period"]
+        steps["surprise"] = min(steps["surprise"], int(MOST_SURPRISE / SURPRISE_UNIT))
         is_copy_old = steps["since_copy"] >= self._interval(LONGEST_COPY_STEPS)
         if self._is_on and is_copy_old and admits and self._trusts(health):
             self._take_copy()
@@ -115,7 +124,11 @@ class Guard:
         return self._trusts(health) or self.state == "stopped" or not self._is_on
 
     def _trusts(self, health: Health) -> bool:
+        """The sample cannot show what bad labels wrote into the past of entities, nor their first
+        harm to the model. So a model that the latest labels have surprised is not trusted."""
         is_settled = self._labels > self._sound_at + DOUBT_LABELS
+        if self._steps["surprise"] * SURPRISE_UNIT > SURPRISING:
+            return False
         return health == Health.SOUND or (health == Health.DOUBTFUL and is_settled)
 
     def _act(self, health: Health) -> None:
@@ -154,7 +167,7 @@ class Guard:
     def start_again(self) -> None:
         """A person has rolled the models back, or changed them."""
         self.state, self._copy, self._was_worse, self._sound_at = "sound", {}, False, self._labels
-        self._learners.learns = self._settings.run.learn
+        self._learners.learns, self._steps["surprise"] = self._settings.run.learn, 0
         self._findings.remove("guard")
 
     def freeze(self) -> dict[str, Any]:

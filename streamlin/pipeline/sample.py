@@ -94,17 +94,19 @@ class Sample:
             one[learners.served]
             for *_, one in learners.test_then_train(examples, True, use=LASTING)
         ]
-        margins = np.concatenate([np.empty((0, learners.columns)), *found])
+        return self._losses_of(np.concatenate([np.empty((0, learners.columns)), *found]), labels)
+
+    def _losses_of(self, margins: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if not self._has_probabilities:
             return (answers_of(margins, 0.0).classes != labels).astype(float)
         chances = activate(margins)
-        if not learners.multiclass:
+        if not self._learners.multiclass:
             chances = np.hstack([1 - chances, chances])
         return -np.log(np.fmax(chances[np.arange(len(labels)), labels], LEAST_CHANCE))
 
-    def _guesses(self, totals: np.ndarray) -> np.ndarray:
+    def _guesses(self, totals: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The losses of giving each class its share of the totals, or of tossing a coin."""
-        labels, shares = self._columns["labels"], totals / totals.sum()
+        shares = totals / totals.sum()
         if self._has_probabilities:
             return -np.log(np.fmax(shares[labels], LEAST_CHANCE))
         return np.full(len(labels), 1 - 1 / max(int(np.count_nonzero(shares)), 2))
@@ -119,7 +121,7 @@ class Sample:
         if not self._can_judge(is_old := ~self._is_new):
             return Health.SOUND
         weights, first = self._weights(), self._columns["first_losses"][is_old]
-        guesses = self._guesses(self._totals)[is_old]
+        guesses = self._guesses(self._totals, self._columns["labels"][is_old])
         losses, weights = losses[is_old], weights[is_old]
         lead = weights @ (guesses - first) / weights.sum()
         # A model that never beat a guess, as with class weights, is held against its own past.
@@ -134,10 +136,24 @@ class Sample:
         """Whether this period's rows contradict a model that is slow to follow them."""
         if not self._can_judge(~(is_new := self._is_new)):
             return False
-        weights = self._weights()
-        usual = np.average(self._columns["first_losses"][~is_new], weights=weights[~is_new])
-        bounds = np.maximum(self._guesses(self._new_totals()), 1.25 * usual)
-        return _surely((losses - bounds)[is_new], weights[is_new], errors=1.0) > WORSE_BY
+        labels, weights = self._columns["labels"][is_new], self._weights()[is_new]
+        excess = losses[is_new] - self._tolerated(self._new_totals(), labels)
+        return _surely(excess, weights, errors=1.0) > WORSE_BY
+
+    def excess_losses(self, examples: Examples, margins: np.ndarray) -> np.ndarray:
+        """How much worse than tolerated each label was predicted, just before it was learned."""
+        is_learned = (examples.labels >= 0) & (examples.weights > 0)
+        if not self._can_judge(~self._is_new):
+            return np.empty(0)
+        labels = examples.labels[is_learned]
+        return self._losses_of(margins[is_learned], labels) - self._tolerated(self._totals, labels)
+
+    def _tolerated(self, totals: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The loss of a guess or, for a model that is no better, somewhat more than its usual."""
+        first, weights = (
+            self._columns[name][~self._is_new] for name in ("first_losses", "weights")
+        )
+        return np.maximum(self._guesses(totals, labels), 1.25 * np.average(first, weights=weights))
 
     def end_period(self, losses: np.ndarray, keeps_old: bool, keeps_new: bool) -> None:
         old, sizes, is_new = self._columns, self._columns["sizes"], self._is_new

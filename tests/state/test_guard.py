@@ -153,3 +153,16 @@ def test_a_first_run_of_one_label_does_not_make_guessing_look_perfect():
 def test_replay_says_it(tmp_path):
     found = replayed(simulated(tmp_path, "a.csv", "recurring-drift", 7000), "--guard")
     assert any("worse than guessing" in notice for notice in found["notices"])
+
+
+@pytest.mark.parametrize("case", ["rare", "balanced", "perceptron", "weighted", "entities"])
+@pytest.mark.parametrize("start", [4100, 4390])
+def test_replicas_get_no_model_once_a_few_dozen_labels_are_flipped(case, start):
+    events, _, given = CASES[case]
+    pipeline = fed(events[:start], guard=True, **given)
+    assert pipeline.check_model()
+    feed(pipeline, flipped(events[start : start + 30]))
+    for at in range(start + 30, 7000, 20):
+        feed(pipeline, flipped(events[at : at + 20]))
+        assert not pipeline.check_model() or pipeline.is_stopped
+    assert pipeline.is_stopped
