@@ -119,7 +119,7 @@ class Engine(Predictor):
 
     def _run_one(self, x: Any, code: int, weight: float, is_input: bool) -> np.ndarray:
         if self._takes_single:
-            single = self._single = self._single or Single(self._learners)
+            single = self._single = self._single or Single(self._learners).load()
             if single.test_then_train({"x": x}, code, weight):
                 return single.margins
         margins = np.empty((1, self._learners.columns))

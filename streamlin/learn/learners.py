@@ -92,6 +92,11 @@ class Learners:
             return StackedNetwork(options, self.encoder, self._model_columns)
         return Linear(options, self.encoder, self._model_columns)
 
+    @property
+    def shape(self) -> tuple[str, int, int]:
+        """While this stays the same, so do the arrays of the served model."""
+        return self.served, self.columns, self._model_columns
+
     def prepare(self, batch: Batch, is_input: bool = False) -> Prepared:
         """This changes no state, so any thread may call it."""
         dates = self.input_dates if is_input else self.dates

@@ -9,18 +9,18 @@ from numba.core.types import TypeRef
 from streamlin.decode import flatten
 from streamlin.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event, read_item
 from streamlin.events.cells import Cells
-from streamlin.events.examples import Examples
+from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.events.values import may_be_spelled_date
 from streamlin.features.directory import look_up
 from streamlin.features.encoder import EVENT_ROOM
-from streamlin.features.expand import expand
-from streamlin.features.fields import Fields, describe_fields
+from streamlin.features.expand import Space, expand
+from streamlin.features.fields import FLAGS, TIME, Fields, describe_fields
 from streamlin.features.inputs import Inputs
 from streamlin.features.tokenise import Tokenised, fill_tokens, write_sides
-from streamlin.features.tokens import Tokens
+from streamlin.features.tokens import KIND_BITS, Tokens
 from streamlin.features.words import normal_form
-from streamlin.learn.horizon import INSTANT
+from streamlin.learn.horizon import LIVE, Horizon
 from streamlin.learn.linear.kernel import test_then_train
 from streamlin.learn.linear.model import NO_ROWS, Linear
 from streamlin.native.compile import as_int, inline, kernel
@@ -47,6 +47,7 @@ class Buffers(NamedTuple):
     examples: Examples
     inputs: Inputs
     margins: np.ndarray
+    is_understood: np.ndarray
 
 
 @inline
@@ -80,6 +81,23 @@ def _respell(cells: Cells, unusual: np.ndarray, blob: np.ndarray, normal: Cells)
 
 
 @inline
+def _is_understood(space: Space, source: Tokenised, examples: Examples) -> bool:
+    """Whether a feature has an entry of its own, and the time, if any, could be read."""
+    (cells, _, fields, tokens), is_known, lacks_time = source, False, False
+    for field in cells.fields[: cells.starts[1]]:
+        lacks_time |= fields.facts[field, FLAGS] & TIME != 0
+    for item in range(tokens.starts[1]):
+        entry, table = as_int(examples.entries[item]), 0
+        if entry >= space.layout.numbers:
+            entry, table = entry - space.layout.numbers, 1
+        if fields.facts[tokens.origins[tokens.items[item]] >> KIND_BITS, FLAGS] & TIME:
+            lacks_time = False
+        else:
+            is_known |= UNKNOWN < entry < len(space.tables[table].keys)
+    return is_known and not lacks_time
+
+
+@inline
 def _run_linear(linear: Any, buffers: Buffers) -> None:
     """A function of its own, since only a test of an argument for None is compiled away."""
     if linear is not None:
@@ -93,7 +111,7 @@ def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any,
     """Return DONE, a fault, or minus the number of unusual values. Once those are `respelled`, a
     second call goes on with the same event."""
     buffers, (rules, space, mixer), linear = read_pinned(memory, kind)
-    blob, unusual, walk, (cells, normal, fields, tokens), adds, examples, inputs, _ = buffers
+    blob, unusual, walk, (cells, normal, fields, tokens), adds, examples, inputs = buffers[:7]
     if respelled:
         _respell(cells, unusual[:respelled], blob, normal)
     else:
@@ -114,6 +132,7 @@ def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any,
         write_sides(source, examples.sides[: tokens.starts[1]])
     adds[0], examples.labels[0], examples.weights[0] = label >= 0, label, weight
     look_up(space.tables[:2], source, adds, examples)
+    buffers.is_understood[0] = label < 0 and _is_understood(space, source, examples)
     if not expand(space, mixer, examples, inputs):
         return OUT_OF_ROOM
     _run_linear(linear, buffers)
@@ -121,13 +140,15 @@ def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any,
 
 
 class Single:
-    """Bound to the only model's arrays as they are: make another when the classes outgrow them.
+    """Bound to the served model's arrays as they are: make another when it no longer `fits`.
 
     A linear model runs inside the kernel, and any other after it.
     """
 
-    def __init__(self, learners: "Learners") -> None:
-        encoder, (model,) = learners.encoder, learners.models.values()
+    def __init__(self, learners: "Learners", use: int = LIVE) -> None:
+        """`use` names the blend that predicts."""
+        encoder, model = learners.encoder, learners.models[learners.served]
+        self._horizon, self._bound_to = Horizon(use), learners.shape
         self._learners, self._rules = learners, encoder.reader.rules
         self.margins = np.empty((1, learners.columns))
         tokens = Tokens.empty(np.zeros(1, bool), VALUES, EVENT_ROOM, EVENT_ROOM)
@@ -150,23 +171,36 @@ class Single:
             examples,
             encoder.new_inputs(1, 2 * EVENT_ROOM),
             self.margins,
+            np.empty(1, bool),
         )
         self._blob, self._text, self._names = (
             buffers.blob.data,
             cells.text.data,
             cells.name_text.data,
         )
-        linear = (*model.arrays, INSTANT, NO_ROWS) if type(model) is Linear else None
+        linear = (*model.arrays, self._horizon, NO_ROWS) if type(model) is Linear else None
         self._other_model = None if linear else model
         features = self._rules, encoder.space, encoder.mixer
         self._state, self._memory = (buffers, features, linear), np.empty(PINNED_BYTES // 8)
+
+    def load(self) -> "Single":
+        """Call it once, before the first event. It reads no state, and may take long."""
         # The compiled functions themselves, which do not look at their arguments' types again.
         memory, state = numba.typeof(self._memory), numba.typeof(self._state)
         pin.compile((memory, state))(self._memory, self._state)
         kinds = numba.int64, numba.int64, numba.float64, memory, TypeRef(state)
         self._call = _test_then_train_one.compile(kinds)
+        return self
 
-    def test_then_train(self, event: Any, label: int, weight: float) -> bool:
+    def fits(self) -> bool:
+        return self._bound_to == self._learners.shape
+
+    @property
+    def is_understood(self) -> bool:
+        """Of the last event with no label. If not, the batch path may reject it."""
+        return self._buffers.is_understood.item()
+
+    def test_then_train(self, event: Any, label: int = UNLABELLED, weight: float = 0.0) -> bool:
         """Leave the event's margins in `margins`. Return False if it needs the batch path."""
         blob, respelled = flatten.encode(event), 0
         while (size := len(blob)) <= BLOB_BYTES:
@@ -176,7 +210,7 @@ class Single:
                 if self._other_model:
                     buffers = self._buffers
                     self._other_model.test_then_train(
-                        buffers.examples, buffers.inputs, self.margins
+                        buffers.examples, buffers.inputs, self.margins, self._horizon
                     )
                 if label >= 0:
                     self._learners.version += 1

@@ -4,7 +4,7 @@ import base64
 import hmac
 import re
 
-from starlette.exceptions import HTTPException
+from streamlin.monitor.messages import HttpError
 
 # A page on another site can point its own DNS name at 127.0.0.1, but cannot forge these.
 LOOPBACK_HOST = re.compile(rb"(127(\.\d+){3}|([\w-]+\.)*localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -27,22 +27,21 @@ class AccessCheck:
     def closed(self) -> bool:
         return not self._token and not self._on_loopback
 
-    def check(self, method: str, headers: dict[bytes, bytes]) -> None:
-        """Takes headers as ASGI gives them, with their names in lower case."""
+    def check(self, method: bytes, headers: dict[bytes, bytes]) -> None:
         host = headers.get(b"host", b"")
         if self.closed:
-            raise HTTPException(403, "off loopback this needs a token: set STREAMLIN_TOKEN")
+            raise HttpError(403, "off loopback this needs a token: set STREAMLIN_TOKEN")
         if not self._token and not LOOPBACK_HOST.fullmatch(host):
-            raise HTTPException(403, "use the host name localhost, or set STREAMLIN_TOKEN")
+            raise HttpError(403, "use the host name localhost, or set STREAMLIN_TOKEN")
         # Browsers hide what another site reads, but they do deliver what it posts.
-        if method == "POST" and headers.get(b"origin", b"//" + host).partition(b"//")[2] != host:
-            raise HTTPException(403, "pages on other sites may not send requests here")
+        if method == b"POST" and headers.get(b"origin", b"//" + host).partition(b"//")[2] != host:
+            raise HttpError(403, "pages on other sites may not send requests here")
         given = headers.get(b"authorization", b"")
         if self._token and not hmac.compare_digest(_token_in(given), self._token):
             # The page's script says what is wrong. A prompt at each refresh would hide that.
             prompt = {} if b"x-requested-with" in headers else PASSWORD_PROMPT
             cause = "the token is wrong" if given else "this needs a token"
-            raise HTTPException(401, f"{cause}: {HOW_TO_SIGN_IN}", prompt)
+            raise HttpError(401, f"{cause}: {HOW_TO_SIGN_IN}", prompt)
 
 
 def _token_in(authorization: bytes) -> bytes:

@@ -1,31 +1,30 @@
 """POST /predict: scores one event or a list with the served model, and learns nothing.
 
-A call of the pipeline costs little more for dozens of events than for one. So the requests for a
-single event that arrive during one call all share the next.
+A single event of the usual kind is answered at once, in microseconds, if the pipeline is free.
+Otherwise it takes the batch path, which costs little more for dozens of events than for one. So
+the single events that arrive during one such call all share the next.
 """
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
-from starlette.datastructures import QueryParams
-from starlette.exceptions import HTTPException
 
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord, Batch
+from streamlin.monitor.messages import HttpError, Response, unavailable
 from streamlin.monitor.status import Served, Status
-from streamlin.monitor.uploads import unavailable
-from streamlin.settings.audit import MAX_EXPLAINED_FEATURES, AuditOptions
+from streamlin.settings.audit import MAX_EXPLAINED_FEATURES, NO_AUDIT, AuditOptions
 
+MAX_QUEUED = 250
 MAX_EVENTS = 10_000
 MAX_SHARED_BYTES = 16 << 10
 """A full queue of such events is no larger than one list may be."""
 WORKERS = 4
 """Few, since a body takes many times its size to decode."""
-GATHERING_TURNS = 2
-"""A request takes so many turns of the event loop to get from its socket to the queue."""
 BLOCKING_SECONDS = 0.002
 """The event loop stands still so long for a shared call. Running beside it, the two threads would
 pass the GIL back and forth at every kernel."""
@@ -39,23 +38,43 @@ class Predictions:
         self._workers = ThreadPoolExecutor(WORKERS, "predict")
         self._waiting: list[tuple[bytes, asyncio.Future[bytes | None]]] = []
         self._sharing: asyncio.Task[None] | None = None
+        self._queued = 0
 
-    async def answer(self, query: bytes, body: bytes) -> bytes:
-        loop, audit = asyncio.get_running_loop(), self._status.audit
-        if query:
-            audit = _audit(QueryParams(query), audit)
-        elif body.startswith(b"{") and len(body) <= MAX_SHARED_BYTES:
-            self._waiting.append((body, shared := loop.create_future()))
-            self._sharing = self._sharing or loop.create_task(self._share_calls())
-            if answer := await shared:
-                return answer
-        return await loop.run_in_executor(self._workers, self._answer_alone, body, audit)
+    def answer(self, query: dict[str, str], body: bytes) -> Response | Awaitable[Response]:
+        status = self._status
+        audit = _audit(query, status.audit) if query else status.audit
+        is_single = audit == status.audit and body[:1] == b"{" and len(body) <= MAX_SHARED_BYTES
+        if is_single and audit == NO_AUDIT and (held_out := status.held_out):
+            served = self._served()
+            if answer := served.pipeline.answer_at_once(body, held_out):
+                if served.version is not None:
+                    answer["model_version"] = served.version
+                status.count("http_predictions", 1)
+                if held_out.is_due:
+                    self._workers.submit(held_out.catch_up)
+                return Response(msgspec.json.encode(answer))
+        if self._queued >= MAX_QUEUED:
+            raise unavailable("too many requests are waiting")
+        self._queued += 1
+        return self._answer_later(body, audit, is_single)
+
+    async def _answer_later(self, body: bytes, audit: AuditOptions, is_single: bool) -> Response:
+        loop = asyncio.get_running_loop()
+        try:
+            if is_single:
+                self._waiting.append((body, shared := loop.create_future()))
+                self._sharing = self._sharing or loop.create_task(self._share_calls())
+                if answer := await shared:
+                    return Response(answer)
+            alone = loop.run_in_executor(self._workers, self._answer_alone, body, audit)
+            return Response(await alone)
+        finally:
+            self._queued -= 1
 
     async def _share_calls(self) -> None:
         """A request that gets no answer here is tried alone, which names its fault."""
         while self._waiting:
-            for _ in range(GATHERING_TURNS):
-                await asyncio.sleep(0)
+            await asyncio.sleep(0)  # Requests that have arrived meanwhile join the queue.
             waiting, self._waiting, answers = self._waiting, [], {}
             bodies = [body for body, _ in waiting]
             call = self._workers.submit(self._answer_all, bodies)
@@ -78,6 +97,7 @@ class Predictions:
             for position, answer in self._score(served, batch, self._status.audit)[0].items():
                 answers[rows.start + position] = msgspec.json.encode(answer)
         self._status.count("http_predictions", len(answers))
+        served.pipeline.expect_single_events()
         return answers
 
     def _answer_alone(self, body: bytes, audit: AuditOptions) -> bytes:
@@ -89,16 +109,16 @@ class Predictions:
         try:
             batch, count, is_list = codecs.document(served.pipeline.decoder, body, MAX_EVENTS)
         except TooManyEvents as error:
-            raise HTTPException(413, str(error)) from None
+            raise HttpError(413, str(error)) from None
         except BadRecord as error:
             cause = f"the body is not an event or a list of them: {error}"
-            raise HTTPException(400, cause) from None
+            raise HttpError(400, cause) from None
         except UserError as error:  # The schema registry is down, or refuses us.
             raise unavailable(str(error)) from None
         answers, faults = self._score(served, batch, audit) if count else ({}, {})
         if len(answers) < count:
             first = min(set(range(count)) - answers.keys())
-            raise HTTPException(422, f"event {first}: {faults.get(first, 'it has no features')}")
+            raise HttpError(422, f"event {first}: {faults.get(first, 'it has no features')}")
         self._status.count("http_predictions", count)
         return msgspec.json.encode(list(answers.values()) if is_list else answers[0])
 
@@ -127,11 +147,11 @@ class Predictions:
         return answers, faults
 
 
-def _audit(query: QueryParams, default: AuditOptions) -> AuditOptions:
+def _audit(query: dict[str, str], default: AuditOptions) -> AuditOptions:
     explain = query.get("explain", str(default.explain))
     probabilities = query.get("probabilities", str(default.class_probabilities)).lower()
     if explain not in map(str, range(MAX_EXPLAINED_FEATURES + 1)):
-        raise HTTPException(400, f"explain is a number of features, 0 to {MAX_EXPLAINED_FEATURES}")
+        raise HttpError(400, f"explain is a number of features, 0 to {MAX_EXPLAINED_FEATURES}")
     if probabilities not in ("true", "false"):
-        raise HTTPException(400, "probabilities is true or false")
+        raise HttpError(400, "probabilities is true or false")
     return AuditOptions(explain=int(explain), class_probabilities=probabilities == "true")

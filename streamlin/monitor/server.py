@@ -1,26 +1,31 @@
 """Runs the HTTP server, and samples the page's history, beside a processing loop."""
 
+import asyncio
 import ipaddress
 import logging
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import uvicorn
-
 from streamlin.errors import UserError
 from streamlin.monitor.access import AccessCheck
-from streamlin.monitor.app import build_app
-from streamlin.monitor.connections import LimitedConnection
+from streamlin.monitor.app import router
+from streamlin.monitor.connections import Connection, Connections
 from streamlin.monitor.dashboard import Dashboard
 from streamlin.monitor.sampler import Sampler
 from streamlin.monitor.status import Status
 from streamlin.settings.http import DEFAULT_PORT, HttpOptions
 
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run
+
 log = logging.getLogger(__name__)
 
-SHUTDOWN_SECONDS = 5
+SHUTDOWN_SECONDS, TICK_SECONDS = 2.0, 0.1
 BACKLOG = 128
 """Small, since so many connections can be accepted before their cap is checked."""
 
@@ -35,21 +40,9 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
             log.warning("Off loopback, the dashboard and /predict need STREAMLIN_TOKEN to be set")
         sampler, stop = Sampler(status), threading.Event()
         dashboard = Dashboard(status, sampler)
-        config = uvicorn.Config(
-            build_app(status, dashboard, access),
-            http=LimitedConnection,
-            backlog=BACKLOG,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
-        server = uvicorn.Server(config)
+        connections, closing = Connections(router(status, dashboard, access)), threading.Event()
         answering = threading.Thread(
-            target=server.run, args=([listener],), name="http", daemon=True
+            target=run, args=(_serve(listener, connections, closing),), name="http", daemon=True
         )
         sampling = threading.Thread(target=sampler.run, args=(stop,), name="sampler", daemon=True)
         answering.start()
@@ -60,8 +53,22 @@ def serving(status: Status, options: HttpOptions) -> Iterator[str]:
             stop.set()
             sampling.join()
             dashboard.linger()
-            server.should_exit = True
+            closing.set()
             answering.join()
+
+
+async def _serve(listener: socket.socket, shared: Connections, closing: threading.Event) -> None:
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(lambda: Connection(shared), sock=listener, backlog=BACKLOG)
+    while not closing.is_set():
+        await asyncio.sleep(TICK_SECONDS)
+        shared.check_progress()
+    server.close()
+    deadline = loop.time() + SHUTDOWN_SECONDS
+    while loop.time() < deadline and any(one.work or one.unsent_bytes for one in shared.open):
+        await asyncio.sleep(TICK_SECONDS)
+    for connection in list(shared.open):
+        connection.abort()
 
 
 def _listen(host: str, port: int) -> socket.socket:

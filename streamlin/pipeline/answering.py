@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from streamlin.decode.slices import slice_rows
 from streamlin.events.batch import Batch, Rejection
 from streamlin.events.examples import REJECTED, Examples
-from streamlin.learn.decisions import answers_of
+from streamlin.learn.decisions import activate, answers_of, choose_classes, logistic
 from streamlin.learn.horizon import LASTING
+from streamlin.learn.single import Single
 from streamlin.native.arrow import is_valid
 from streamlin.pipeline.audit import Auditor
 from streamlin.pipeline.held_out import HeldOut
+from streamlin.pipeline.one_event import OneEventReader
 from streamlin.pipeline.predictor import Predictor, Prepared
 from streamlin.pipeline.result import Answered, Result
 from streamlin.scoring.fields.known import KnownFields
@@ -29,6 +32,8 @@ class Answerer(Predictor):
         self._scores = Scoreboard(settings, labels=self._learners.labels)
         self.findings = self._scores.findings
         self._known_fields = KnownFields(self._learners.encoder)
+        self._one_event = OneEventReader(settings.events)
+        self._single: Single | None = None
         if self._learners.encoder.mixer or any(
             o.river or o.network for o in self._options.values()
         ):
@@ -66,6 +71,54 @@ class Answerer(Predictor):
                 scores.begin(prepared, labels, batch.rejections)
                 parts = self._unjoined(prepared, examples, audit, served_only, scores)
                 return self._result(batch, rejections, labels, parts)
+
+    def expect_single_events(self) -> None:
+        """Get ready for `answer_at_once`. The first call may compile a kernel."""
+        if self.entities or self._served.options.river or (self._single and self._single.fits()):
+            return
+        with self._turns:
+            single = Single(self._learners, LASTING)
+        single.load()
+        self._single = single
+
+    def answer_at_once(self, body: bytes, held_out: HeldOut) -> dict[str, Any] | None:
+        """What `predict` would answer to a request with this JSON event. None if the event is of
+        an unusual kind, or would have to wait for its turn."""
+        single, learners = self._single, self._learners
+        if not (single and (read := self._one_event.read(body)) and self._turns.take_if_free()):
+            return None
+        try:
+            if not (single.fits() and single.test_then_train(read[1]) and single.is_understood):
+                return None
+            name, margins, version = learners.served, single.margins, learners.version
+            held_out.uncounted.append((self._count_answers, body, margins.tobytes()))
+            margin: Any = margins.max() if learners.multiclass else margins.item()
+            if learners.multiclass:
+                answers, shares = choose_classes(margins)
+                code, probability = int(answers.classes[0]), float(shares.max())
+                prediction: Any = learners.labels.classes[code] if code >= 0 else None
+            else:
+                prediction = int(margin > self._scores.models[name].threshold.cut)
+                probability = float(logistic(margin))
+        finally:
+            self._turns.release()
+        activation = self._options[name].activation
+        score = probability if activation == "logistic" else float(activate(margin, activation))
+        answer = {"id": read[0], "prediction": prediction, "probability": probability}
+        return answer | {"score": score, "model": name, "model_version": version}
+
+    def _count_answers(self, held_out: HeldOut, bodies: list[bytes], margins: list[bytes]) -> None:
+        prepared = Predictor.prepare(self, self.decoder.records(bodies))
+        rows = len(batch := prepared.batch)
+        with (
+            self._turns.for_request(),
+            held_out.counting(self.settings, self._scores, self._classes()) as scores,
+        ):
+            said = np.full((rows, self._learners.columns), -np.inf)  # Classes may have come since.
+            for own, position in zip(said, batch.positions.tolist(), strict=True):
+                own[: len(margins[position]) // 8] = np.frombuffer(margins[position])
+            scores.begin(prepared, self._learners.labels.encode_known(batch), [])
+            scores.count_held_out({self.served: said}, np.arange(rows), np.zeros(rows, bool))
 
     def _unjoined(
         self,

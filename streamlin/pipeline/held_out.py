@@ -1,8 +1,11 @@
 """Counts what `Pipeline.predict` answers, apart from the pipeline's own state."""
 
 import contextlib
+import itertools
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 from streamlin.findings import Findings
 from streamlin.scoring.fields.watch import FieldWatch
@@ -10,6 +13,10 @@ from streamlin.scoring.scoreboard import Scoreboard
 from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.settings.pipeline import Settings
+
+COUNTED_AT_ONCE = 256
+
+Counter = Callable[["HeldOut", list[bytes], list[bytes]], None]
 
 
 class HeldOut:
@@ -20,6 +27,21 @@ class HeldOut:
         self._settings: Settings | None = None
         self._classes: list[str] | None = None
         self.findings = Findings()
+        self.uncounted: deque[tuple[Counter, bytes, bytes]] = deque()
+        """Counting costs far more than a single answer, so those are counted later, in batches.
+        Each has what will count it, its JSON and its margins."""
+        self._catching_up = threading.Lock()
+
+    @property
+    def is_due(self) -> bool:
+        return len(self.uncounted) % COUNTED_AT_ONCE == 0
+
+    def catch_up(self) -> None:
+        with self._catching_up:
+            taken = [self.uncounted.popleft() for _ in range(len(self.uncounted))]
+            for count, group in itertools.groupby(taken, itemgetter(0)):
+                _, bodies, margins = map(list, zip(*group, strict=True))
+                count(self, bodies, margins)
 
     @contextlib.contextmanager
     def counting(
@@ -47,6 +69,7 @@ class HeldOut:
 
     def snapshot(self) -> Snapshot | None:
         """None before the first batch."""
+        self.catch_up()
         with self._lock:
             if self._settings is None:
                 return None

@@ -35,12 +35,19 @@ class Turns:
 
     def let_others_in(self) -> None:
         if self._next.locked():
-            self.__exit__()
+            self.release()
             self.__enter__()
 
     def expect_slow_rows(self) -> None:
         """Until a batch has been timed."""
         self._row_seconds = SLOW_ROW_SECONDS
+
+    def take_if_free(self) -> bool:
+        """For a request that must not wait. If it returns True, the caller must `release`."""
+        return not self._next.locked() and self._current.acquire(blocking=False)
+
+    def release(self) -> None:
+        self._current.release()
 
     def for_request(self) -> "Turns":
         self._asked_at = time.monotonic()

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streamlin.monitor import connections, uploads
-from streamlin.monitor.uploads import MAX_BODY_BYTES, MAX_HELD_BYTES
+from streamlin.monitor import connections
+from streamlin.monitor import predict as predictions
+from streamlin.monitor.connections import MAX_BODY_BYTES, MAX_HELD_BYTES
 from tests.commands import wait_until
 
 UPLOAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
@@ -46,7 +47,7 @@ def probes(watched):
 
 
 def test_300_stalled_uploads_hold_little_and_others_are_answered(watched, stalled, monkeypatch):
-    monkeypatch.setattr(uploads, "UPLOAD_SECONDS", 600)
+    monkeypatch.setattr(connections, "UPLOAD_SECONDS", 600)
     monkeypatch.setattr(connections, "STALL_SECONDS", 600)
     assert watched.predict(LARGE_LIST).status == 200
     almost_whole = UPLOAD % MAX_BODY_BYTES + b" " * (MAX_BODY_BYTES - 1)
@@ -66,7 +67,7 @@ def test_300_stalled_uploads_hold_little_and_others_are_answered(watched, stalle
 
 
 def test_a_body_that_does_not_come_is_told_so(stalled, monkeypatch):
-    monkeypatch.setattr(uploads, "UPLOAD_SECONDS", 0.1)
+    monkeypatch.setattr(connections, "UPLOAD_SECONDS", 0.1)
     answer = until_closed(stalled(UPLOAD % 100 + b'{"a"'))
     assert answer.startswith(b"HTTP/1.1 408") and b"did not arrive" in answer
 
@@ -79,7 +80,7 @@ def test_a_body_of_unstated_length_has_the_same_limit(watched):
     assert watched.request("/predict", iter([b" " * MAX_BODY_BYTES, b"{}"])).status == 413
 
 
-@pytest.mark.parametrize("sent", [b"", b"GET /healthz HT", UPLOAD % 100])
+@pytest.mark.parametrize("sent", [b"", b"GET /healthz HT", UPLOAD[:-2] % 100])
 def test_a_request_that_never_ends_is_closed(stalled, monkeypatch, sent):
     monkeypatch.setattr(connections, "STALL_SECONDS", 0.1)
     assert until_closed(stalled(sent)) == b""
@@ -121,7 +122,7 @@ def test_answers_that_nobody_reads_are_dropped_oldest_first(watched, stalled, mo
 
 
 def test_slow_work_is_queued_within_a_limit_and_never_cut_off(watched, monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_QUEUED", 50)
+    monkeypatch.setattr(predictions, "MAX_QUEUED", 50)
     go_on, predict = threading.Event(), watched.pipeline.predict
     monkeypatch.setattr(
         watched.pipeline,
@@ -137,3 +138,37 @@ def test_slow_work_is_queued_within_a_limit_and_never_cut_off(watched, monkeypat
         finally:
             go_on.set()
     assert sorted(reply.result().status for reply in replies) == [200] * 50 + [503] * 10
+
+
+def test_a_client_that_offers_http_2_is_answered_in_http_1(watched):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEA"}
+    assert watched.predict({"a": 1}, **offer).json() == watched.predict({"a": 1}).json()
+
+
+def test_a_client_that_asks_before_it_sends_is_told_to_go_on(stalled):
+    asking = UPLOAD.replace(b"\r\n", b"\r\nExpect: 100-continue\r\n", 1)
+    client = stalled(asking % 8)
+    assert client.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    client.sendall(b'{"a": 1}')
+    assert client.recv(12) == b"HTTP/1.1 200"
+    assert stalled(asking % (MAX_BODY_BYTES + 1)).recv(12) == b"HTTP/1.1 413"
+
+
+def test_slow_and_quick_answers_and_refusals_keep_their_order(stalled):
+    starts = b"GET /metrics", b"HEAD /healthz", b"GET /nothing", b"GET /readyz"
+    requests = [start + b" HTTP/1.1\r\nHost: localhost\r\n\r\n" for start in starts]
+    answers = until_closed(stalled(b"".join([*requests, b"GET /healthz HTTP/1.0\r\n\r\n"])))
+    metrics, head, missing, ready, last = answers.split(b"HTTP/1.1 ")[1:]
+    assert b"streamlin_ready" in metrics and missing.startswith(b"404")
+    assert head.endswith(b"\r\n\r\n") and ready.endswith(b"ok\n") and last.endswith(b"ok\n")
+
+
+@pytest.mark.parametrize("sent", [b"\x16\x03\x01", b"GET http:// HTTP/1.1\r\n\r\n"])
+def test_what_is_not_http_is_refused(stalled, sent):
+    assert until_closed(stalled(sent)).startswith(b"HTTP/1.1 400")
+
+
+def test_a_fault_of_ours_is_logged_and_the_server_goes_on(watched, monkeypatch, caplog):
+    monkeypatch.setattr(watched.pipeline, "predict", lambda *_, **__: 1 / 0)
+    assert watched.predict([{"a": 1}]).status == 500
+    assert "ZeroDivisionError" in caplog.text and probes(watched) == {200}

@@ -11,8 +11,8 @@ import pytest
 
 from streamlin.decode.codecs import Codecs
 from streamlin.decode.registered import RegistryDown
+from streamlin.monitor.connections import MAX_BODY_BYTES
 from streamlin.monitor.predict import MAX_EVENTS
-from streamlin.monitor.uploads import MAX_BODY_BYTES
 from streamlin.settings.audit import AuditOptions
 from tests.commands import wait_until
 from tests.monitor.watched import events, learn, pipeline, server, watching
@@ -62,6 +62,7 @@ def test_requests_that_wait_share_a_call_and_each_gets_its_own_answer(watched, m
         return go_on.wait() and predict(batch, **options)
 
     monkeypatch.setattr(watched.pipeline, "predict", held_up)
+    monkeypatch.setattr(watched.pipeline, "answer_at_once", lambda *_: None)
     with contextlib.ExitStack() as stack:
         clients = [HTTPConnection("127.0.0.1", watched.port) for _ in bodies]
         for client, body in zip(clients, bodies, strict=True):

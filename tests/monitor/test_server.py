@@ -63,7 +63,7 @@ def test_any_rejection_message_can_be_shown(watched):
 
 @pytest.mark.parametrize(
     ("module", "unneeded"),
-    [("report", {"starlette", "uvicorn", "prometheus_client", "plotly"}), ("server", {"plotly"})],
+    [("report", {"httptools", "prometheus_client", "plotly"}), ("server", {"plotly"})],
 )
 def test_imports_stay_light(module, unneeded):
     code = f"import sys, streamlin.monitor.{module}; print(*sys.modules)"
