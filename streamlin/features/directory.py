@@ -67,7 +67,7 @@ class Directory(NamedTuple):
             np.zeros(capacity - own, np.uint32),
             aligned_zeros((capacity - own, 2 + SHARED_FIELD_BYTES + SHARED_VALUE_BYTES), np.uint8),
             np.zeros(capacity - own, np.uint8),
-            aligned_zeros((capacity,), bool),
+            aligned_zeros((capacity,), bool, is_scattered=True),
             *np.zeros((2, 1), np.int64),
         )
 
@@ -279,6 +279,7 @@ def look_up(
         for item in range(tokens.starts[row], tokens.starts[row + 1]):
             coming = np.uint32(tokens.items[np.uint64(min(item + LOOK_AHEAD, last))])
             prefetch(categories.buckets, tokens.keys[coming] & mask)
+            prefetch(tokens.spans, 2 * as_int(coming))
             at, token = np.uint64(item), np.uint32(tokens.items[np.uint64(item)])
             if tokens.origins[token] & KIND_MASK == NUMBER:
                 examples.entries[at] = _entry(numbers, source, token, adds[row])

@@ -24,12 +24,13 @@ from streamlin.features.mixing import LARGEST_INPUT, Event, Mixer, mix_in, most_
 from streamlin.features.moments import longest_stride_due, observe
 from streamlin.features.scaler import Scaler, deviations, is_ordinary, logarithm, scaled
 from streamlin.features.splines import add_knots
-from streamlin.native.compile import as_int, clip, inline, kernel, routine
+from streamlin.native.compile import as_int, clip, inline, kernel, prefetch, routine
 
 CENTRE, FACTOR, LIMIT, LOG_FACTOR, LOWEST, HIGHEST, LOGARITHMS = range(7)
 """The rows of `block_scales`. The last is for the event in hand."""
 SLOTS, CODED_COLUMNS, ODD_COLUMNS = range(3)
 """The rows of `block_indices`."""
+LOOK_AHEAD = np.uint64(48)
 
 
 class Space(NamedTuple):
@@ -98,13 +99,15 @@ def _keep(space: Space, count: int, entry: int, raw: float, learns: bool) -> int
 
 @inline
 def _scale_event(space: Space, examples: Examples, row: int, with_block: bool, learns: bool) -> int:
-    count = 0
+    count, last = 0, np.uint64(examples.starts[-1] - 1)
     for column in range(np.uint64(len(examples.block_entries) if with_block else 0)):
         entry, value = as_int(examples.block_entries[column]), examples.block[row, column]
         if entry != UNKNOWN and value == value:
             count = _keep(space, count, entry, value, learns)
     for item in range(np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])):
         entry = as_int(examples.entries[item])
+        coming = examples.entries[min(item + LOOK_AHEAD, last)]
+        prefetch(space.averages.field_of, as_int(coming))
         if entry != UNKNOWN:
             if len(examples.sides):
                 space.event.sides[count] = examples.sides[item]
@@ -277,21 +280,24 @@ def _derive(
     for column in space.block_indices[CODED_COLUMNS, : facts.coded_columns]:
         entry = as_int(examples.block_entries[column])
         end = _keep_code(space, end, entry, examples.block[row, column], label)
+    for item in range(np.uint64(count)):
+        if event.entries[item] < space.layout.numbers:
+            end = _keep_code(space, end, event.entries[item], event.raw[item], label)
     stamp = averages.stamps[missing.NEW] = averages.stamps[missing.NEW] + 1
-    item, found, has_new = 0, facts.usual_fields, False
-    while item < end:
-        feature, item = event.entries[np.uint64(item)], item + 1
-        has_new |= averages.field_of[np.uint64(feature)] == missing.NEW
-        found += missing.mark(averages, feature, stamp)
-        if feature < space.layout.numbers:
-            end = _keep_code(space, end, feature, event.raw[np.uint64(item - 1)], label)
+    found, has_new = missing.count_usual(averages, event.entries[:count])
+    for code in event.entries[count:end]:
+        has_new |= averages.field_of[code] == missing.NEW
+        found += missing.mark(averages, code, stamp)
+    is_lacking = found + facts.usual_fields < averages.counters[missing.USUAL]
+    if is_lacking:
+        for feature in event.entries[:count]:
+            missing.mark(averages, feature, stamp)
+        for entry in examples.block_entries[: len(examples.block_entries) * (facts.stride > 0)]:
+            missing.mark(averages, as_int(entry), stamp)
     # Only now, so that a feature that is learned here counts as unknown, as in a prediction.
     for item in range(np.uint64(end if label >= 0 and has_new else 0)):
         if averages.field_of[np.uint64(event.entries[item])] == missing.NEW:
             _enrol(space, event.entries[item])
-    is_lacking = found < averages.counters[missing.USUAL]
-    for column in range(len(examples.block_entries) if is_lacking and facts.stride else 0):
-        missing.mark(averages, as_int(examples.block_entries[column]), stamp)
     return end, is_lacking
 
 
@@ -328,8 +334,9 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
         plain, numbers = _add_terms(space, count, inputs, (plain, numbers + width * is_whole_row))
         if is_lacking or is_sampled:
             add_knots(inputs, with_knots, numbers)
-            ends = plain, numbers
-            plain, numbers = missing.add_averages(averages, space.layout, label, inputs, ends)
+            if is_lacking:
+                ends = plain, numbers
+                plain, numbers = missing.add_averages(averages, space.layout, label, inputs, ends)
             with_knots = numbers
         inputs.starts[row + 1, PLAIN], inputs.starts[row + 1, LINEAR] = plain, numbers
         # 3. Learn the averages and the scales.

@@ -65,7 +65,7 @@ class Averages(NamedTuple):
     @classmethod
     def empty(cls, features: int) -> "Averages":
         return cls(
-            aligned_zeros((features,), np.uint16),
+            aligned_zeros((features,), np.uint16, is_scattered=True),
             aligned_zeros((MOST_FIELDS,), FIELD),
             np.zeros(MOST_FIELDS, np.float32),
             np.zeros(MOST_FIELDS, np.uint16),
@@ -107,6 +107,21 @@ def mark(averages: Averages, feature: int, stamp: int) -> bool:
     at, stamps = averages.field_of[np.uint64(feature)], averages.stamps
     is_first, stamps[at] = stamps[at] != stamp, stamp
     return bool(is_first & (averages.usual[at] > 0))
+
+
+@routine
+def count_usual(averages: Averages, features: np.ndarray) -> tuple[int, bool]:
+    """How many usual fields some features have, and whether one has never been learned.
+
+    It is quicker than `mark`, but a field's features must be neighbours.
+    """
+    found, last, has_new = 0, 0, False
+    for item in range(np.uint64(len(features))):
+        at = averages.field_of[np.uint64(features[item])]
+        is_usual = averages.usual[at] > 0
+        found, has_new = found + (is_usual & (at != last)), has_new | (at == NEW)
+        last = as_int(at) if is_usual else last
+    return found, has_new
 
 
 @routine

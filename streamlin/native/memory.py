@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-HUGE_PAGES_FROM_BYTES = 1 << 22
+HUGE_PAGE_BYTES = 1 << 21
 
 
 def aligned_zeros(shape: tuple[int, ...], kind: Any, is_scattered: bool = False) -> np.ndarray:
@@ -16,8 +16,10 @@ def aligned_zeros(shape: tuple[int, ...], kind: Any, is_scattered: bool = False)
     An array whose use `is_scattered` is faster on huge pages.
     """
     size = math.prod(shape) * np.dtype(kind).itemsize
+    has_huge_pages = is_scattered and size >= HUGE_PAGE_BYTES // 2
+    size += -size % HUGE_PAGE_BYTES * has_huge_pages
     memory = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
-    if is_scattered and size >= HUGE_PAGES_FROM_BYTES:
+    if has_huge_pages:
         with contextlib.suppress(AttributeError, OSError):  # Not every system has them.
             memory.madvise(mmap.MADV_HUGEPAGE)
     return np.ndarray(shape, kind, memory)

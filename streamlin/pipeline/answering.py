@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.decode.slices import slice_rows
+from streamlin.decode.slices import decoded, slice_rows
 from streamlin.events.batch import Batch, Rejection
 from streamlin.events.examples import REJECTED, Examples
 from streamlin.learn.decisions import activate, answers_of, choose_classes, logistic
@@ -108,17 +108,18 @@ class Answerer(Predictor):
         return answer | {"score": score, "model": name, "model_version": version}
 
     def _count_answers(self, held_out: HeldOut, bodies: list[bytes], margins: list[bytes]) -> None:
-        prepared = Predictor.prepare(self, self.decoder.records(bodies))
-        rows = len(batch := prepared.batch)
-        with (
-            self._turns.for_request(),
-            held_out.counting(self.settings, self._scores, self._classes()) as scores,
-        ):
+        everything = slice(0, len(bodies))
+        for place, batch in decoded(lambda own: self.decoder.records(bodies[own]), everything):
+            prepared, rows = Predictor.prepare(self, batch), len(batch)
             said = np.full((rows, self._learners.columns), -np.inf)  # Classes may have come since.
-            for own, position in zip(said, batch.positions.tolist(), strict=True):
+            for own, position in zip(said, place.start + batch.positions, strict=True):
                 own[: len(margins[position]) // 8] = np.frombuffer(margins[position])
-            scores.begin(prepared, self._learners.labels.encode_known(batch), [])
-            scores.count_held_out({self.served: said}, np.arange(rows), np.zeros(rows, bool))
+            with (
+                self._turns.for_request(),
+                held_out.counting(self.settings, self._scores, self._classes()) as scores,
+            ):
+                scores.begin(prepared, self._learners.labels.encode_known(batch), [])
+                scores.count_held_out({self.served: said}, np.arange(rows), np.zeros(rows, bool))
 
     def _unjoined(
         self,
