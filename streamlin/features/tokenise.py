@@ -65,7 +65,10 @@ class Tokenised(NamedTuple):
 def tokenise(cells: Cells, normal: Cells, fields: Fields, stated: np.ndarray) -> Tokenised:
     """`stated` flags the events that have a number in a block."""
     rows, values = len(stated), len(cells.fields)
-    largest, room = 2 * len(fields.order) + 64, 2 * len(cells.items) + len(normal.text) + 256
+    # As signed bytes, spaces and all that is not ASCII lie below "!".
+    has_words = normal.text.view(np.int8).min(initial=127) < ord("!")
+    words = len(normal.text) if has_words or (fields.facts[:, FLAGS] & TEXT).any() else 0
+    largest, room = 2 * len(fields.order) + 64, 2 * len(cells.items) + words + 1024
     while True:
         source = Tokenised(cells, normal, fields, Tokens.empty(stated, values, room, largest))
         if not (needed := fill_tokens(source, rows)):
