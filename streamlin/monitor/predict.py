@@ -1,14 +1,14 @@
 """POST /predict: scores one event or a list with the served model, and learns nothing.
 
 A single event of the usual kind is answered at once, in microseconds, if the pipeline is free.
-Otherwise it takes the batch path, which costs little more for dozens of events than for one. So
-the single events that arrive during one such call all share the next.
+Other single events wait together, and share one turn of the pipeline. Those of an unusual kind
+also share a batch, which costs little more for dozens of events than for one.
 """
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -38,21 +38,15 @@ class Predictions:
         self._workers = ThreadPoolExecutor(WORKERS, "predict")
         self._waiting: list[tuple[bytes, asyncio.Future[bytes | None]]] = []
         self._sharing: asyncio.Task[None] | None = None
+        self._counting: Future[None] | None = None
         self._queued = 0
 
     def answer(self, query: dict[str, str], body: bytes) -> Response | Awaitable[Response]:
         status = self._status
         audit = _audit(query, status.audit) if query else status.audit
         is_single = audit == status.audit and body[:1] == b"{" and len(body) <= MAX_SHARED_BYTES
-        if is_single and audit == NO_AUDIT and (held_out := status.held_out):
-            served = self._served()
-            if answer := served.pipeline.answer_at_once(body, held_out):
-                if served.version is not None:
-                    answer["model_version"] = served.version
-                status.count("http_predictions", 1)
-                if held_out.is_due:
-                    self._workers.submit(held_out.catch_up)
-                return Response(msgspec.json.encode(answer))
+        if is_single and (answers := self._answer_singly(self._served(), [body], waits=False)):
+            return Response(answers[0])
         if self._queued >= MAX_QUEUED:
             raise unavailable("too many requests are waiting")
         self._queued += 1
@@ -88,16 +82,33 @@ class Predictions:
                     shared.set_result(answers.get(position))
         self._sharing = None
 
+    def _answer_singly(self, served: Served, bodies: list[bytes], waits: bool) -> dict[int, bytes]:
+        """By position, for the events that need no batch."""
+        status, answers = self._status, {}
+        if status.audit != NO_AUDIT or not (held_out := status.held_out):
+            return {}
+        for position, answer in enumerate(served.pipeline.answer_singly(bodies, held_out, waits)):
+            if answer:
+                if served.version is not None:
+                    answer["model_version"] = served.version
+                answers[position] = msgspec.json.encode(answer)
+        status.count("http_predictions", len(answers))
+        if held_out.is_behind and (self._counting is None or self._counting.done()):
+            self._counting = self._workers.submit(held_out.catch_up)
+        return answers
+
     def _answer_all(self, bodies: list[bytes]) -> dict[int, bytes]:
-        served, answers = self._served(), {}
+        (served := self._served()).pipeline.expect_single_events()
         from streamlin.decode.slices import decoded  # Not above: probes answer before numba loads.
 
-        decode = served.pipeline.decoder.records
-        for rows, batch in decoded(lambda rows: decode(bodies[rows]), slice(0, len(bodies))):
-            for position, answer in self._score(served, batch, self._status.audit)[0].items():
-                answers[rows.start + position] = msgspec.json.encode(answer)
-        self._status.count("http_predictions", len(answers))
-        served.pipeline.expect_single_events()
+        answers, decode = self._answer_singly(served, bodies, True), served.pipeline.decoder.records
+        left = [position for position in range(len(bodies)) if position not in answers]
+        others = [bodies[position] for position in left]
+        batches = decoded(lambda rows: decode(others[rows]), slice(0, len(left))) if left else ()
+        for rows, batch in batches:
+            scored = self._score(served, batch, self._status.audit)[0]
+            answers |= {left[rows][at]: msgspec.json.encode(one) for at, one in scored.items()}
+            self._status.count("http_predictions", len(scored))
         return answers
 
     def _answer_alone(self, body: bytes, audit: AuditOptions) -> bytes:

@@ -73,7 +73,7 @@ class Answerer(Predictor):
                 return self._result(batch, rejections, labels, parts)
 
     def expect_single_events(self) -> None:
-        """Get ready for `answer_at_once`. The first call may compile a kernel."""
+        """Get ready for `answer_singly`. The first call may compile a kernel."""
         if self.entities or self._served.options.river or (self._single and self._single.fits()):
             return
         with self._turns:
@@ -81,31 +81,35 @@ class Answerer(Predictor):
         single.load()
         self._single = single
 
-    def answer_at_once(self, body: bytes, held_out: HeldOut) -> dict[str, Any] | None:
-        """What `predict` would answer to a request with this JSON event. None if the event is of
-        an unusual kind, or would have to wait for its turn."""
-        single, learners = self._single, self._learners
-        if not (single and (read := self._one_event.read(body)) and self._turns.take_if_free()):
-            return None
+    def answer_singly(self, bodies: list[bytes], held_out: HeldOut, waits: bool) -> list[Any]:
+        """What `predict` would answer to each JSON event, in microseconds. None for an event of an
+        unusual kind; and for all, if the stream has the turn and this never `waits`."""
+        single = self._single
+        if not (single and self._turns.take_for_request(waits)):
+            return [None] * len(bodies)
         try:
-            if not (single.fits() and single.test_then_train(read[1]) and single.is_understood):
-                return None
-            name, margins, version = learners.served, single.margins, learners.version
-            held_out.uncounted.append((self._count_answers, body, margins.tobytes()))
-            margin: Any = margins.max() if learners.multiclass else margins.item()
-            if learners.multiclass:
-                answers, shares = choose_classes(margins)
-                code, probability = int(answers.classes[0]), float(shares.max())
-                prediction: Any = learners.labels.classes[code] if code >= 0 else None
-            else:
-                prediction = int(margin > self._scores.models[name].threshold.cut)
-                probability = float(logistic(margin))
+            return [self._answer_one(single, body, held_out) for body in bodies]
         finally:
             self._turns.release()
+
+    def _answer_one(self, single: Single, body: bytes, held_out: HeldOut) -> dict[str, Any] | None:
+        read, learners = single.fits() and self._one_event.read(body), self._learners
+        if not (read and single.test_then_train(read[1]) and single.is_understood):
+            return None
+        name, margins = learners.served, single.margins
+        held_out.uncounted.append((self._count_answers, body, margins.tobytes()))
+        margin: Any = margins.max() if learners.multiclass else margins.item()
+        if learners.multiclass:
+            answers, shares = choose_classes(margins)
+            code, probability = int(answers.classes[0]), float(shares.max())
+            prediction: Any = learners.labels.classes[code] if code >= 0 else None
+        else:
+            prediction = int(margin > self._scores.models[name].threshold.cut)
+            probability = float(logistic(margin))
         activation = self._options[name].activation
         score = probability if activation == "logistic" else float(activate(margin, activation))
         answer = {"id": read[0], "prediction": prediction, "probability": probability}
-        return answer | {"score": score, "model": name, "model_version": version}
+        return answer | {"score": score, "model": name, "model_version": learners.version}
 
     def _count_answers(self, held_out: HeldOut, bodies: list[bytes], margins: list[bytes]) -> None:
         everything = slice(0, len(bodies))

@@ -14,7 +14,7 @@ from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.settings.pipeline import Settings
 
-COUNTED_AT_ONCE = 256
+COUNTED_AT_ONCE = 1000
 
 Counter = Callable[["HeldOut", list[bytes], list[bytes]], None]
 
@@ -33,8 +33,8 @@ class HeldOut:
         self._catching_up = threading.Lock()
 
     @property
-    def is_due(self) -> bool:
-        return len(self.uncounted) % COUNTED_AT_ONCE == 0
+    def is_behind(self) -> bool:
+        return len(self.uncounted) >= COUNTED_AT_ONCE
 
     def catch_up(self) -> None:
         with self._catching_up:

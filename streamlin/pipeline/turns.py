@@ -42,9 +42,11 @@ class Turns:
         """Until a batch has been timed."""
         self._row_seconds = SLOW_ROW_SECONDS
 
-    def take_if_free(self) -> bool:
-        """For a request that must not wait. If it returns True, the caller must `release`."""
-        return not self._next.locked() and self._current.acquire(blocking=False)
+    def take_for_request(self, waits: bool) -> bool:
+        """If it returns True, the caller must `release`."""
+        if waits:
+            self.for_request().__enter__()
+        return waits or (not self._next.locked() and self._current.acquire(blocking=False))
 
     def release(self) -> None:
         self._current.release()

@@ -62,7 +62,7 @@ def test_requests_that_wait_share_a_call_and_each_gets_its_own_answer(watched, m
         return go_on.wait() and predict(batch, **options)
 
     monkeypatch.setattr(watched.pipeline, "predict", held_up)
-    monkeypatch.setattr(watched.pipeline, "answer_at_once", lambda *_: None)
+    monkeypatch.setattr(watched.pipeline, "answer_singly", lambda *_: [])
     with contextlib.ExitStack() as stack:
         clients = [HTTPConnection("127.0.0.1", watched.port) for _ in bodies]
         for client, body in zip(clients, bodies, strict=True):
