@@ -76,6 +76,7 @@ def test_the_shell_examples_run(tmp_path, page):
     assert done.returncode == 0, done.stderr
 
 
-def test_every_scenario_is_described():
+def test_every_scenario_is_listed():
     page = (ROOT / "docs/simulators.md").read_text("utf-8")
-    assert re.findall(r"^\| `(\w[\w-]+)` \|", page, re.M) == list(SCENARIOS)
+    names = " ".join(re.findall(r"^\| (`.*?) \|", page, re.M))
+    assert sorted(re.findall(r"`(.*?)`", names)) == sorted(SCENARIOS)

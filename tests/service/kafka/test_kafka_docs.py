@@ -43,7 +43,7 @@ def test_the_commands_and_the_producer_example(broker, tmp_path):
 def test_the_prediction_example_has_the_real_fields(any_kafka):
     output = any_kafka.broker.name()
     any_kafka.finish(topic=any_kafka.topic(events(1)), predictions_topic=output)
-    [example], [real] = blocks("operations.md", "json"), any_kafka.answers(output)
+    [example], [real] = blocks("outputs.md", "json"), any_kafka.answers(output)
     assert list(json.loads(example)) == list(real)
 
 
