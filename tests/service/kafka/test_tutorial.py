@@ -12,7 +12,7 @@ from tests.prometheus import Prometheus, program
 from tests.test_docs import ROOT, blocks
 
 
-def test_from_a_file_to_an_alert(broker, tmp_path):
+def test_from_a_file_to_an_alert_and_a_rollback(broker, tmp_path):
     program("prometheus")
     prefix, port, prometheus_port = broker.name(), commands.free_port(), commands.free_port()
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
@@ -40,12 +40,13 @@ def test_from_a_file_to_an_alert(broker, tmp_path):
             try:
                 yield
             finally:
-                process.kill()
+                process.terminate()
 
     def average_precision(summary):
         return float(re.search(r"average precision +([\d.]+)", summary)[1])
 
-    data, plain, past, live, ask, watch, harm = map(local, blocks("docs/tutorial.md", "sh"))
+    steps = map(local, blocks("docs/tutorial.md", "sh"))
+    data, plain, past, live, ask, watch, harm, guarded, back = steps
     assert "id,time,card,terminal,amount" in run(data)
     assert average_precision(run(past)) > 2 * average_precision(run(plain)) > 0.02
     assert "<html" in (tmp_path / "report.html").read_text("utf-8")
@@ -58,3 +59,6 @@ def test_from_a_file_to_an_alert(broker, tmp_path):
         prometheus = Prometheus(f"http://127.0.0.1:{prometheus_port}")
         commands.wait_until(prometheus.is_ready)
         prometheus.wait_for('ALERTS{alertname="StreamlinFieldChanged"}')
+    with running(guarded):
+        commands.wait_until(lambda: "streamlin_ready 1" in run(metrics))
+        assert "rolled back to snapshot 1" in run(back)
