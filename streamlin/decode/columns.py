@@ -158,7 +158,10 @@ def column_cells(texts: TextColumns, numbers: Block) -> Cells:
     items = np.arange(rows, dtype=np.int32)[:, None] + firsts[:-1]
     for place, own in indices.items():
         np.add(own, firsts[place], out=items[:, place])
-    (text_offsets, text), first_number = text_of(pa.concat_arrays(strings)), firsts[len(texts)]
+    text_offsets, _ = text_of(joined := pa.concat_arrays(strings))
+    # Kernels want writable arrays. This buffer is a new one, and needs no second copy.
+    text = np.frombuffer(joined.buffers()[2] or bytearray(), np.uint8)
+    first_number = firsts[len(texts)]
     values, offsets = np.empty(firsts[-1]), np.empty(firsts[-1] + 1, np.int32)
     values[:first_number], values[first_number:] = math.nan, numbers.values.T.ravel()
     offsets[:first_number], offsets[first_number:] = text_offsets[:-1], text_offsets[-1]
@@ -168,6 +171,6 @@ def column_cells(texts: TextColumns, numbers: Block) -> Cells:
         np.repeat(np.arange(width, dtype=np.int32), sizes),
         values,
         offsets,
-        text[: offsets[-1]].copy(),
+        text[: offsets[-1]],
         *join_text([*(name for name, _ in texts), *numbers.names]),
     )

@@ -26,8 +26,8 @@ class Chunk:
     bad: list[Rejection] = field(default_factory=list)
     """The input among them that gave no record."""
     tail: Tail | None = None
-    """Set at the end of a file that may be finished or half written: whether its last line
-    lacks a line break, or its last record a closing quote mark."""
+    """Set on the end of a file that may still be being written: "line" if it lacks a line break,
+    and "record" if it lacks a closing quote mark."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -39,8 +39,11 @@ class Chunk:
             return self
         low = self.positions[start - 1] if start else -1
         high = self.positions[stop - 1] if stop < len(self) else np.inf
+        return self._between(low, high, slice(start, stop))
+
+    def _between(self, low: float, high: float, rows: slice) -> "Chunk":
         bad = [rejection for rejection in self.bad if low < rejection.position <= high]
-        return Chunk(self.records[start:stop], self.positions[start:stop], bad, self.tail)
+        return Chunk(self.records[rows], self.positions[rows], bad, self.tail)
 
     @property
     def end(self) -> int:
@@ -54,21 +57,17 @@ class Chunk:
         return min((bad.position for bad in self.bad if bad.position > last), default=last)
 
     def parts(self) -> Iterator["Chunk"]:
-        """Cut where a table's columns are cut, so that nobody has to copy them together."""
+        """One for each of the table's own Arrow chunks, which then need not be copied together."""
         columns = [] if isinstance(self.records, list) else self.records.select([0]).columns
         sizes = [len(part) for column in columns for part in column.chunks]
         bounds = sorted({0, *itertools.accumulate(sizes), len(self)})
         yield from [self[start:stop] for start, stop in itertools.pairwise(bounds)] or [self]
 
-    def until(self, position: int) -> "Chunk":
-        stop = int(np.searchsorted(self.positions, position, "right"))
-        bad = [rejection for rejection in self.bad if rejection.position <= position]
-        return Chunk(self.records[:stop], self.positions[:stop], bad, self.tail)
-
-    def after(self, position: int) -> "Chunk":
-        start = int(np.searchsorted(self.positions, position, "right"))
-        bad = [rejection for rejection in self.bad if rejection.position > position]
-        return Chunk(self.records[start:], self.positions[start:], bad, self.tail)
+    def split(self, position: int) -> tuple["Chunk", "Chunk"]:
+        """All up to a position, and all after it."""
+        row = int(np.searchsorted(self.positions, position, "right"))
+        before = self._between(-1, position, slice(row))
+        return before, self._between(position, np.inf, slice(row, None))
 
     def shifted(self, offset: int) -> "Chunk":
         bad = [rejection._replace(position=rejection.position + offset) for rejection in self.bad]

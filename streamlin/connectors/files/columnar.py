@@ -96,7 +96,7 @@ def _parquet(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
             row_size = row_sizes(pa.Table.from_batches([probe])).mean()
         size = max(values, group.total_byte_size / BYTES_PER_VALUE, row_size * group.num_rows, 1)
         step = max(1, min(PARQUET_ROWS, int(group.num_rows * SLICE_SIZE / size)))
-        read = functools.partial(parquet.iter_batches, step, [index])
+        read = functools.partial(parquet.iter_batches, step, [index], use_threads=False)
         if held_bytes <= HELD_BYTES:
             yield from map(_checked, read())
         else:

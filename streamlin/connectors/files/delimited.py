@@ -1,10 +1,11 @@
 """CSV and its kin.
 
-pyarrow parses every block. Lines that it would misread or refuse go through Python's `csv` first,
-one by one, and are written again in the regular way.
+pyarrow parses every block. An *odd* line is one that it would misread or refuse. Those go through
+Python's `csv` first, one by one, and are written again in the regular way.
 """
 
 import contextlib
+import copy
 import csv
 import math
 import re
@@ -14,11 +15,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.layout import TableLayout, lacks_label
-from streamlin.connectors.files.numbers import Numbers, as_floats, matches, plain_floats
+from streamlin.connectors.files.numbers import Numbers, as_floats, flags_of, matches, plain_floats
 from streamlin.connectors.files.streams import check_utf8, line_feeds
 from streamlin.events.batch import BadRecord, Rejection
 from streamlin.events.limits import MAX_RECORD_BYTES
@@ -26,7 +28,7 @@ from streamlin.native.arrow import single_array, string_array, values_of
 
 TOTALS = re.compile(rb'(?i)[\s",;|]*(grand |sub)?(totals?|sum|summe|gesamt):?[ "]*[\t,;|]')
 FLOAT, STRING = pa.float64(), pa.string()
-SHARED_BYTES = 1 << 20
+TWO_THREADS_BYTES = 1 << 20
 
 
 class Unfinished(Exception):
@@ -53,6 +55,12 @@ class Lines:
     def count(self, character: str) -> np.ndarray:
         return np.diff(np.searchsorted(np.flatnonzero(self.bytes == ord(character)), self.starts))
 
+    def joined(self, bounds: np.ndarray) -> "Lines":
+        """The lines from each of the `bounds` up to the next, as one line each."""
+        joined = copy.copy(self)
+        joined.starts = self.starts[bounds]
+        return joined
+
     def has_lone_return(self) -> bool:
         at_ends = self.bytes.take(self.starts[1:] - 2, mode="clip") == ord("\r")
         return b"\r" in self.block and np.count_nonzero(self.bytes == ord("\r")) > at_ends.sum()
@@ -68,7 +76,7 @@ class Delimited:
         self._delimiter, self._width = layout.delimiter, len(layout.names)
         self._blank = f' \t\r\n"{layout.delimiter}'.encode()
         delimiter = rf"\x{ord(layout.delimiter):02x}"
-        cell = rf'("([^"\n]|"")*"| *([^" \r\n{delimiter}][^\r\n{delimiter}]*)?)'
+        cell = rf'("([^"]|"")*"| *([^" \r\n{delimiter}][^\r\n{delimiter}]*)?)'
         self._well_quoted = rf"^{cell}({delimiter}{cell})*\r?\n$"
         self._kept = {str(i): name for i, name in enumerate(layout.names) if name is not None}
         self._columns = [str(index) for index in range(self._width)]
@@ -89,10 +97,10 @@ class Delimited:
             check_utf8(lines.block, first)
             odd = self._odd_lines(lines)
             try:
-                chunk, used = self._chunk(lines, odd)
+                chunk, used = self._chunk(lines, odd, self._regular_bounds(lines, odd))
             except pa.ArrowInvalid:
                 odd |= (lines.count(self._delimiter) != self._width - 1) | (lines.count('"') > 0)
-                chunk, used = self._chunk(lines, odd)
+                chunk, used = self._chunk(lines, odd, np.zeros(1, int))
             rest, first = lines.span(used, len(lines)), first + used
             if chunk.end:
                 # Lines left over at the end lack a closing quote mark, which may yet be written.
@@ -111,19 +119,23 @@ class Delimited:
         if self._has_quotes(lines.block):
             odd |= ~matches(strings, self._well_quoted)
         if self._header:
-            alike = lines.bytes[lines.starts[:-1]] == self._header[0]
-            alike &= abs(np.diff(lines.starts) - len(self._header) - 1) <= 1
-            for line in np.flatnonzero(alike).tolist():
-                odd[line] |= self._is_header(lines, line)
+            odd |= flags_of(pc.starts_with(strings, self._header))
         if (units := self._layout.units_line) and 0 <= units - lines.first < len(lines):
             odd[units - lines.first] = True
         if (last := self._totals_line(lines)) is not None:
             odd[last] = True
         return odd
 
-    def _is_header(self, lines: Lines, line: int) -> bool:
-        """Files that were joined end to end repeat it."""
-        return lines.span(line, line + 1).rstrip(b"\r\n") == self._header
+    def _regular_bounds(self, lines: Lines, odd: np.ndarray) -> np.ndarray:
+        """The lines at which the block's records start, up to the first record that is odd.
+
+        A line is odd by itself if a quoted cell goes on in the next. Judging such lines together
+        spares a valid file Python's `csv`.
+        """
+        if not (odd.any() and self._has_quotes(lines.block)):
+            return np.zeros(1, int)
+        bounds = np.append(0, np.flatnonzero(np.cumsum(lines.count('"')) % 2 == 0) + 1)
+        return bounds[: np.append(self._odd_lines(lines.joined(bounds)), True).argmax() + 1]
 
     def _totals_line(self, lines: Lines) -> int | None:
         last = len(lines) - 1
@@ -135,12 +147,13 @@ class Delimited:
         others = [row for row in self._layout.rows if row != cells]
         return last if lacks_label(cells, others, self._layout.label_column) else None
 
-    def _chunk(self, lines: Lines, odd: np.ndarray) -> tuple[Chunk, int]:
-        """The records of a block, and how many of its lines they use."""
+    def _chunk(self, lines: Lines, odd: np.ndarray, bounds: np.ndarray) -> tuple[Chunk, int]:
+        """The records of a block, and how many of its lines they use. See `_regular_bounds`."""
         parts, bad, at, used = [], [], 0, len(lines)
         starts_record = np.ones(len(lines), bool)
+        starts_record[: bounds[-1]], starts_record[bounds[:-1]] = False, True
         totals = self._totals_line(lines)
-        for line in np.flatnonzero(odd).tolist():
+        for line in (np.flatnonzero(odd[bounds[-1] :]) + bounds[-1]).tolist():
             if line < at:
                 continue
             cells, taken = None, 1
@@ -163,7 +176,8 @@ class Delimited:
         return Chunk(self._table(text, positions), positions, bad), used
 
     def _table(self, text: bytes, positions: np.ndarray) -> pa.Table:
-        """Floats are only a short cut: a number means the same as its spelling."""
+        """A number means the same as a float and as text, so floats only add speed. They are
+        parsed again as text if some may be formatted, or spell NaN, which is not an empty cell."""
         is_formatted, table = self._numbers.may_be_in(text), None
         if self._parsed:
             with contextlib.suppress(pa.ArrowInvalid):
@@ -194,7 +208,7 @@ class Delimited:
     def _parse(self, text: bytes, floats: set[str]) -> pa.Table:
         """Parsing is the slowest stage of a replay, so two threads share a large block."""
         has_quotes = self._has_quotes(text)
-        is_shared = len(text) >= SHARED_BYTES and not has_quotes
+        is_shared = len(text) >= TWO_THREADS_BYTES and not has_quotes
         block_bytes = text.find(b"\n", len(text) // 2 if is_shared else -1) + 1
         reading = arrow_csv.ReadOptions(
             use_threads=is_shared, block_size=block_bytes, column_names=self._columns
@@ -221,7 +235,7 @@ class Delimited:
             raise BadRecord("too_large", f"the line is over {MAX_RECORD_BYTES >> 20} MiB")
         if lines.first + line == self._layout.units_line:
             raise BadRecord("bad_row", "a row of units or notes, not of values")
-        if self._is_header(lines, line):
+        if text.rstrip(b"\r\n") == self._header:  # Files that were joined end to end repeat it.
             return None, 1
         for cells, taken in self._readings(lines, line):
             if not "".join(cells).strip():

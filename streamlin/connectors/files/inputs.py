@@ -75,9 +75,8 @@ class Input:
         """What the positions of its records count."""
         self.columns: list[str] | None = None
         """The names in its header or schema, once it is open. JSON has none."""
-        self.categories: list[str] = []
-        """Those of them that it declares as categories, and that could pass for numbers."""
-        self._partition, self._readable, self._is_new = partition or {}, path, True
+        self._categories: list[str] = []
+        self._partition, self._readable, self._logs_notes = partition or {}, path, True
         features = settings.features
         named = (*features.ignore, *features.categorical, *features.declared_categories)
         named += (settings.events.id, *features.text, *settings.entities.fields)
@@ -86,7 +85,7 @@ class Input:
     def again(self) -> "Input":
         """A second reader of the same file, which repeats none of the first one's notes."""
         other = copy.copy(self)
-        other._is_new = False
+        other._logs_notes = False
         return other
 
     def keep(self) -> None:
@@ -98,11 +97,25 @@ class Input:
             self.size = os.path.getsize(self._readable)
 
     def chunks(self) -> Generator[Chunk, None, None]:
+        with self._reading() as (file, chunks):
+            for chunk in chunks:
+                self.bytes_read = max(self.bytes_read, file.tell()) if self.size else 0
+                yield with_partition(chunk, self._partition)
+
+    def declared_categories(self) -> list[str]:
+        """The columns that an ARFF, Parquet or Arrow file declares as categories, and that could
+        pass for numbers. A pipe has none, as it cannot be read ahead."""
+        if not self.is_pipe:
+            with self._reading() as (_, chunks):
+                if self.unit == "row":
+                    next(chunks, None)
+        return self._categories
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[tuple[io.BufferedReader, Iterator[Chunk]]]:
         try:
             with self._open() as file, unpacked(file) as contents:
-                for chunk in self._read(contents, packed=contents is not file):
-                    self.bytes_read = max(self.bytes_read, file.tell()) if self.size else 0
-                    yield with_partition(chunk, self._partition)
+                yield file, self._read(contents, packed=contents is not file)
         except UserError as error:
             raise UserError(f"{self.name}: {error}") from None
 
@@ -115,6 +128,7 @@ class Input:
         if not head:
             raise UserError("it is empty")
         if head.startswith((columnar.PARQUET, columnar.ARROW_FILE, columnar.ARROW_STREAM)):
+            self.unit = "row"
             return self._columnar(contents, head, seekable=bool(self.size) and not packed)
         if head.startswith(avro_files.MAGIC):
             self.unit = "row"
@@ -128,9 +142,7 @@ class Input:
         wanted = BLOCK_LINES * len(first) // (first.count(b"\n") + 1)
         # The first block is small, so that learning starts soon.
         text.block_bytes = min(max(4 * text.block_bytes, wanted), LARGEST_BLOCK_BYTES)
-        chunks = self._text(next(line_feeds([first])), itertools.chain([first], rest))
-        if self.columns is None:  # JSON can unfold to many times its size.
-            text.block_bytes = min(text.block_bytes, LARGEST_BLOCK_BYTES // 2)
+        chunks = self._text(text, next(line_feeds([first])), itertools.chain([first], rest))
         if size and self.unit == "line":
             return chunks if self.has_line_break(size) else with_tail(chunks)
         return chunks
@@ -143,28 +155,30 @@ class Input:
         # UTF-16 and UTF-32 pad a line break with zeros.
         return not {*before.strip(b"\0")[-1:], *after.strip(b"\0")[:1]}.isdisjoint(b"\r\n")
 
-    def _text(self, first: bytes, as_saved: Iterator[bytes]) -> Iterator[Chunk]:
+    def _text(self, text: Text, first: bytes, as_saved: Iterator[bytes]) -> Iterator[Chunk]:
         blocks = line_feeds(as_saved)
         suffixes = {suffix.lower() for suffix in Path(self.path).suffixes[-2:]}
         label = self._settings.events.label
         is_table = suffixes & TABLE_SUFFIXES or self._options.columns or self._options.delimiter
         if ".arff" in suffixes or research_formats.LOOKS_LIKE_ARFF.match(first):
             arff = research_formats.Arff(whole_lines(blocks), label)
-            self.columns, self.categories = arff.names, arff.categories
+            self.columns, self._categories = arff.names, arff.categories
             return arff.chunks()
         looks_sparse = not is_table and research_formats.LOOKS_LIKE_LIBSVM.match(first)
-        if suffixes & LIBSVM_SUFFIXES or looks_sparse:
-            return research_formats.read_libsvm(whole_lines(blocks), label)
+        is_libsvm = suffixes & LIBSVM_SUFFIXES or looks_sparse
         looks_json = not is_table and json_files.LOOKS_LIKE_JSON.search(first, 0, 4096)
-        if not (suffixes & JSON_SUFFIXES or first.startswith(b'{"') or looks_json):
-            return self._table(table_lines(as_saved))
+        if not (is_libsvm or suffixes & JSON_SUFFIXES or first.startswith(b'{"') or looks_json):
+            return self._table(as_saved)
+        # Records of any shape can unfold to many times their size.
+        text.block_bytes = min(text.block_bytes, LARGEST_BLOCK_BYTES // 2)
+        if is_libsvm:
+            return research_formats.read_libsvm(whole_lines(blocks), label)
         if json_files.FREE_LAYOUT.match(first):
             self.unit = "item"
             return json_files.read_items(blocks)
         return json_files.read_lines(blocks)
 
     def _columnar(self, contents: Any, head: bytes, seekable: bool) -> Iterator[Chunk]:
-        self.unit = "row"
         with contextlib.ExitStack() as stack:
             if not seekable and not head.startswith(columnar.ARROW_STREAM):  # The index comes last.
                 folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -174,17 +188,17 @@ class Input:
                 assert not isinstance(chunk.records, list)
                 if self.columns is None:
                     path = contents.name if head.startswith(columnar.PARQUET) else None
-                    self.categories = columnar.declared_categories(path, chunk.records)
+                    self._categories = columnar.declared_categories(path, chunk.records)
                     self.columns = [*chunk.records.column_names, *self._partition]
                 yield chunk
 
-    def _table(self, blocks: Iterator[bytes]) -> Iterator[Chunk]:
-        sample, layout = self._sample(blocks)
+    def _table(self, as_saved: Iterator[bytes]) -> Iterator[Chunk]:
+        sample, layout = self._sample(blocks := table_lines(as_saved))
         if layout is None:
             raise UserError("it is empty")
         self.columns = [name for name in layout.names if name is not None]
-        if layout.title_lines > 0 and self._is_new:
-            self._is_new = False
+        if layout.title_lines > 0 and self._logs_notes:
+            self._logs_notes = False
             log.info("%s: the header is line %d", self.name, layout.lines_above)
         *above, below = sample.split(b"\n", layout.lines_above)
         verbatim = {name for name in self.columns if FieldName.with_parents(name) & self._verbatim}
@@ -195,10 +209,10 @@ class Input:
         self.columns += self._partition
         header = above[-1].rstrip(b"\r") if above else b""
         reader = Delimited(layout, header, numbers, features if self._typed else set())
-        return reader.read(itertools.chain([below], blocks))
+        yield from reader.read(itertools.chain([below], blocks))
 
     def _sample(self, blocks: Iterator[bytes]) -> tuple[bytes, TableLayout | None]:
-        """The first lines and their layout. A slow pipe is not kept waiting once that is plain."""
+        """The first lines and their layout. Of a pipe, one row is enough if the header is sure."""
         sample, label = b"", self._settings.events.label.lower()
         for block in blocks:
             sample += block

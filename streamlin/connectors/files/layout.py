@@ -53,7 +53,7 @@ class TableLayout:
         return [
             name
             for name, cells in columns
-            if name and any(map(NUMBER.fullmatch, cells)) and all(map(_is_number_or_missing, cells))
+            if name and all(map(_is_number_or_missing, cells)) and any(map(NUMBER.fullmatch, cells))
         ]
 
 
@@ -170,20 +170,21 @@ def _header(rows: list[Row], width: int, known: set[str]) -> Row:
         if (len(row.cells) >= width - 1 and _filled(row) > fullest / 2)
         or (_names(row) & known and _filled(row) > (2 if _has_number(row) else 1))
     )
-    for index, row in enumerate(rows[start:], start):
-        if named := _names(row) & known:
-            # Further down, a "y" is more likely a value, which then comes again.
-            repeats = any(named & _names(r) and r.cells != row.cells for r in rows[index + 1 :])
-            apart = row.first_line > rows[index - 1].last_line + 1
-            # Names of groups leave gaps or repeat. A row that does neither is a header as it is.
-            fuller = len(_names(row) - {""}) > len(_names(rows[start]) - {""})
-            if index == start or ((apart or fuller) and not repeats and not _has_number(row)):
-                return row
-            break
+    index = next((at for at in range(start, len(rows)) if _names(rows[at]) & known), start)
+    if index > start and not _has_number(row := rows[index]):
+        # Further down, a "y" is more likely a value, which then comes again.
+        named = _names(row) & known
+        repeats = any(named & _names(r) and r.cells != row.cells for r in rows[index + 1 :])
+        apart = row.first_line > rows[index - 1].last_line + 1
+        # Names of groups leave gaps or repeat. A row that does neither is a header as it is.
+        fuller = len(_names(row) - {""}) > len(_names(rows[start]) - {""})
+        if (apart or fuller) and not repeats:
+            return row
     return rows[start]
 
 
 def _check_header(header: Row, known: set[str]) -> None:
+    """A header with numbers is data, unless they count its columns or it names the label or id."""
     numbers = [cell for cell in header.cells if NUMBER.fullmatch(cell)]
     counted = len(numbers) > 2 and all(map(str.isdecimal, numbers))
     if counted and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers)):
@@ -198,7 +199,7 @@ def _check_header(header: Row, known: set[str]) -> None:
 def _fitted(
     names: list[str], rows: list[list[str]], delimiter: str, quotes_text: bool
 ) -> list[str]:
-    """Square the header with rows that end in a delimiter, or start with R's row names."""
+    """Fit the header to rows that end in a delimiter, or start with R's row names."""
     widths = Counter(map(len, rows))
     width = max(widths, key=widths.__getitem__, default=len(names))
     if width < len(names):

@@ -75,6 +75,7 @@ class Numbers:
 
     @property
     def _may_be_anywhere(self) -> bool:
+        """Whether even a cell with no unusual character may be formatted, as 1 234 or 1.234."""
         return self._has_plain_looking or self._file_mark == ","
 
     def may_be_among(self, table: pa.Table) -> bool:
@@ -117,6 +118,7 @@ class Numbers:
     def _decide(
         self, found: dict[str, MarkEvidence], columns: dict[str, pa.Array], lines: np.ndarray
     ) -> str:
+        """The decimal mark of the whole file."""
         points = sum(evidence.points for evidence in found.values())
         commas = sum(evidence.commas for evidence in found.values())
         if points or commas:
@@ -167,7 +169,10 @@ def _has_signs(column: pa.StringArray) -> bool:
 
 
 def matches(column: pa.Array, pattern: str) -> np.ndarray:
-    flags = pc.match_substring_regex(column, pattern)
+    return flags_of(pc.match_substring_regex(column, pattern))
+
+
+def flags_of(flags: pa.BooleanArray) -> np.ndarray:
     bits = np.frombuffer(flags.buffers()[1], np.uint8)
     return np.unpackbits(bits, count=len(flags), bitorder="little").view(bool)
 

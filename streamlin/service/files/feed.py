@@ -1,6 +1,5 @@
 """Several files as one stream of chunks, whose positions also say which file they are in."""
 
-import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
@@ -46,13 +45,10 @@ class Feed:
         return cls(inputs(events, options), inputs(labels, label_options))
 
     def declared_categories(self, settings: Settings) -> list[str]:
-        """Those of the first file, unless it is a pipe, which cannot be read ahead."""
-        first, events = self.inputs[0].again(), settings.events
-        if not first.is_pipe:
-            with contextlib.closing(first.chunks()) as chunks:
-                next(chunks, None)
+        """Those of the first file."""
+        declared, events = self.inputs[0].declared_categories(), settings.events
         roles = {folded(role) for role in (events.label, events.id, events.time) if role}
-        return [name for name in first.categories if folded(name) not in roles]
+        return [name for name in declared if folded(name) not in roles]
 
     def chunks(self, indices: Sequence[int] | None = None) -> Iterator[Chunk]:
         """Of the files at these indices; by default, of all that hold events."""
@@ -63,7 +59,7 @@ class Feed:
             skipped = self.skipped[index]
             for chunk in self.inputs[index].chunks():
                 if chunk.end > skipped:
-                    rest = chunk.after(skipped) if skipped else chunk
+                    rest = chunk.split(skipped)[1] if skipped else chunk
                     yield rest.shifted(index * POSITIONS_PER_FILE)
 
     @property

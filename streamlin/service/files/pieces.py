@@ -24,9 +24,10 @@ up to seven batches between them."""
 
 
 class Piece(NamedTuple):
+    """A batch, and the input that it was decoded from."""
+
     batch: Batch
     chunks: list[Chunk]
-    """The input that it was decoded from."""
 
     def quote(self, position: int) -> bytes | None:
         return next(filter(None, (chunk.quote(position) for chunk in self.chunks)), None)
@@ -37,19 +38,17 @@ class Piece(NamedTuple):
         last = batch.positions[rows - 1]
         is_early = batch.positions <= last
         early = [rejection for rejection in batch.rejections if rejection.position <= last]
+        late, (before, after) = batch.rejections[len(early) :], chunk.split(last)
         return (
-            Piece(replace(batch.select(is_early), rejections=early), [chunk.until(last)]),
-            Piece(
-                replace(batch.select(~is_early), rejections=batch.rejections[len(early) :]),
-                [chunk.after(last)],
-            ),
+            Piece(replace(batch.select(is_early), rejections=early), [before]),
+            Piece(replace(batch.select(~is_early), rejections=late), [after]),
         )
 
 
 def pieces_of(
     chunks: Iterable[Chunk], pipeline: Pipeline, growing: bool = False
 ) -> Iterator[Piece]:
-    """With `growing`, a piece is a small share of what went before, so any run makes a chart."""
+    """With `growing`, the first pieces are small, so that even a short run has points to chart."""
     most_rows = fitting_rows = slice_rows(pipeline.settings.events)
     done, cells_per_row = 0, 1.0
 
@@ -62,7 +61,7 @@ def pieces_of(
         decode = functools.partial(_decode, chunk, pipeline.input_decoder)
         for tried in cut(np.zeros(len(chunk)), rows_next) if len(chunk) else [slice(0, 0)]:
             for rows, batch in decoded(decode, tried):
-                if rows.stop < tried.stop:  # Finding that out takes much memory, so remember it.
+                if rows.stop < tried.stop:  # It had to be halved, so try fewer rows next time.
                     fitting_rows = rows.stop - rows.start
                 done += len(batch)
                 cells_per_row = max(len(batch.cells.items) / (len(batch) + 1), 1.0)

@@ -135,7 +135,7 @@ def test_quoted_row_names_before_whole_numbers(read):
 
 @pytest.mark.parametrize("long", [0, 300, 599])
 def test_a_block_that_threads_share_may_hold_a_long_line(tmp_path, monkeypatch, long):
-    monkeypatch.setattr(delimited, "SHARED_BYTES", 100)
+    monkeypatch.setattr(delimited, "TWO_THREADS_BYTES", 100)
     rows = [{"a": n / 2, "b": "x" * (20_000 if n == long else 1), "y": "1"} for n in range(600)]
     (tmp_path / "a").write_text("a,b,y\n" + "".join(f"{r['a']},{r['b']},1\n" for r in rows))
     assert read_path(tmp_path / "a", typed=True) == (rows, list(range(2, 602)), {})
