@@ -26,8 +26,8 @@ from streamlin.events.limits import (
     MAX_TEXT_BYTES,
     MEAN_NAME_BYTES,
 )
-from streamlin.events.roles import FEATURE, FEATURE_IN_X, LABEL, Roles, batch_of, field_text
-from streamlin.native.arrow import is_valid, join_text
+from streamlin.events.roles import TIME, Roles, batch_of, field_text
+from streamlin.native.arrow import is_valid
 from streamlin.settings.events import EventOptions
 
 Faults = dict[int, tuple[str, str]]
@@ -52,7 +52,7 @@ DELETED = "__deleted"
 
 
 class NotPlain(Exception):
-    """Some events hold values that only `flatten.plain` reads."""
+    """Some events hold values that only `msgpack.plain` reads."""
 
     def __init__(self, rows: list[int]) -> None:
         self.rows = rows
@@ -69,8 +69,8 @@ class BatchMaker:
     def from_events(
         self, events: list[bytes], faults: Faults, ids: pa.StringArray | None = None
     ) -> Batch:
-        """The events come from `flatten.encode`. Those in `faults` are rejected."""
-        cells, outcomes = flatten.flatten(events, self._roles.keys[LABEL, 0])
+        """The events come from `msgpack.encode`. Those in `faults` are rejected."""
+        cells, outcomes = flatten.flatten(events, self._roles.label_key)
         if len(unusual := np.flatnonzero(outcomes == flatten.NOT_PLAIN)):
             raise NotPlain(unusual.tolist())
         cells, inner = unfolded(cells, self._roles)
@@ -103,8 +103,7 @@ class BatchMaker:
 
     def _divide(self, numbers: tuple[str, ...], texts: tuple[str, ...]) -> list[list[int]]:
         """The columns of numbers that are features, and the others."""
-        roles = self._roles.of_names(*join_text(numbers + texts))[:, 0]
-        is_feature = roles[: len(numbers)] == (FEATURE_IN_X if FEATURE_IN_X in roles else FEATURE)
+        is_feature = self._roles.are_features(numbers + texts)[: len(numbers)]
         return [np.flatnonzero(flags).tolist() for flags in (is_feature, ~is_feature)]
 
     def _batch(
@@ -113,7 +112,10 @@ class BatchMaker:
         has_deletions = DELETED in block.names or (
             DELETED.encode() in cells.name_text.tobytes() and DELETED in cells.marked_names()
         )
-        cells, found, role_names = self._roles.find(self._dates.times(cells), block)
+        if self._options.time:
+            roles = self._roles.of_names(cells.name_offsets, cells.name_text)
+            cells = self._dates.times(cells, roles[:, 0] == TIME)
+        cells, found, role_names = self._roles.find(cells, block)
         batch = batch_of(cells, block, found, role_names)
         if ids is not None:
             batch = replace(batch, ids=ids.fill_null(batch.ids) if ids.null_count else ids)

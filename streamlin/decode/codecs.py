@@ -185,7 +185,7 @@ class Codecs:
 
 @functools.lru_cache(256)
 def _opened(schema: RegisteredSchema, indexes: tuple[int, ...]) -> Codec | tuple[str, str]:
-    """A fault is kept too, as finding it again may take a compiler."""
+    """A codec, or the reason and detail of its fault. Both are cached, as either may run protoc."""
     try:
         if schema.kind not in REGISTERED:
             raise unusable(f"its type, {schema.kind}, is not one of {', '.join(REGISTERED)}")

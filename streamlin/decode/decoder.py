@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from streamlin.decode import flatten, json_text, packed
+from streamlin.decode import json_text, msgpack, packed
 from streamlin.decode.arrow_stream import DAMAGE
 from streamlin.decode.arrow_types import is_columnar, per_schema, plain_table
 from streamlin.decode.batches import BatchMaker, Faults, NotPlain
@@ -22,7 +22,7 @@ from streamlin.settings.events import EventOptions
 
 Ids: TypeAlias = pa.StringArray | None
 
-NOTHING = flatten.encode({})
+NOTHING = msgpack.encode({})
 NULL_EVENT = ("tombstone", "the event is null")
 
 # Of a map's repeated key the last value counts, as in JSON. pyarrow would print each such key.
@@ -83,7 +83,7 @@ class Decoder:
     def _records(self, values: Sequence[Any], ids: Ids) -> Batch:
         faults: Faults = {}
         events: list[bytes] = []
-        append, encode, decode = events.append, flatten.encode_plain, self._decode
+        append, encode, decode = events.append, msgpack.encode_plain, self._decode
         for value in values:
             try:
                 if len(value) <= MAX_RECORD_BYTES and type(event := decode(value)) is dict:
@@ -140,7 +140,7 @@ class Decoder:
             return self._maker.from_events(events, faults, ids)
         except NotPlain as unusual:
             for row in unusual.rows:
-                events[row] = self._encode(flatten.plain(objects[row]), path, row, faults)
+                events[row] = self._encode(msgpack.plain(objects[row]), path, row, faults)
             return self._maker.from_events(events, faults, ids)
 
     def _encode(self, event: Any, path: list[str], row: int, faults: Faults) -> bytes:
@@ -151,12 +151,12 @@ class Decoder:
                 event = event[key]
             if event is None and path:
                 raise BadRecord(*NULL_EVENT)
-            return flatten.encode(_opened(event))
+            return msgpack.encode(_opened(event))
         except BadRecord as error:
             faults[row] = (error.reason, str(error))
             return NOTHING
         except RecursionError:
-            return flatten.TOO_DEEP
+            return msgpack.TOO_DEEP
 
 
 def _opened(event: Any) -> Any:

@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.decode import flatten, json_text
+from streamlin.decode import flatten, json_text, msgpack
 from streamlin.events.batch import BadRecord
 from streamlin.events.cells import Cells
 from streamlin.events.limits import MAX_DEPTH
-from streamlin.events.roles import ID, LABEL, Roles
+from streamlin.events.roles import ID, Roles
+from streamlin.events.values import may_be_json
 from streamlin.native.arrow import number_array
 from streamlin.native.compile import kernel
 
 PRINTED_NUMBERS = re.compile(r"\[([-+\d\s.,einaf]+)\]")
 """numpy prints an array without commas, and Python spells `nan` as JSON does not."""
+QUOTED = r"'[^'\\]*+'" + r'|"[^"\\]*+"'
+PRINTED_STRINGS = re.compile(rf"\[(?:(?:{QUOTED})[,\s]*+)++\]")
+"""Both put a string in single quotes, unless it holds one. So pandas writes a list of tags."""
 
 
 def unfolded(cells: Cells, roles: Roles, depth: int = 0) -> tuple[Cells, np.ndarray]:
@@ -31,13 +35,13 @@ def unfolded(cells: Cells, roles: Roles, depth: int = 0) -> tuple[Cells, np.ndar
     texts = cells.strings().take(number_array(values)).to_pylist()
     for value, field, text in zip(values, cells.fields[values].tolist(), texts, strict=True):
         try:
-            events.append(flatten.encode({names[field]: _parsed(text.strip())}))
+            events.append(msgpack.encode({names[field]: _parsed(text.strip())}))
         except (BadRecord, RecursionError) as error:
             is_json[value] = getattr(error, "reason", "too_large") == "too_large"
-            events += [flatten.TOO_DEEP] if is_json[value] else []
+            events += [msgpack.TOO_DEEP] if is_json[value] else []
     if not events:
         return cells, outcomes
-    inner, faults = flatten.flatten(events, roles.keys[LABEL, 0])
+    inner, faults = flatten.flatten(events, roles.label_key)
     inner, deeper = unfolded(inner, roles, depth + 1) if depth < MAX_DEPTH else (inner, faults)
     # Each cell becomes a row of its own, and is then swapped for the row of what it spells.
     places, count = np.flatnonzero(is_json[cells.items]), len(cells.items)
@@ -56,6 +60,8 @@ def _parsed(text: str) -> Any:
         if printed := PRINTED_NUMBERS.fullmatch(text):
             with contextlib.suppress(ValueError):
                 return list(map(float, printed[1].replace(",", " ").split()))
+        if PRINTED_STRINGS.fullmatch(text):
+            return [quoted[1:-1] for quoted in re.findall(QUOTED, text)]
         raise
 
 
@@ -65,6 +71,6 @@ def _flag_json(offsets: np.ndarray, text: np.ndarray, flags: np.ndarray) -> bool
     for byte in text:  # This loop has no branch, and spares most batches the other.
         brackets |= byte | 32 == ord("{")
     for value in range(len(flags) if brackets else 0):
-        flags[value] = flatten.may_be_json(text, offsets[value], offsets[value + 1])
+        flags[value] = may_be_json(text, offsets[value], offsets[value + 1])
         found |= flags[value]
     return found

@@ -1,18 +1,23 @@
-"""Nested events to cells.
+"""Nested events, as `msgpack.encode` writes them, to cells."""
 
-Reading Python objects one value at a time is slower than everything else in the pipeline
-together. So msgspec writes each event as MessagePack, at C speed, and a kernel walks that. The
-kernel trusts its input: it must come from `encode`.
-"""
-
-import datetime
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
+from streamlin.decode.msgpack import (
+    ARRAY,
+    INTEGER,
+    MAP,
+    NUMBER,
+    OTHER,
+    STRING,
+    UNSIGNED,
+    encode,
+    plain,
+    read_item,
+    write_item,
+)
 from streamlin.decode.slices import count_names
 from streamlin.events.batch import LABEL_SEPARATOR
 from streamlin.events.cells import INSIDE_X, Cells
@@ -23,7 +28,7 @@ from streamlin.events.limits import (
     MEAN_NAME_BYTES,
     SPARE_NAME_BYTES,
 )
-from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of
+from streamlin.events.values import EXACT_INTEGERS, is_missing, may_be_json, number_of
 from streamlin.native.compile import as_int, inline, kernel, routine
 from streamlin.native.text import (
     FNV_OFFSET,
@@ -34,51 +39,15 @@ from streamlin.native.text import (
     hash_name,
     trim,
     word_at,
-    write_integer,
 )
 
-NUMBER, INTEGER, UNSIGNED, STRING, ARRAY, MAP, OTHER = range(7)
+__all__ = ["encode", "plain", "read_item"]
+"""Those who flatten single events take these from here too."""
+
 DONE, OUT_OF_ROOM, NOT_AN_OBJECT, TOO_LARGE, NOT_PLAIN, BAD_LABEL, HOLDS_JSON = range(7)
 """The outcomes of an event. With HOLDS_JSON it is done too, but a text may need to be unfolded."""
 SEPARATOR = ord(LABEL_SEPARATOR)
 LEFT, INDEX, NAME_END, KIND = range(4)
-
-
-def plain(value: Any) -> Any:
-    """Any Python value in the types that JSON has."""
-    if isinstance(value, str):
-        return value.encode(errors="replace").decode()
-    if isinstance(value, Mapping):
-        return {plain(str(key)): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=str)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    if isinstance(value, float):
-        return float(value)
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if value is None or (type(value) in (int, bool) and abs(value) < 1 << 63):
-        return value
-    return str(value)
-
-
-encode_plain = msgspec.msgpack.Encoder(enc_hook=plain).encode
-
-
-def encode(event: Any) -> bytes:
-    try:
-        return encode_plain(event)
-    except (OverflowError, UnicodeError):
-        return encode_plain(plain(event))
-
-
-TOO_DEEP = b"\x81\xa0" * (MAX_DEPTH + 1) + b"\xc0"
-"""Stands for an event that nests too deeply even to be encoded."""
 
 
 class Walk(NamedTuple):
@@ -97,52 +66,6 @@ class Walk(NamedTuple):
             np.empty((MAX_DEPTH, 4), np.int64),
             np.zeros((2 << names.bit_length()) + 1, np.int32),
         )
-
-
-@inline
-def _big_endian(blob: np.ndarray, at: int, size: int) -> int:
-    value = 0
-    for step in range(size):
-        value = value << 8 | blob[np.uint64(at + step)]
-    return value
-
-
-@inline
-def read_item(blob: np.ndarray, at: int) -> tuple[int, Any, float, int]:
-    """The item at `at`: its kind, its size or integer, its number, and where its header ends."""
-    tag, at = as_int(blob[at]), at + 1
-    if 0xA0 <= tag < 0xC0:
-        return STRING, tag - 0xA0, math.nan, at
-    if tag == 0xCB:
-        number = np.int64(_big_endian(blob, at, 8)).view(np.float64)
-        # A stated NaN is missing, like infinity, and unlike null shows that this is an event.
-        return NUMBER, 0, number if number == number else math.inf, at + 8
-    if tag < 0x80 or tag >= 0xE0:
-        return INTEGER, as_int(np.int8(tag)), math.nan, at
-    if tag < 0xA0:
-        return MAP if tag < 0x90 else ARRAY, tag & 15, math.nan, at
-    if tag <= 0xC3:
-        return NUMBER, 0, math.nan if tag == 0xC0 else float(tag & 1), at
-    if 0xCC <= tag <= 0xD3:
-        kind, size = UNSIGNED if tag < 0xD0 else INTEGER, 1 << (tag & 3)
-    elif 0xD9 <= tag <= 0xDB:
-        kind, size = STRING, 1 << (tag - 0xD9)
-    elif tag >= 0xDC:
-        kind, size = ARRAY if tag < 0xDE else MAP, 2 << (tag & 1)
-    else:
-        return OTHER, 0, math.nan, at
-    value = 0
-    for step in range(size):
-        value = value << 8 | blob[at + step]
-    if kind == INTEGER:
-        value = value << (64 - 8 * size) >> (64 - 8 * size)
-    return kind, value, math.nan, at + size
-
-
-@routine
-def write_item(kind: int, value: int, target: np.ndarray, at: int) -> int:
-    negative = kind == INTEGER and value < 0
-    return write_integer(np.uint64(-value if negative else value), negative, target, at)
 
 
 @inline
@@ -212,19 +135,6 @@ def _write_labels(
     if end == start:
         text[end], end = SEPARATOR, end + 1
     return end, at
-
-
-@inline
-def may_be_json(text: np.ndarray, start: int, end: int) -> bool:
-    """A quick test that passes every array and object, and little other text."""
-    start, end = trim(text, start, end)
-    if end - start < 2 or text[start] | 32 != ord("{") or text[end - 1] != text[start] + 2:
-        return False
-    second = text[start + 1] | 32
-    if text[start] == ord("{"):
-        return text[start + 1] <= 32 or second in (ord('"'), ord("}"))
-    # A letter can only start true, false, null, NaN or Infinity.
-    return not ord("a") <= second <= ord("z") or second in (ord("t"), ord("f"), ord("n"), ord("i"))
 
 
 @routine

@@ -15,10 +15,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streamlin.decode import flatten, json_text
+from streamlin.decode import json_text, msgpack
 from streamlin.decode.json_shapes import NULL, TEXT, Shape, leaves, python_type, widened
 from streamlin.events.cells import INSIDE_X, Block
 from streamlin.events.limits import MAX_FIELDS, MEAN_NAME_BYTES
+from streamlin.events.roles import Roles
 from streamlin.events.values import EXACT_INTEGERS
 from streamlin.names import folded
 from streamlin.native.arrow import string_array
@@ -53,7 +54,7 @@ class _Values(NamedTuple):
 
 
 class ColumnReader:
-    """It remembers the shape that it last saw, which bears on speed alone."""
+    """It remembers the shape that it last saw. That changes its speed, never its result."""
 
     def __init__(self, options: EventOptions, path: Sequence[str]) -> None:
         self._options, self._path = options, path
@@ -107,13 +108,10 @@ class _Layout:
             raise ValueError("a null could take the place of another field's value")
         if f"{folded(options.label)}.0" in keys:
             raise ValueError("the label is a list")
-        roles = (options.label, options.id, options.weight, options.time)
-        role_keys = {folded(name) for name in roles if name}
-        is_inside = [name.startswith(chr(INSIDE_X)) for name in names]
-        is_feature = is_inside if any(is_inside) else [key not in role_keys for key in keys]
+        is_feature = Roles(options).are_features(names)
         is_text = [kind == TEXT for kind in kinds]
         self.shape, self.row_bytes = shape, len(names) + sum(gaps)
-        self._values = _Values(np.array(gaps, np.int64), np.array(is_text), np.array(is_feature))
+        self._values = _Values(np.array(gaps, np.int64), np.array(is_text), is_feature)
         self._texts = tuple(itertools.compress(names, is_text))
         self._numbers = tuple(itertools.compress(names, ~self._values.is_text))
         self._decode, take = json_text.enveloped(python_type(shape), path)
@@ -171,21 +169,21 @@ def _pick(
         column, place, has_feature, is_exact = np.uint64(0), np.uint64(row), False, True
         for value in range(len(values.gaps)):
             start = at + values.gaps[value]
-            kind, size, number, at = flatten.read_item(blob, start)
+            kind, size, number, at = msgpack.read_item(blob, start)
             if values.is_text[value]:
                 offsets[place], place = start, place + np.uint64(rows)
-                at += size if kind == flatten.STRING else 0
+                at += size if kind == msgpack.STRING else 0
             else:
                 numbers[row, column], column = number, column + np.uint64(1)
                 is_exact &= not abs(number) >= EXACT_INTEGERS
-            has_feature |= values.is_feature[value] and (kind != flatten.NUMBER or number == number)
+            has_feature |= values.is_feature[value] and (kind != msgpack.NUMBER or number == number)
         is_sure[row] = has_feature and is_exact
     end = 0
     for index in range(len(offsets) - 1):
-        kind, size, _, at = flatten.read_item(blob, np.int64(offsets[index]))
+        kind, size, _, at = msgpack.read_item(blob, np.int64(offsets[index]))
         offsets[index] = end
-        if kind == flatten.STRING:
+        if kind == msgpack.STRING:
             end = append_text(blob, at, at + size, text, end)
-        elif kind != flatten.NUMBER:
-            end = flatten.write_item(kind, size, text, end)
+        elif kind != msgpack.NUMBER:
+            end = msgpack.write_item(kind, size, text, end)
     offsets[-1] = end

@@ -34,11 +34,11 @@ Sizes = np.ndarray | float
 Result = TypeVar("Result")
 
 _room_for_names: ContextVar[float] = ContextVar("room_for_names", default=math.inf)
-"""Only a caller that can take its batch in parts sets a limit, for whichever codec lies below."""
+"""`decoded` sets it and `count_names` spends it, so no decoder in between has to pass it on."""
 
 
 class _TooManyNames(UserError):
-    """No record's fault, so no decoder's guard may make a rejection of it."""
+    """A UserError, as `codecs.guarded` would turn any other into the rejection of a record."""
 
 
 def slice_rows(options: EventOptions) -> int:

@@ -1,1 +1,1 @@
-"""Batches of events: decoding, labels and the join of late labels."""
+"""What a batch, a field, a label and a time are."""

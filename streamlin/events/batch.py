@@ -65,7 +65,7 @@ class Batch:
     rejections: list[Rejection]
     """The input that gave no event."""
     role_names: tuple[str, ...] = ()
-    """The fields that the ids, labels and weights were read from."""
+    """The fields that the ids, labels, weights and times were read from."""
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -1,10 +1,9 @@
-"""The stream's time, which a few wild times cannot move.
+"""The stream's time. A few *wild* times, far from those around them, cannot move it.
 
 `Clock` tells the pipeline how much time has passed, from the rows so far. `merge_times` orders the
 rows of several inputs, and may look ahead. Neither depends on where batches end.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +14,11 @@ WILD_ROWS = 5
 """So many wild times in a row change nothing. One more makes a real gap."""
 LOOKAHEAD_ROWS = 2 * WILD_ROWS + 1
 LEEWAY_SECONDS, FIRST_LEEWAY_SECONDS = 60.0, 86400.0
-"""A step this long is always believed: later on, and before the stream has shown its pace."""
+"""A step this long is always believed. The second holds for a stream's first few rows."""
 RECENT_STEPS = 8
 MOST_ROWS_BEHIND = 1000
-"""The clock is wrong once as many rows in a row speak against it as ever agreed, or this many."""
+"""The clock is taken to be wrong once more rows in a row lie behind it than have ever agreed
+with it, or than this."""
 FAR_BEHIND_SECONDS = 180 * 86400.0
 LARGEST_SECONDS = 1e12
 
@@ -47,10 +47,10 @@ class ClockTimes(NamedTuple):
 
 
 class Clock:
-    """Unix seconds, until it proves to have run ahead of the stream.
+    """The stream's time in Unix seconds. It never goes back, so no reader has to handle that.
 
-    It then carries on from where it stands, at the stream's pace. Whatever was stamped with it
-    keeps its age, so nothing that reads the clock has to handle a step back.
+    If it proves to have followed wrong times into the future, it stays there, and from then on
+    advances at the stream's pace. Whatever was stamped with it keeps its age.
     """
 
     def __init__(self) -> None:
@@ -110,6 +110,7 @@ def _extend(run: Any, time: float) -> None:
 
 @inline
 def _weigh_ahead(clock: Any, steps: np.ndarray, time: float, leeway: float) -> None:
+    """Jump forward once too many rows in a row lie ahead for them all to be wild."""
     ahead = clock.ahead
     _extend(ahead, time)
     if ahead.rows > WILD_ROWS:
@@ -123,7 +124,8 @@ def _weigh_ahead(clock: Any, steps: np.ndarray, time: float, leeway: float) -> N
 
 @inline
 def _weigh_behind(clock: Any, steps: np.ndarray, time: float) -> None:
-    """Old rows that are read again say nothing against the clock. Rows inside a gap do."""
+    """Count a row that suggests that the clock is ahead: early in the stream, far behind it, or
+    inside its last jump. Any other may just be an old row that is read again."""
     behind, is_young = clock.behind, clock.agreed < MOST_ROWS_BEHIND
     is_far = clock.believed - time > FAR_BEHIND_SECONDS
     if not (is_young or is_far or clock.gap_start < time < clock.gap_end):
@@ -167,12 +169,12 @@ def _read(
         out.times[row], out.doubted[row] = clock.now, clock.ahead.rows > 0 or not clock.agreed
 
 
-def merge_times(times: np.ndarray, previous: float = -math.inf) -> np.ndarray:
+def merge_times(times: np.ndarray) -> np.ndarray:
     """The times by which to merge one input's rows with others'. They never fall.
 
     A row with no time (NaN), or a later one than most of the next `LOOKAHEAD_ROWS`, goes with the
-    row before it, whose merge time is `previous` for the first. So the last `LOOKAHEAD_ROWS`
-    results are final only at the input's end. Times in order come back as they are, in any unit.
+    row before it, or first of all. So the last `LOOKAHEAD_ROWS` results are final only at the
+    input's end. Times in order come back as they are, in any unit.
     """
     times = np.asarray(times, np.float64)
     if not (times[:-1] <= times[1:]).all():
@@ -181,4 +183,4 @@ def merge_times(times: np.ndarray, previous: float = -math.inf) -> np.ndarray:
             own, following = times[:-distance], times[distance:]
             votes[:-distance] += (following < own).view(np.int8) - (following >= own).view(np.int8)
         times = np.where(votes > 0, np.nan, times)
-    return np.fmax(np.fmax.accumulate(times), previous)
+    return np.fmax(np.fmax.accumulate(times), -np.inf)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlin.events.batch import NO_FEATURE_MARKS
-from streamlin.events.cells import INSIDE_X, Cells
+from streamlin.events.cells import Cells
 from streamlin.events.spelled_dates import (
     AS_FEATURE,
     AS_TIME,
@@ -27,7 +27,7 @@ from streamlin.events.spelled_dates import (
 )
 from streamlin.events.values import ZERO, may_be_spelled_date, number_of
 from streamlin.findings import Finding, Findings
-from streamlin.names import FieldName, folded
+from streamlin.names import FieldName
 from streamlin.native.arrow import is_valid, number_array, text_of, values_of
 from streamlin.native.compile import as_int, kernel
 from streamlin.native.text import trim
@@ -39,7 +39,7 @@ MOST_FIELDS = 1000
 
 
 class Survey(Protocol):
-    """Knows the whole input, and so what one batch does not show."""
+    """Reads ahead in the input, to settle what one batch leaves open."""
 
     def day_first(self, field: str, days: list[Day], saved: bool | None) -> bool | None: ...
 
@@ -61,11 +61,8 @@ class Dates:
         self._has_seen_times = False
         self._said: set[tuple[str, str]] = set()
 
-    def times(self, cells: Cells) -> Cells:
-        """Rewrite the field of --time, before the roles are taken out."""
-        if not (name := self._options.time):
-            return cells
-        is_time = np.array([_is_role(own, name) for own in cells.marked_names()], bool)
+    def times(self, cells: Cells, is_time: np.ndarray) -> Cells:
+        """Rewrite the flagged fields, those of --time, before the roles are taken out."""
         cells = self._from_numbers(cells, np.flatnonzero(is_time[cells.fields]))
         if len(values := _candidates(cells)):
             values = values[is_time[cells.fields[values]]]
@@ -90,7 +87,7 @@ class Dates:
         day, iso = iso_of(parts, known)
         if known is None and day.shows_day_first is not None:
             return None
-        self._remark(field, [day], known, [day] if known is None else [])
+        self._warn_of_order(field, [day], known, [day] if known is None else [])
         return iso or text
 
     def _is_read(self, marked_name: str) -> bool:
@@ -105,7 +102,7 @@ class Dates:
         is_date[values] = values_of(matches.cast(pa.uint8()), np.uint8)
         if not is_date.any() or not len(indices := np.flatnonzero(is_date[cells.items])):
             return cells
-        # Events may share a value, which then means a date only to the later ones.
+        # Each cell gets its own text: events may share a value, and only some know its order.
         names, fields, dates = cells.marked_names(), cells.fields[cells.items[indices]], []
         order = np.argsort(fields, kind="stable")
         for own in np.split(indices[order], np.flatnonzero(np.diff(fields[order])) + 1):
@@ -130,12 +127,14 @@ class Dates:
                 known = days[deciding[0]].shows_day_first
                 first_row = int(np.argmax(spelled.indices == deciding[0]))
             before = np.unique(spelled.indices[: None if known is None else first_row])
-            self._remark(field, days, known, [days[index] for index in before.tolist()])
+            self._warn_of_order(field, days, known, [days[index] for index in before.tolist()])
         if known is not None and self._remembers and not self._options.dates:
             self.restore({"day_first": [(field, known)], "time_format": None})
         return known, first_row
 
-    def _remark(self, field: str, days: list[Day], known: bool | None, early: list[Day]) -> None:
+    def _warn_of_order(
+        self, field: str, days: list[Day], known: bool | None, early: list[Day]
+    ) -> None:
         """The `early` days came before the order was known."""
         for day in early:
             if day.is_ambiguous and "." not in day.text:
@@ -147,6 +146,7 @@ class Dates:
                 self._say("mixed_dates", field, f"{day.text!r} {doubt}: {ADVICE}")
 
     def _from_numbers(self, cells: Cells, values: np.ndarray) -> Cells:
+        """Turn times such as 20240315 into Unix time."""
         is_open = not (self._options.time_format or self._has_seen_times)
         if not is_open and self._format == "unix":
             return cells
@@ -169,7 +169,7 @@ class Dates:
         return self._options.time_format or self._time_format or "unix"
 
     def _find_format(self, numbers: np.ndarray) -> None:
-        """Any such number may also count seconds, so only a whole column can say otherwise."""
+        """20240315 is Unix time too, so it takes a survey of the whole column to decide."""
         self._has_seen_times = True
         if self.survey and len(numbers) and not self._time_format:
             self._time_format = self.survey.time_format(numbers)
@@ -193,10 +193,6 @@ class Dates:
         for field, order in state["day_first"]:
             if field in self._day_first or len(self._day_first) < MOST_FIELDS:
                 self._day_first[field] = order
-
-
-def _is_role(marked_name: str, role: str) -> bool:
-    return folded(marked_name) == folded(role) and not marked_name.startswith(chr(INSIDE_X))
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """What a label means: positive, negative or one of many classes."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from streamlin.events.batch import LABEL_SEPARATOR, BadRecord, Batch, Rejection
 from streamlin.events.examples import REJECTED, UNLABELLED, VOID
 from streamlin.events.limits import MAX_CLASSES, MAX_NAME_BYTES
 from streamlin.events.values import MISSING_WORDS
+from streamlin.findings import Finding, Findings
 from streamlin.names import folded
 from streamlin.native.arrow import number_array, text_of, values_of
 from streamlin.parts import Fate, Part, Parts
@@ -28,8 +28,6 @@ NEGATIVE_VOTES = {"0": 1, "-1": -1}
 QUOTE = "[\"'`\u2018-\u201f\u00ab\u00bb]"
 LISTED = 12
 ADVICE = "name the positive one with --positive, or use --multiclass"
-
-log = logging.getLogger(__name__)
 
 
 def spelling(label: Any, is_binary: bool = True) -> str:
@@ -66,15 +64,15 @@ class Labels:
             raise UserError("--void-label and --positive name the same label")
         is_verbatim = self._has_names and folded(options.label) in map(folded, categorical)
         self._missing = set() if is_verbatim else {*MISSING_WORDS} - {self._positive}
-        self._skipped: set[str] = set()
+        self.findings = Findings()
         self.classes: list[str] = [] if options.multiclass else ["0", "1"]
         self.seen: list[str] = []
         """The first few distinct labels, rejected ones too."""
         self._codes: dict[str, int] = {}
         """The spellings that have been accepted. Labels other than --positive are not kept."""
         self._lead = 0
-        """How many more labels have been 0 than -1. The commoner is the negative label, and the
-        other is a third one, so that a stray costs one row wherever it stands."""
+        """How many more labels have been 0 than -1. The commoner so far is the negative label and
+        the other is rejected, so that one stray -1 costs one row even if it comes first."""
 
     def _spelling(self, label: Any) -> str:
         return spelling(label, not self._multiclass)
@@ -185,12 +183,10 @@ class Labels:
             return True
         if (word := _lowered(label)) not in self._missing or word in self._codes:
             return False
-        if self._has_names and word not in self._skipped:
-            self._skipped.add(word)
-            log.warning(
-                "the label %r is read as missing: if it is a class, give --categorical %s",
-                *(label, self._field),
-            )
+        if self._has_names:
+            advice = f"if it is a class, give --categorical {self._field}"
+            text = f"the label {label!r} is read as missing: {advice}"
+            self.findings.add(Finding("missing_label", text, subject=word))
         return True
 
     def check(self) -> None:

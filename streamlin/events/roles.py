@@ -1,16 +1,16 @@
 """Tells an event's label, id, weight and time from its features, and reads any field by name."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from streamlin.events.batch import Batch
-from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Block, Cells
-from streamlin.events.values import EXACT_INTEGERS, is_missing, number_of, time_of
-from streamlin.names import FieldName
+from streamlin.events.cells import BESIDE_X, INSIDE_X, IS_TIME, Block, Cells, unmarked
+from streamlin.events.values import EXACT_INTEGERS, ZERO, is_missing, number_of, time_of
+from streamlin.names import FieldName, folded
 from streamlin.native.arrow import join_text, string_array
 from streamlin.native.compile import as_int, inline, kernel
 from streamlin.native.text import (
@@ -57,9 +57,20 @@ class FoundRoles(NamedTuple):
 
 class Roles:
     def __init__(self, options: EventOptions) -> None:
+        """Only a name that starts with `x.` reaches inside `x`, and never the label's: any other
+        field in there is a feature, even if it is called `id` or `y`."""
         names = [options.label, options.id, options.weight, options.time]
-        self.keys = name_keys(name or "" for name in names)
-        self.keys[[name is None for name in names]] = 0
+        self.label_key = name_keys([options.label])[0, 0]
+        wanted = [(role, False, name) for role, name in enumerate(names) if name is not None]
+        wanted += [
+            (role, True, chr(INSIDE_X) + name.strip()[2:])
+            for role, _, name in wanted
+            if role != LABEL and folded(name).startswith("x.")
+        ]
+        # If two roles name one field, the earlier role is written last and keeps it.
+        self._wanted = [
+            (role, inside, name_keys([name])[0]) for role, inside, name in sorted(wanted)[::-1]
+        ]
 
     def of_names(self, offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
         """For each name: its role, and whether it is spelled exactly as in the options."""
@@ -67,10 +78,15 @@ class Roles:
         is_inside = np.diff(offsets) > 0
         is_inside[is_inside] = text[offsets[:-1][is_inside]] == INSIDE_X
         roles[:, 0] = FEATURE + is_inside
-        for role in (TIME, WEIGHT, ID, LABEL):
-            if len(fields := np.flatnonzero((keys[:, 0] == self.keys[role, 0]) & ~is_inside)):
-                roles[fields, 0], roles[fields, 1] = role, keys[fields, 1] == self.keys[role, 1]
+        for role, inside, (key, exact_key) in self._wanted:
+            if len(fields := np.flatnonzero((keys[:, 0] == key) & (is_inside == inside))):
+                roles[fields, 0], roles[fields, 1] = role, keys[fields, 1] == exact_key
         return roles
+
+    def are_features(self, names: Sequence[str]) -> np.ndarray:
+        """For an event that has all these fields: which of them are its features."""
+        roles = self.of_names(*join_text(names))[:, 0]
+        return roles == (FEATURE_IN_X if FEATURE_IN_X in roles else FEATURE)
 
     def find(self, cells: Cells, block: Block) -> tuple[Cells, FoundRoles, tuple[str, ...]]:
         """Take the roles' values out of the cells, in place, and name their fields too.
@@ -85,7 +101,8 @@ class Roles:
         _find(cells, roles, has_x, found)
         cells, roles = cells._replace(items=cells.items[: cells.starts[-1]]), roles[:, 0]
         names = string_array(cells.name_offsets, cells.name_text)
-        role_names = tuple(names[field].as_py() or "" for field in np.flatnonzero(roles < TIME))
+        role_fields = np.flatnonzero(roles < FEATURE)
+        role_names = tuple(unmarked(names[field].as_py() or "") for field in role_fields)
         if len(times := np.flatnonzero(roles == TIME)):
             cells = _marked(cells, times, IS_TIME)
         if found.beside_x.any():
@@ -95,6 +112,7 @@ class Roles:
 
 @kernel
 def _find(cells: Cells, roles: np.ndarray, has_x: bool, found: FoundRoles) -> None:
+    """Note the values that have a role, and close the gaps that they leave among the items."""
     start = kept = np.uint64(0)
     for row in range(len(found.has_fields)):
         end, inside, others = np.uint64(cells.starts[row + 1]), 0, 0
@@ -120,10 +138,11 @@ def _find(cells: Cells, roles: np.ndarray, has_x: bool, found: FoundRoles) -> No
 
 
 def _marked(cells: Cells, fields: np.ndarray, mark: int) -> Cells:
-    """Put a mark before some names."""
-    shifts = np.searchsorted(fields, np.arange(len(cells.name_offsets))).astype(np.int32)
-    text = np.insert(cells.name_text, cells.name_offsets[fields], mark)
-    return cells._replace(name_offsets=cells.name_offsets + shifts, name_text=text)
+    """Give some names this mark, in the place of any other."""
+    names = cells.marked_names()
+    for field in fields:
+        names[field] = chr(mark) + unmarked(names[field])
+    return cells.with_names(names)
 
 
 def _set_aside(cells: Cells, is_beside: np.ndarray, rows: np.ndarray) -> Cells:
@@ -222,7 +241,7 @@ def _write_strings(
     for row in range(len(values)):
         number, start, end = _value(cells, values[row], keeps_missing)
         if start < end:
-            if end - start > 2 and cells.text[end - 2] == ord(".") and cells.text[end - 1] == 48:
+            if end - start > 2 and cells.text[end - 2] == ord(".") and cells.text[end - 1] == ZERO:
                 end -= 0 if math.isnan(number_of(cells.text, start, end)) else 2
             at = copy(cells.text, start, end, text, at)
         elif abs(number) <= EXACT_INTEGERS and number == math.floor(number):

@@ -1,4 +1,4 @@
-"""What a piece of text spells: a missing value, a number, a timestamp or a time of day."""
+"""What a piece of text spells: a missing value, a number, a date, a time of day or JSON."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from streamlin.native.compile import inline, intrinsic, routine
-from streamlin.native.text import EACH_BYTE, HIGH_BITS, word_at, write_integer
+from streamlin.native.text import EACH_BYTE, HIGH_BITS, trim, word_at, write_integer
 
 LONGEST_NUMBER = 400
 EXACT_INTEGERS = 1 << 53
@@ -200,6 +200,20 @@ def time_of(number: float, text: np.ndarray, start: int, end: int) -> tuple[floa
     while unit < 1e9 and abs(number) >= FINER_UNITS_FROM * unit:
         unit *= 1000
     return number / unit, 0.0
+
+
+@inline
+def may_be_json(text: np.ndarray, start: int, end: int) -> bool:
+    """A quick test that passes every array and object, and little other text."""
+    start, end = trim(text, start, end)
+    # With bit 5 set, [ and ] become { and }. Each closing bracket lies two after its opening one.
+    if end - start < 2 or text[start] | 32 != ord("{") or text[end - 1] != text[start] + 2:
+        return False
+    second = text[start + 1] | 32
+    if text[start] == ord("{"):
+        return text[start + 1] <= 32 or second in (ord('"'), ord("}"))
+    # A letter can only start true, false, null, NaN or Infinity.
+    return not ord("a") <= second <= ord("z") or second in (ord("t"), ord("f"), ord("n"), ord("i"))
 
 
 @inline

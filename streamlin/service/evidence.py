@@ -34,7 +34,7 @@ class Origins(Protocol):
 @dataclass
 class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
-    """Rows `accepted` and `rejected`. Of the latter: whole `tables`, and `labels` of no class."""
+    """Rows `accepted` and `rejected`. Of the latter: whole Arrow `tables`, and bad `labels`."""
     example: str = ""
     label_example: str = ""
     has_new_rejections: bool = False
@@ -75,7 +75,7 @@ class Evidence:
         self.has_new_rejections = True
 
     def fade(self) -> None:
-        """So that a long clean past never hides a change."""
+        """Scale the counts down to `MEMORY_ROWS`, so that a long clean past hides no change."""
         weight = MEMORY_ROWS / max(self.counts["accepted"] + self.counts["rejected"], MEMORY_ROWS)
         self.counts = Counter({kind: round(count * weight) for kind, count in self.counts.items()})
         self.table_rows = max(1, min(self.table_rows, self.counts["accepted"]))

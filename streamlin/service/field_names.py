@@ -42,12 +42,16 @@ class FieldNames:
         names, dropped = batch.names, batch.dropped_names
         self._fields = self._fields or names
         if self._unseen:
-            # A packer takes the fields with a role out, and has checked their names itself.
-            seen = self._roles if is_packed else set()
-            seen = seen.union(*map(FieldName.with_parents, names + dropped))
+            # `streamlin pack` takes out the fields with a role, and checks their names itself.
+            roles = self._roles if is_packed else set(map(FieldName, batch.role_names))
             if batch.ids.null_count < len(batch):  # They may come from records' keys.
-                seen.update(FieldName(name) for option, name in self._unseen if option == "id")
-            self._unseen = [pair for pair in self._unseen if FieldName(pair[1]) not in seen]
+                roles = roles | {FieldName(name) for option, name in self._unseen if option == "id"}
+            fields = roles.union(*map(FieldName.with_parents, names + dropped))
+            self._unseen = [
+                (option, name)
+                for option, name in self._unseen
+                if FieldName(name) not in (roles if option in ROLES else fields)
+            ]
         if not self._dropped:
             self._dropped = [
                 name
@@ -56,7 +60,7 @@ class FieldNames:
             ]
 
     def findings(self, has_read_all: bool) -> Iterator[Finding]:
-        """Late labels alone have no fields to judge by."""
+        """No name is called unknown before an event has come: a late label has no fields."""
         if self._dropped:
             yield Finding(
                 "dropped_fields",
@@ -66,10 +70,13 @@ class FieldNames:
         if self._fields and (has_read_all or self._events >= TELLING_EVENTS):
             self._lacking = self._lacking or self._events
             for option, name in self._unseen:
+                advice = "Check its spelling."
+                if FieldName(name) in map(FieldName, self._fields):
+                    advice = "Put x. before its name if it lies inside x, and only then."
                 yield Finding(
                     "unknown_field",
                     f"{flag_name(option)}: none of {self._lacking:,} records has a field {name!r}; "
-                    f"the fields are {listed(self._fields)}. Check its spelling.",
+                    f"the fields are {listed(self._fields)}. {advice}",
                     subject=f"{option} {name}",
                 )
 

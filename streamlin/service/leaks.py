@@ -13,7 +13,8 @@ from streamlin.scoring.fields.records import MOST_FIELDS
 
 SAMPLE_EVENTS, FEWEST_EVENTS, MOST_MISSES = 400, 60, 0.01
 VERY_GOOD, NEARLY_PERFECT = 0.9, 0.97
-"""A leak is looked for above this AUC or accuracy. Above this F1, predictions stand for labels."""
+"""A leak is looked for only above the first, as AUC or accuracy. Above the second, as F1, an event
+whose label comes late is sampled with its predicted class."""
 
 
 class LeakCheck:
@@ -55,7 +56,7 @@ class LeakCheck:
     def _add(self, batch: Batch) -> None:
         """Text counts as its checksum, and a missing value as the lowest."""
         cells = batch.cells.with_block(batch.block)
-        values, names = cells.numbers[cells.items], cells.marked_names()
+        values, names = np.nan_to_num(cells.numbers[cells.items], nan=-np.inf), cells.marked_names()
         starts, ends = cells.offsets[cells.items], cells.offsets[cells.items + 1]
         for at in np.flatnonzero(starts < ends):
             values[at] = zlib.crc32(cells.text[starts[at] : ends[at]].tobytes())
@@ -64,11 +65,11 @@ class LeakCheck:
         fields, firsts = np.unique(cells.fields[cells.items[order]], return_index=True)
         for field, own in zip(fields, np.split(order, firsts[1:]), strict=False):
             name = unmarked(names[field])
-            is_ignored = FieldName.with_parents(name) & self._ignored
+            is_ignored = self._ignored and FieldName.with_parents(name) & self._ignored
             has_room = name in self._columns or len(self._columns) < MOST_FIELDS
             if has_room and not (is_ignored or names[field].startswith(NO_FEATURE_MARKS)):
                 column = self._columns.setdefault(name, np.full(SAMPLE_EVENTS, -np.inf))
-                column[events[own]] = np.nan_to_num(values[own], nan=-np.inf)
+                column[events[own]] = values[own]
 
     def findings(self, is_final: bool) -> list[Finding]:
         if is_final:
@@ -76,10 +77,11 @@ class LeakCheck:
         return self._found
 
     def _judge(self) -> None:
-        """On what has been sampled. A stream's only field is meant to tell the label."""
+        """Judge the sample. If a stream has only one field, that is meant to tell the label."""
         classes, count = np.array(self._classes), len(self._classes)
         if count < max(FEWEST_EVENTS, 4 * len(set(self._classes))):
             return
+        # A threshold between two classes is a change too, and is no miss.
         allowed = min(len(set(self._classes)) - 1, count / 50) + MOST_MISSES * count
         leaks = [
             name

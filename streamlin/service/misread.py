@@ -1,7 +1,8 @@
 """Decides whether a stream is read as the user meant it, and names the cause if not.
 
 Files and Kafka share these rules. Each input, a file or a topic, is judged alone, so that a sound
-one cannot hide a broken one.
+one cannot hide a broken one. A sign that the settings are wrong is a *doubt*. While there is one,
+no position is committed, so the input can be read again with better settings.
 """
 
 import itertools
@@ -34,7 +35,7 @@ LABEL_NAMES = {"y", "label"}
 
 
 class _Doubt(NamedTuple):
-    """A sign of wrong settings. It holds back commits and, once certain, ends the process."""
+    """It holds back commits and, once certain, ends the process with its error."""
 
     error: str
     is_certain: bool
@@ -91,7 +92,8 @@ class MisreadCheck:
         table_rows: int = 0,
         is_packed: bool = False,
     ) -> None:
-        """`table_rows`: those of the longest table in a record. `is_packed`: a packer's."""
+        """If the records held Arrow tables, `table_rows` is the length of the longest, and
+        `is_packed` says whether `streamlin pack` wrote them."""
         self._names.see(batch, is_packed)
         self._uncommitted += len(batch)
         for evidence, rows in self._by_input(batch.positions, origins):
@@ -155,13 +157,15 @@ class MisreadCheck:
         return True
 
     def _show(self, signs: list[Finding | _Doubt]) -> None:
-        """Readers see a finding at once. It is logged later, unless it has become the error."""
+        """The page shows a finding at once. The log waits for the next commit, so that a finding
+        which ends the process is not printed twice."""
         found = [sign for sign in signs if isinstance(sign, Finding)]
         self.findings.replace(found, among=self._shown, logs=False)
         self._shown, self._refreshed_at = found, time.monotonic()
 
     def _log(self) -> None:
-        """The watch on fields logs for itself, and a summary with the hints follows a file."""
+        """Log the findings about the scores too. Those about a field are logged where they are
+        found, and after a file the summary prints the hints."""
         learner = self.learner
         others = findings_of(learner.snapshot(), learner.settings) if learner else ()
         logged = [f for f in others if f.kind != "field" and (self.is_live or f.severity != "hint")]
@@ -200,6 +204,7 @@ class MisreadCheck:
         return _Doubt(error, is_certain)
 
     def _rejected(self, name: str, seen: Evidence, is_final: bool, has_read_all: bool) -> _Signs:
+        """A new model that ends without one event is misread, however few the records were."""
         rejected, rows = seen.counts["rejected"], seen.counts["accepted"]
         are_many, is_new = rejected >= DOUBT_ROWS, self._is_new and not seen.events
         if seen.rejected_share > 0.5 and are_many:
@@ -233,6 +238,7 @@ class MisreadCheck:
     def _unlabelled(
         self, learner: Pipeline, name: str, is_final: bool, has_read_all: bool
     ) -> _Signs:
+        """For an input with no label so far. Its events may get late ones only if they have ids."""
         evidence, cause = self._inputs[name], self._no_label(name)
         has_many = evidence.events >= PROOF_ROWS
         is_only_source = not (self.labels_follow or learner.labels_seen)

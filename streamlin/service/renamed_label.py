@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from streamlin.events.batch import LABEL_SEPARATOR
 from streamlin.events.labels import LISTED, distinct, spelling
 from streamlin.events.values import MISSING_WORDS
 from streamlin.findings import Finding, listed
@@ -23,7 +24,7 @@ class RenamedLabelCheck:
         old = *learner.labels_seen, *MISSING_WORDS, learner.settings.events.void_label
         self._first_seen = dict.fromkeys(map(spelling, old), 0)
         self._counts: Counter[str] = Counter()
-        """These two are of the first few distinct labels. Positions are counted in labels."""
+        """Only the first few distinct labels are followed. A position is a count of labels."""
 
     def see(self, result: Result) -> None:
         if self._positive is None:
@@ -31,7 +32,7 @@ class RenamedLabelCheck:
         labels, indices = distinct(result.batch.labels)
         indices = indices[indices >= 0]
         for index, label in enumerate(map(spelling, labels)):
-            if label == spelling(self._positive):
+            if spelling(self._positive) in map(spelling, label.split(LABEL_SEPARATOR)):
                 own = np.flatnonzero(indices == index)
                 self._positives += len(own)
                 self._last_positive = max(self._last_positive, self._labels + int(own[-1]) + 1)

@@ -7,6 +7,20 @@ from streamlin.service.kafka.intake import open_codecs
 from streamlin.settings.registry import RegistryOptions
 from tests.pipelines import learned, new, records
 
+PADDING = "p" * 200
+"""Makes a batch large enough for the JSON reader that works by column."""
+
+
+def in_every_form(events):
+    table = pa.Table.from_pylist(events)
+    texts = [c.dictionary_encode() if c.type == pa.string() else c for c in table.columns]
+    return [
+        lambda decoder: decoder.records(records(events)),
+        lambda decoder: decoder.objects(events),
+        lambda decoder: decoder.table(table),
+        lambda decoder: decoder.table(pa.table(texts, table.column_names)),
+    ]
+
 
 def outcome(decode, **given):
     """All that a new pipeline does with the batches that `decode` gets from its decoder."""

@@ -3,13 +3,12 @@
 import json
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from streamlin import LogisticRegression
 from streamlin.events import limits
-from tests.decode.results import as_json, outcome
-from tests.pipelines import fed, feed, names, new, records, rejected
+from tests.decode.results import PADDING, as_json, in_every_form, outcome
+from tests.pipelines import fed, feed, names, new, rejected
 
 VALUES = [
     [0.5, -2, 3],
@@ -21,23 +20,10 @@ VALUES = [
     "[1] see above [2]",
     "{not: json}",
 ]
-PADDING = "p" * 200
-"""Makes a batch large enough for the JSON reader that works by column."""
 
 
 def spelled(value):
     return value if isinstance(value, str) else json.dumps(value, indent=len(value) % 2 or None)
-
-
-def in_every_form(events):
-    table = pa.Table.from_pylist(events)
-    texts = [c.dictionary_encode() if c.type == pa.string() else c for c in table.columns]
-    return [
-        lambda decoder: decoder.records(records(events)),
-        lambda decoder: decoder.objects(events),
-        lambda decoder: decoder.table(table),
-        lambda decoder: decoder.table(pa.table(texts, table.column_names)),
-    ]
 
 
 @pytest.mark.parametrize("field", ["body", "x"])
@@ -62,6 +48,16 @@ def test_learn_one_reads_it_too():
 @pytest.mark.parametrize("text", [str(np.array([0.5, -2, np.nan])), " [0.5, -2.0, nan]\n"])
 def test_arrays_as_numpy_and_python_print_them(text):
     assert names({"v": text}) == {"v.0", "v.1"}
+
+
+@pytest.mark.parametrize("printed", [str, lambda tags: str(np.array(tags))])
+def test_lists_of_strings_as_pandas_writes_them(printed):
+    lists = [["red", "it's blue"], ["red"], ["green", "a, b"]]
+    events = [{"tags": tags, "y": tags} for tags in lists * 3]
+    expected = as_json(events, positive="red")
+    assert [row["label"] for row in expected["rows"][:3]] == [1, 1, 0]
+    texts = [dict.fromkeys(event, printed(event["y"])) for event in events]
+    assert as_json(texts, positive="red") == expected
 
 
 def test_json_in_json_in_text():

@@ -119,5 +119,5 @@ def test_merge_times_are_final_but_for_the_last_few():
     times = hourly(300) + np.random.default_rng(1).normal(0, 5 * HOUR, 300)
     whole = merge_times(times)
     for start in range(1, 250, 7):
-        part = merge_times(times[start : start + 30], whole[start - 1])[:-LOOKAHEAD_ROWS]
+        part = np.fmax(merge_times(times[start : start + 30]), whole[start - 1])[:-LOOKAHEAD_ROWS]
         assert (part == whole[start : start + len(part)]).all()

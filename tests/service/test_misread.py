@@ -1,5 +1,6 @@
 """One set of rules tells a misread stream, whether it comes from files or from Kafka."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,33 @@ def test_a_slow_bad_stream_is_held_until_the_cause_is_plain(is_live):
     assert not any(stream.show([BAD]) for _ in range(99))
     with pytest.raises(UserError, match=r"rejected, such as t row 0: not valid JSON"):
         stream.show([BAD])
+
+
+@pytest.mark.parametrize(
+    ("record", "time", "is_found"),
+    [
+        (b'{"x": {"a": 1, "ts": 5}, "y": 1}', "x.ts", True),
+        (b'{"x": {"a": 1, "ts": 5}, "y": 1}', "ts", False),
+        (b'{"a": 1, "ts": 5, "y": 1}', "x.ts", False),
+    ],
+)
+def test_a_time_that_is_read_as_a_feature_is_pointed_out(record, time, is_found):
+    stream = Stream(time=time)
+    stream.end([record])
+    texts = [one.text for one in stream.pipeline.findings if one.kind == "unknown_field"]
+    assert ["Put x. before" in text for text in texts] == [True] * (not is_found)
+
+
+def test_a_list_that_holds_the_positive_label_is_no_renamed_label():
+    def rows(*labels):
+        return [json.dumps({"a": 1, "y": label}).encode() for label in labels * 50]
+
+    stream = Stream(positive="red")
+    for records in (rows(["red"], ["blue"]), rows(["red", "green"], ["blue"])):
+        result = stream.pipeline.process(stream.pipeline.decoder.records(records))
+        stream.check.see_scores(result, Named(["t"]))
+    stream.check.allows_commit()
+    assert "renamed_label" not in [one.kind for one in stream.pipeline.findings]
 
 
 def test_a_burst_passes_but_a_long_clean_past_hides_no_change():

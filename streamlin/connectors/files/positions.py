@@ -29,7 +29,7 @@ class FilePosition(msgspec.Struct):
     """The last line, row or item that has been learned."""
     finished: bool = False
     tail: Tail | None = None
-    """What had not been closed at the file's end."""
+    """Set if the file's end may have been half written. That starts at `tail_line`."""
     tail_line: int = 0
 
 

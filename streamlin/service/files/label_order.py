@@ -69,7 +69,8 @@ class OrderCheck:
             is_in_time = self._has_times and self._first_time < times[start] >= self._last_time
             for by, key in {"class": str(classes[start]), "label": label}.items():
                 runs = self._suspects.get(by)
-                # Time may explain the order, and the rest of a file says nothing of the whole.
+                # It is no sign of sorting if a new label starts later in time than all before it,
+                # or if the file's start was learned by an earlier replay.
                 is_excused = self._feed.skipped[file] or (
                     runs and is_in_time and key not in runs.rows
                 )
@@ -82,7 +83,8 @@ class OrderCheck:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Nothing may be saved meanwhile. A pipe cannot be read again, so it is saved as ever."""
+        """Whether the files may yet prove sorted, so that nothing may be saved. A pipe is always
+        saved, since it cannot be read again."""
         has_rows = any(runs.rows.total() >= LEAST_ROWS for runs in self._suspects.values())
         return has_rows and not any(source.is_pipe for source in self._feed.inputs)
 

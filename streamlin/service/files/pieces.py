@@ -60,17 +60,18 @@ def pieces_of(
     for chunk in chunks:
         decode = functools.partial(_decode, chunk, pipeline.input_decoder)
         for tried in cut(np.zeros(len(chunk)), rows_next) if len(chunk) else [slice(0, 0)]:
-            for rows, batch in decoded(decode, tried):
+            for rows, piece in decoded(decode, tried):
                 if rows.stop < tried.stop:  # It had to be halved, so try fewer rows next time.
                     fitting_rows = rows.stop - rows.start
-                done += len(batch)
-                cells_per_row = max(len(batch.cells.items) / (len(batch) + 1), 1.0)
-                yield Piece(batch, [chunk[rows]])
+                done += len(piece.batch)
+                cells_per_row = max(len(piece.batch.cells.items) / (len(piece.batch) + 1), 1.0)
+                yield piece
         fitting_rows = min(2 * fitting_rows, most_rows)
 
 
-def _decode(chunk: Chunk, decoder: Decoder, rows: slice) -> Batch:
-    return chunk[rows].decode(decoder)
+def _decode(chunk: Chunk, decoder: Decoder, rows: slice) -> Piece:
+    part = chunk[rows]
+    return Piece(part.decode(decoder), [part])
 
 
 @contextlib.contextmanager

@@ -121,8 +121,8 @@ class Replay:
                     epoch.mistakes.update(result.mistakes())
                 epoch.labelled += result.labelled
                 self._tell(epoch, batch)
-                if self.bookmark and not self.options.shuffle:
-                    self.bookmark.reach(piece.chunks)
+                if bookmark and not self.options.shuffle:
+                    bookmark.reach(piece.chunks)
                 checkpoint()
         return epoch
 
@@ -169,10 +169,10 @@ class Replay:
     def _chunks(self, number: int) -> Iterator[Chunk]:
         chunks, random = self.feed.chunks(), np.random.default_rng([self.pace.seed, number])
         if self.options.shuffle:
-            chunks = shuffled(map(self._marked, chunks), random)
+            chunks = shuffled(map(self._bookmarked, chunks), random)
         return paced(chunks, self.pace.rate)
 
-    def _marked(self, chunk: Chunk) -> Chunk:
+    def _bookmarked(self, chunk: Chunk) -> Chunk:
         """Reading may run ahead of learning here, since such a run is saved only when whole."""
         if self.bookmark:
             self.bookmark.reach([chunk])

@@ -1,8 +1,8 @@
 """Checkpoints of a replay: the model, with how far its files and its predictions have got.
 
-A last line without a line break may be finished, or half written. It is learned, and the
-checkpoint before the last one is taken just ahead of it. If the line then grows, the next replay
-goes back to that checkpoint.
+A file's *tail* is a last line without a line break, which may be finished or half written. It is
+learned, but a checkpoint is taken just before it. If the line then grows, the next replay goes back
+to that checkpoint.
 """
 
 import os
@@ -22,7 +22,7 @@ from streamlin.state.store import Store
 
 
 class Bookmark:
-    """Makes the feed skip what the state has learned."""
+    """Saves how far each file has been learned, and makes the feed skip that much next time."""
 
     def __init__(
         self, store: Store, pipeline: Pipeline, sources: dict[str, Any], feed: Feed, seconds: float
@@ -59,10 +59,8 @@ class Bookmark:
             if chunk.end:
                 index, place = divmod(chunk.end, POSITIONS_PER_FILE)
                 position, self._moved = self._positions[index], True
-                position.done, position.unit = (
-                    max(position.done, place),
-                    self._feed.inputs[index].unit,
-                )
+                position.done = max(position.done, place)
+                position.unit = self._feed.inputs[index].unit
                 position.tail = chunk.tail
                 position.tail_line = chunk.last_line_start % POSITIONS_PER_FILE
                 if self._since_tail is not None:
@@ -87,7 +85,7 @@ class Bookmark:
     def save_last(
         self, predictions: PredictionsFile | None, status: Status, finished: bool
     ) -> None:
-        """With nothing new to save, the way back is kept open."""
+        """Save nothing if nothing is new: that would push out the checkpoint before the tail."""
         is_same = self._token == self._saved.get("token") and not (self._moved or self.store.marks)
         if not (is_same and self._saved.get("undoable")):
             self._write(predictions, status, finished)

@@ -184,6 +184,14 @@ def test_an_endless_line_costs_only_itself(read):
     assert (found.places, list(found.bad)) == ([2, 4], [3])
 
 
+def test_valid_cells_that_span_lines_need_no_python(read, monkeypatch):
+    contents = 'text,y\n"a\n\ntext,y\n""b""",1\nc,0\n"d\r\ne",1\n'
+    monkeypatch.setattr(delimited.Delimited, "_regular", None)
+    found = read(contents)
+    assert [row["text"] for row in found.rows] == ['a\n\ntext,y\n"b"', "c", "d\r\ne"]
+    assert found.places == [2, 6, 7]
+
+
 PIECES = [*"aé1 \",;|\t\n\r'\\{[:", '""', "\n\n", "\r\n", "total", "Sum", "y", "id", "#", '\n{"a":']
 
 
