@@ -15,6 +15,7 @@ EXACT_INTEGERS = 1 << 53
 EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 FINER_UNITS_FROM = 1e11
 """A time this large would lie past the year 5000, so its unit is a thousand times finer."""
+MONTH_DAYS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 ZERO, NINE, PLUS, MINUS, POINT, COLON = b"09+-.:"
 
 _strtod: Any = types.ExternalFunction(
@@ -143,7 +144,9 @@ def timestamp_of(text: np.ndarray, start: int, end: int) -> tuple[float, float]:
     two = np.int64(2)
     year = _field(text, start, two + two, end)
     month, day = _field(text, start + 5, two, end), _field(text, start + 8, two, end)
-    if year < 1 or not 1 <= month <= 12 or not 1 <= day <= 31:
+    if year < 1 or not 1 <= month <= 12 or not 1 <= day <= MONTH_DAYS[month - 1]:
+        return invalid
+    if (month, day) == (2, 29) and (year % 4 or (year % 100 == 0 and year % 400)):
         return invalid
     # Years that start in March put the leap day last.
     year, month = year - (month < 3), (month + 9) % 12

@@ -1,4 +1,4 @@
-"""Where the fields with a role may lie."""
+"""The fields with a role: where they may lie, and what they may hold."""
 
 import pytest
 
@@ -15,3 +15,16 @@ def test_an_id_a_weight_and_a_time_may_lie_inside_x(spelling):
     for decode in in_every_form(inside):
         found = outcome(decode, id="x.key", weight="X.W", time="x.ts")
         assert (found["rows"], found["weights"]) == (expected["rows"], expected["weights"])
+
+
+def test_a_day_that_its_month_lacks_is_no_time():
+    days = [
+        "2024-02-29",
+        "2000-02-29",
+        "2023-02-29",
+        "2100-02-29",
+        "2024-04-31T10:00",
+        "2024-12-31",
+    ]
+    found = as_json([{"a": 1, "t": day, "y": 1} for day in days], time="t")
+    assert found["rejections"] == [(2, "bad_time"), (3, "bad_time"), (4, "bad_time")]

@@ -249,11 +249,15 @@ def _distinct(names: list[str], label: str) -> list[str | None]:
     if names.count(label) > 1:
         raise UserError(f"two columns are named {label!r}: rename one, or give --columns")
     columns: list[str | None] = []
-    seen: Counter[str] = Counter()
+    given, used, repeats = set(names), set[str](), Counter[str]()
     for number, name in enumerate(names, 1):
-        if UNNAMED.fullmatch(name):
-            columns.append(f"column {number}" if seen else None)
-        else:
-            columns.append(f"{name}.{seen[name]}" if seen[name] else name)
-            seen[name] += 1
+        if UNNAMED.fullmatch(name) and not used:
+            columns.append(None)
+            continue
+        own = stem = f"column {number}" if UNNAMED.fullmatch(name) else name
+        while own in used or (own != name and own in given):
+            repeats[stem] += 1
+            own = f"{stem}.{repeats[stem]}"
+        used.add(own)
+        columns.append(own)
     return columns

@@ -184,6 +184,11 @@ def test_an_endless_line_costs_only_itself(read):
     assert (found.places, list(found.bad)) == ([2, 4], [3])
 
 
+def test_a_made_up_name_is_never_that_of_another_column(read):
+    [row] = read("a,a,a.1,,column 4,y\n1,2,3,4,5,0\n").rows
+    assert row == {"a": "1", "a.2": "2", "a.1": "3", "column 4.1": "4", "column 4": "5", "y": "0"}
+
+
 def test_valid_cells_that_span_lines_need_no_python(read, monkeypatch):
     contents = 'text,y\n"a\n\ntext,y\n""b""",1\nc,0\n"d\r\ne",1\n'
     monkeypatch.setattr(delimited.Delimited, "_regular", None)
