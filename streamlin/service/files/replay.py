@@ -78,9 +78,9 @@ class Replay:
         epochs = [self._first_pass()]
         # New options may make waiting events expire, even if no row is new.
         self.pipeline.advance(self.pipeline.now(), is_over=not self.stop.is_set())
+        self._order.refuse_if_sorted()  # First, as the findings about its scores would mislead.
         is_sound = self.check.allows_commit(has_read_all=not self.stop.is_set())
         self._log.note(self._held, self.feed.place)
-        self._order.refuse_if_sorted()
         if not (epochs[0].records or any(self.feed.skipped) or self.stop.is_set()):
             raise UserError(f"there are no events in {self.feed.names}")
         while len(epochs) < self.options.epochs and not self._settled(epochs[-1]):
