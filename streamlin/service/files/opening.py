@@ -43,7 +43,7 @@ def open_replay(stack: contextlib.ExitStack, files: Sequence[str], given: Given)
     stop = stack.enter_context(stop_on_signals())
     stop.is_starting = True
     pipeline, feed, bookmark = _resumed(stack, files, given)
-    pipeline.dates.survey = FileSurvey(feed, pipeline.settings, pipeline.findings)
+    pipeline.dates.survey = FileSurvey(feed, pipeline.settings)
     if options.epochs > 1:
         for source in feed.inputs:
             source.keep()

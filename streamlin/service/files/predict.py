@@ -31,9 +31,9 @@ class FileScorer:
         self._pipeline, self._output = load(folder, given)[0], output
         settings = self._pipeline.settings
         self.feed = Feed.of(files, (), given, settings)
+        self._pipeline.dates.survey = FileSurvey(self.feed, settings)
         self._held_out = HeldOut()
         findings = self._held_out.findings
-        self._pipeline.dates.survey = FileSurvey(self.feed, settings, findings)
         self._check = MisreadCheck(
             settings.flat(), misread.max_rejected, is_live=False, given=given, findings=findings
         )

@@ -1,5 +1,6 @@
 """Reads ahead in the files, to settle how a column spells its dates."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,12 +11,13 @@ from streamlin.decode.decoder import Decoder
 from streamlin.errors import UserError
 from streamlin.events.dates import ADVICE, Dates
 from streamlin.events.spelled_dates import Day, fitting_format
-from streamlin.findings import Finding, Findings
 from streamlin.service.files.feed import Feed
 from streamlin.settings.pipeline import Settings
 
 TIMES_TO_READ = 1 << 20
 """As many rows as a spreadsheet holds."""
+
+log = logging.getLogger(__name__)
 
 
 class _Recorder:
@@ -38,8 +40,8 @@ class _Recorder:
 
 
 class FileSurvey:
-    def __init__(self, feed: Feed, settings: Settings, findings: Findings) -> None:
-        self._feed, self._settings, self._findings = feed, settings, findings
+    def __init__(self, feed: Feed, settings: Settings) -> None:
+        self._feed, self._settings = feed, settings
         self._recorder, self._has_read_all = _Recorder(), False
 
     def day_first(self, field: str, days: list[Day], saved: bool | None) -> bool | None:
@@ -71,9 +73,10 @@ class FileSurvey:
             ):
                 break
         if found := fitting_format(np.concatenate(times or [numbers])):
-            advice = "if it counts seconds, give --time-format unix"
-            text = f"{self._settings.events.time!r} is read as {found} dates: {advice}."
-            self._findings.add(Finding("time_format", text))
+            log.warning(
+                "%r is read as %s dates: if it counts seconds, give --time-format unix",
+                *(self._settings.events.time, found),
+            )
         return found or "unix"
 
     def _read_ahead(self) -> Iterator[None]:
