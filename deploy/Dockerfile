@@ -1,4 +1,4 @@
-# Build from the root of the checkout: docker build -f deploy/Dockerfile -t streamlin:0.2.0 .
+# Build from the root of the checkout: docker build -f deploy/Dockerfile -t streamlin:0.3.0 .
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .

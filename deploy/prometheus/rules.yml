@@ -10,6 +10,15 @@ groups:
       - record: job:streamlin_outcomes:increase1d
         expr: sum without (instance, pod) (increase(streamlin_outcomes_total[1d]))
 
+      # Where flagged events are voided, the counts lack the true positives, and so would give a false
+      # recall and F1. The recall gauge is then NaN, which is unequal to itself.
+      - record: job:streamlin_voids_bias:count
+        expr: |
+          count without (instance, pod) (
+            (streamlin_recall != streamlin_recall)
+            and ignoring (model, kind, severity) streamlin_notices{kind="voids_bias"}
+          )
+
       - record: job:streamlin_precision:ratio5m
         expr: |
           sum without (outcome) (job:streamlin_outcomes:rate5m{outcome="tp"})
@@ -18,6 +27,7 @@ groups:
         expr: |
           sum without (outcome) (job:streamlin_outcomes:rate5m{outcome="tp"})
           / sum without (outcome) (job:streamlin_outcomes:rate5m{outcome=~"tp|fn"})
+          unless job:streamlin_voids_bias:count
       - record: job:streamlin_accuracy:ratio5m
         expr: |
           sum without (instance, pod, result) (rate(streamlin_scored_total{result="correct"}[5m]))
@@ -31,6 +41,7 @@ groups:
             job:streamlin_outcomes:rate5m{outcome="tp"}
             or job:streamlin_outcomes:rate5m{outcome=~"fp|fn"} / 2
           )
+          unless job:streamlin_voids_bias:count
       - record: job:streamlin_f1:ratio30m
         expr: |
           sum without (outcome) (job:streamlin_outcomes:increase30m{outcome="tp"})
@@ -38,6 +49,7 @@ groups:
             job:streamlin_outcomes:increase30m{outcome="tp"}
             or job:streamlin_outcomes:increase30m{outcome=~"fp|fn"} / 2
           )
+          unless job:streamlin_voids_bias:count
       - record: job:streamlin_f1:ratio1d
         expr: |
           sum without (outcome) (job:streamlin_outcomes:increase1d{outcome="tp"})
@@ -45,6 +57,7 @@ groups:
             job:streamlin_outcomes:increase1d{outcome="tp"}
             or job:streamlin_outcomes:increase1d{outcome=~"fp|fn"} / 2
           )
+          unless job:streamlin_voids_bias:count
 
       # The served model's F1, where it rests on enough events to be worth an alert.
       - record: job:streamlin_served_f1:ratio30m

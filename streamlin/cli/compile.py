@@ -4,7 +4,7 @@ import click
 
 
 @click.command()
-def command() -> None:
+def compile_command() -> None:
     """Compile every kernel, and exit.
 
     Later commands then start at once, also on other current processors of the same family. The

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -14,16 +14,12 @@ from streamlin.cli.progress import logs_above
 from streamlin.cli.summary import counts_line, print_summary, scores_table
 from streamlin.service.signals import stop_on_signals
 from streamlin.settings.base import Given, build
-from streamlin.settings.entities import EntityOptions
 from streamlin.settings.events import EventOptions
-from streamlin.settings.features import FeatureOptions
 from streamlin.settings.files import PaceOptions
 from streamlin.settings.http import HttpOptions
-from streamlin.settings.join import DelayOptions, JoinOptions
-from streamlin.settings.models import LearnerOptions, RunOptions
+from streamlin.settings.join import DelayOptions
 from streamlin.settings.output import OutputOptions
-from streamlin.settings.pipeline import Settings
-from streamlin.settings.scoring import ScoringOptions
+from streamlin.settings.pipeline import GROUPS, Settings
 from streamlin.settings.simulate import LengthOptions
 
 if TYPE_CHECKING:
@@ -33,28 +29,29 @@ DEFAULT_SCENARIO, DEFAULT_RATE = "sudden-drift", 250.0
 WARM_UP_EVENTS = 64
 REDRAW_SECONDS = 0.25
 LOG_SECONDS = 2.0
+UNUSED = set(EventOptions.__struct_fields__) - {"time"}
 
 log = logging.getLogger(__name__)
+
+
+class _Origin(NamedTuple):
+    """Names the one input in notices."""
+
+    input_names: list[str]
+
+    def input_indices(self, positions: Any) -> Any:
+        return positions * 0
+
+    def place(self, position: int) -> str:
+        return f"record {position}"
 
 
 @click.command()
 @click.argument("scenario", default=DEFAULT_SCENARIO)
 @takes(
-    LengthOptions,
-    PaceOptions,
-    HttpOptions,
-    OutputOptions,
-    RunOptions,
-    ScoringOptions,
-    JoinOptions,
-    DelayOptions,
-    FeatureOptions,
-    LearnerOptions,
-    EntityOptions,
-    EventOptions,
-    unlisted=set(EventOptions.__struct_fields__) - {"time"},
+    LengthOptions, PaceOptions, HttpOptions, OutputOptions, DelayOptions, *GROUPS, unlisted=UNUSED
 )
-def command(scenario: str, given: Given) -> None:
+def demo_command(scenario: str, given: Given) -> None:
     """Learn a simulated drifting stream, live. Needs no broker.
 
     Serves the dashboard and /metrics until Ctrl-C. SCENARIO is one of `streamlin simulate --list`,
@@ -68,6 +65,7 @@ def command(scenario: str, given: Given) -> None:
     from streamlin.monitor.status import Coverage, Status
     from streamlin.pipeline import Pipeline
     from streamlin.service.files.pieces import prepared
+    from streamlin.service.misread import MisreadCheck
     from streamlin.service.pace import paced
     from streamlin.service.rejections import RejectionLog
     from streamlin.simulators.catalog import options_of, stream
@@ -75,12 +73,13 @@ def command(scenario: str, given: Given) -> None:
     blocks = numbered(stream(scenario, pace.seed, events))
     given = {"rate": DEFAULT_RATE, **options_of(scenario), **given}
     chunks, pipeline = paced(blocks, build(PaceOptions, given).rate), Pipeline(Settings.of(given))
-    # The same models with no past to go by, which show what the entities gain.
+    # The same models without --entity, to show what it gains.
     blind = Pipeline(Settings.of({**given, "entity": ()})) if pipeline.entities else None
     status = Status("demo")
     status.attach(pipeline)
     status.coverage = Coverage([scenario])
-    rejections = RejectionLog(status)
+    rejections, origin = RejectionLog(status), _Origin([scenario])
+    check = MisreadCheck(pipeline.settings.flat(), 1, pipeline, labels_follow=True)
     with serving(status, http) as url:
         log.info("dashboard at %s/ and metrics at %s/metrics; Ctrl-C stops", url, url)
         # Only the kernels that this scenario needs are compiled, before its clock starts.
@@ -94,13 +93,17 @@ def command(scenario: str, given: Given) -> None:
             prepared(pipeline, chunks, stop) as batches,
         ):
             for piece, batch in batches:
-                rejections.note(pipeline.process(batch).rejections, "record {}".format, piece.quote)
+                result = pipeline.process(batch)
+                rejections.note(result.rejections, origin.place, piece.quote)
+                check.see(result.batch, result.rejections, origin)
+                check.allows_commit()  # It logs the new notices.
                 if blind:
                     blind.process(piece.batch)
                 status.saw_events()
                 show()
+            for one in filter(None, (pipeline, blind)):
+                one.advance(one.now(), is_over=not stop.is_set())
             status.coverage.ending = "stopped" if stop.is_set() else "finished"
-    pipeline.advance(pipeline.now(), is_over=not stop.is_set())
     if blind:
         log.info("%s", _progress(pipeline, blind))
     print_summary(pipeline.snapshot(), time.perf_counter() - start, as_json)

@@ -8,8 +8,9 @@ import click
 from streamlin.cli.options import takes
 from streamlin.cli.summary import counts_line, print_json, print_scores, print_table, summary, table
 from streamlin.findings import printable
-from streamlin.scoring.notices import FEW_POSITIVES, threshold_words
+from streamlin.scoring.notices import FEW_POSITIVES
 from streamlin.scoring.snapshot import Curves
+from streamlin.scoring.words import threshold_words
 from streamlin.settings.base import Given, build, flag_name
 from streamlin.settings.files import InspectOptions, SavedOptions
 from streamlin.settings.output import OutputOptions
@@ -23,7 +24,7 @@ SHOWN_POINTS = 5
 
 @click.command()
 @takes(SavedOptions, InspectOptions, OutputOptions)
-def command(given: Given) -> None:
+def inspect_command(given: Given) -> None:
     """Show a saved model: settings, offsets, scores, thresholds, fields and weights."""
     count, as_json = build(InspectOptions, given).top, build(OutputOptions, given).json
 

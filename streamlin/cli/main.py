@@ -13,32 +13,32 @@ import click
 
 from streamlin.errors import UserError
 
-COMMANDS = (
-    "demo",
-    "replay",
-    "run",
-    "simulate",
-    "predict",
-    "inspect",
-    "history",
-    "rollback",
-    "pack",
-    "serve",
-    "compile",
-)
+COMMANDS = {
+    "demo": "demo",
+    "replay": "replay",
+    "run": "kafka",
+    "simulate": "simulate",
+    "predict": "predict",
+    "inspect": "inspect",
+    "history": "snapshots",
+    "rollback": "snapshots",
+    "pack": "kafka",
+    "serve": "kafka",
+    "compile": "compile",
+}
+"""Each with its module, which is imported only when it is needed."""
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Commands(click.Group):
-    """Each subcommand is the `command` of the module that bears its name."""
-
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return importlib.import_module(f"streamlin.cli.{cmd_name}").command
+        module = importlib.import_module(f"streamlin.cli.{COMMANDS[cmd_name]}")
+        return getattr(module, f"{cmd_name}_command")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

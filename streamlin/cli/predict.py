@@ -32,7 +32,7 @@ UNUSED = {name for group in GROUPS for name in group.__struct_fields__} - USED
     *GROUPS,
     unlisted=UNUSED,
 )
-def command(files: tuple[str, ...], given: Given) -> None:
+def predict_command(files: tuple[str, ...], given: Given) -> None:
     """Score files with a saved model, and learn nothing.
 
     Predictions go to standard output as CSV. With --predictions or --json a summary does, which

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @takes(*GROUPS, DelayOptions, *OWN, StateOptions, HttpOptions, OutputOptions)
-def command(files: tuple[str, ...], given: Given) -> None:
+def replay_command(files: tuple[str, ...], given: Given) -> None:
     """Test-then-train over files.
 
     Each event is predicted, counted and then learned. A FILE is CSV, TSV, JSON Lines, a JSON

@@ -14,7 +14,7 @@ from streamlin.settings.simulate import LengthOptions, SimulateOptions
 @click.argument("scenario", required=False)
 @click.option("--list", "listing", is_flag=True, help="Describe the scenarios.")
 @takes(LengthOptions, PaceOptions, SimulateOptions, TopicOptions, BrokerOptions, FileOptions)
-def command(scenario: str | None, listing: bool, given: Given) -> None:
+def simulate_command(scenario: str | None, listing: bool, given: Given) -> None:
     """Write a seeded stream to a file, a pipe or Kafka.
 
     SCENARIO is a name from --list, or a file of your own that `replay` can read.

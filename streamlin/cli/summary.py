@@ -9,8 +9,9 @@ import msgspec
 
 from streamlin.findings import printable
 from streamlin.join.status import DELAY_BOUNDS, JoinStatus
-from streamlin.scoring.notices import FEW_POSITIVES, duration_words, threshold_words, time_words
+from streamlin.scoring.notices import FEW_POSITIVES
 from streamlin.scoring.snapshot import ModelSnapshot, Outlook, Scores, Snapshot, worst_first
+from streamlin.scoring.words import duration_words, threshold_words, time_words
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -228,6 +229,11 @@ def _print_details(snapshot: Snapshot, has_window: bool = True) -> None:
         ]
         headers = [f"{field}, worst first", *names, *["f1 in its window"] * has_window]
         print_table(table(headers, rows))
+    if (served := snapshot.models[snapshot.served]).untrained > max(snapshot.labelled / 10, 1):
+        click.echo(
+            f"The first {served.untrained:,} labelled events were predicted before any label had "
+            "been learned, which lowers the scores over the whole run."
+        )
     if any(snapshot.join.delay_counts[1:]):
         click.echo(_delays_line(snapshot.join))
     if snapshot.drift_marks and (time := snapshot.drift_marks[-1].time):

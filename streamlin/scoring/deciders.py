@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.examples import REJECTED, VOID, Verdicts
-from streamlin.scoring.scorers import Counted, ModelScorer, Scorer, Truth
+from streamlin.join.steps import Steps
+from streamlin.scoring.scorers import Counted, ModelScorer, Scorer
 from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL
-from streamlin.scoring.tallies import Span
+from streamlin.scoring.tallies import Window
 from streamlin.settings.events import EventOptions
 
 DECISION = "{} decision"
 """The name of the verdict that is 1 where a margin was above its threshold."""
-VOIDS_WINDOW = Span(5000, 20, 200_000, 0.0)
+VOIDS_WINDOW = Window(5000, 20, 200_000, 0.0)
 CLEAR_BIAS = 0.1
-"""A difference between the shares that are voided of predicted positives and negatives."""
+"""Scores are biased once the voided share of the predicted positives differs from that of the
+predicted negatives by this much."""
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +30,11 @@ class Voids(Scorer):
     blocked, and so voided, the scored ones lack the true positives, and recall would read 0.
     """
 
-    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
-        voided = np.where(truth.known == VOID, 1, truth.labels.clip(max=0)).astype(np.int32)
-        return super().count(verdicts, None, truth._replace(labels=voided))
+    def count(
+        self, verdicts: np.ndarray, decisions: np.ndarray | None, steps: Steps, arrives: np.ndarray
+    ) -> Counted:
+        voided = np.where(steps.known == VOID, 1, steps.labels.clip(max=0)).astype(np.int32)
+        return super().count(verdicts, None, steps._replace(labels=voided), arrives)
 
     def is_biased(self, lately: bool) -> bool:
         counts = self.tally.window(2, 0.0) if lately else self.tally.lifetime(2)
@@ -45,25 +49,25 @@ class Deciders:
     def __init__(self, scorers: Mapping[str, Scorer], events: EventOptions) -> None:
         self._all = {name: one for name, one in scorers.items() if isinstance(one, ModelScorer)}
         self._following = [one for one in self._all.values() if one.threshold.needs_labels]
-        self._multiclass = events.multiclass
-        self.verdict_names = [] if events.multiclass else list(map(DECISION.format, self._all))
-        voidable = [] if events.void_label is None else self.verdict_names
+        self.names = {name: DECISION.format(name) for name in self._all if not events.multiclass}
+        """For each verdict that is a margin, the name of the decision on it."""
+        voidable = () if events.void_label is None else self.names.values()
         self.voids = {name: Voids(VOIDS_WINDOW, multiclass=False) for name in voidable}
 
     def is_biased(self, lately: bool) -> bool:
         """Whichever system blocks the likely positives takes them from the scores of all."""
         return any(voids.is_biased(lately) for voids in self.voids.values())
 
-    def decide(self, margins: Verdicts, arrives: np.ndarray) -> Verdicts:
+    def decide(self, margins: Verdicts, rows: np.ndarray, labels: np.ndarray) -> Verdicts:
         return {
-            DECISION.format(name): scorer.decide(margins[name], arrives)
-            for name, scorer in self._all.items()
-            if name in margins and not self._multiclass
+            decision: self._all[name].decide(margins[name], rows, labels)
+            for name, decision in self.names.items()
+            if name in margins
         }
 
     def stretches(self, labels: np.ndarray, holds: Callable[[], bool]) -> Iterator[tuple[int, int]]:
         """Cut steps into stretches in which no threshold moves. Count each before the next."""
-        start, steps = 0, np.flatnonzero(labels != REJECTED if self._following else ())
+        start, steps = 0, np.flatnonzero(labels != REJECTED) if self._following else labels[:0]
         while len(steps):
             size = min(len(steps), *(one.threshold.holds_for for one in self._following))
             end, steps = int(steps[size - 1]) + 1, steps[size:]
@@ -77,7 +81,7 @@ class Deciders:
             yield start, len(labels)
 
     def take_thresholds(self, other: "Deciders") -> None:
-        """A top share follows its own events instead, once it has seen enough."""
+        """Under `top`, a scorer that has ranked events of its own keeps its threshold."""
         for name, scorer in self._all.items():
             if not (scorer.top and scorer.top.has_ranked):
                 scorer.threshold.cut = other._all[name].threshold.cut

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from streamlin.native.compile import inline, kernel
-from streamlin.scoring.notices import time_words
 from streamlin.scoring.snapshot import DriftMark
+from streamlin.scoring.words import time_words
 
 BLOCK = 16
 """The series holds the errors of this many events as one value."""
@@ -21,10 +21,11 @@ CHECK_EVERY, CONFIDENCE, BUCKETS_OF_A_SIZE = 4, 0.002, 5
 MOST_BUCKETS = 64 * BUCKETS_OF_A_SIZE
 SIZE, SUM = range(2)
 EVENTS, ERRORS, BUCKETS, WIDTH, TOTAL, SQUARES, RISES = range(7)
-"""The first two are of the unfinished block; the rest, but RISES, since the last change."""
+"""EVENTS and ERRORS count the unfinished block, RISES the whole stream, and the others the series
+since the last change."""
 KEPT_MARKS = 200
 LOG_SPACING = 1.02
-"""After a drift is logged, the next is once the stream has grown by this factor."""
+"""After a drift is logged, no other is until the stream has grown by this factor."""
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,12 @@
 """The findings that follow from a snapshot. Each says what it is about, and what to do."""
 
-import math
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from statistics import fmean
 
 from streamlin.findings import Finding, listed
 from streamlin.join.status import ONE_SIDED
 from streamlin.scoring.snapshot import FEWEST_OF_EACH_LABEL, FieldProblem, Snapshot
-from streamlin.settings.base import SECONDS_PER_UNIT
+from streamlin.scoring.words import duration_words, threshold_words, time_words
 from streamlin.settings.pipeline import Settings
 
 FEW_POSITIVES = 200
@@ -21,8 +20,8 @@ ABOUT_AS_WELL = 1.25
 FEWEST_STRAYS, STRAY_SHARE = 5, 0.01
 """Fewer labels without an event, or ids that repeat, are only counted."""
 MOST_NAMED = 10
-UNITS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
-LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+FULL_SHARE = 0.9
+"""Entities are still being evicted while they take this share of their memory."""
 
 
 def findings_of(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
@@ -55,21 +54,6 @@ def changed_fields(problems: Sequence[FieldProblem]) -> Iterator[Finding]:
         yield Finding("field", f"{others:,} more fields have changed.")
 
 
-def time_words(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(min(max(seconds, 0), LAST_DATE), UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def threshold_words(threshold: float) -> str:
-    """With three significant digits in its distance from 0 or 1."""
-    distance = max(min(threshold, 1 - threshold), 1e-12)
-    return f"{threshold:.{2 - math.floor(math.log10(distance))}f}".rstrip("0")
-
-
-def duration_words(seconds: float) -> str:
-    unit = next((unit for unit in UNITS if seconds >= 2 * SECONDS_PER_UNIT[unit]), "s")
-    return f"{seconds / SECONDS_PER_UNIT[unit]:,.0f} {UNITS[unit]}"
-
-
 def _learning(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
     if not settings.run.learn:
         yield Finding(
@@ -77,11 +61,12 @@ def _learning(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
             "--no-learn: events are predicted and counted, and the models stay as they are. "
             "Restart without it to learn again.",
         )
-    if evicted := (snapshot.entities or {}).get("evicted"):
+    entities = snapshot.entities or {}
+    if entities.get("evicted") and entities["bytes"] >= FULL_SHARE * entities["limit_bytes"]:
         yield Finding(
             "entities_evicted",
-            f"{evicted:,} entities were evicted for lack of room, and their past is lost: raise "
-            "--entity-megabytes.",
+            f"{entities['evicted']:,} entities were evicted for lack of room, and their past is "
+            "lost: raise --entity-megabytes.",
         )
 
 
@@ -224,13 +209,14 @@ def _lacking_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]
 
 
 def _skill(snapshot: Snapshot) -> Iterator[Finding]:
-    served = snapshot.models[snapshot.served]
-    if served.is_guessing:
-        skilled = [name for name, one in snapshot.models.items() if not one.is_guessing]
+    models, name = snapshot.models, snapshot.served
+    if (served := models[name]).is_guessing:
+        # A model that joined later may only have too few labels to be called a guess.
+        judged = {n: (one.recent or one.window).labelled for n, one in models.items()}
+        skilled = [n for n in models if judged[n] >= judged[name] and not models[n].is_guessing]
         yield Finding(
             "no_skill",
-            f"{snapshot.served} does no better than a guess on the latest "
-            f"{(served.recent or served.window).labelled:,} labelled events. "
+            f"{name} does no better than a guess on the latest {judged[name]:,} labelled events. "
             + (
                 f"{skilled[0]} does: to serve it, give --model {skilled[0]} first."
                 if skilled
@@ -257,15 +243,19 @@ def _fallen_segments(snapshot: Snapshot) -> Iterator[Finding]:
         if one.fall
     ]
     for field, value, history, fall in falls[:MOST_NAMED]:
+        later = history[fall.last + 1 :]
         start, *end = (
             time_words(period.time) if period.time else f"label {period.labelled_before:,}"
-            for period in (history[fall.first], *history[fall.last + 1 :][:1])
+            for period in (history[fall.first], *later[:1])
         )
+        since = [period.f1 for period in later if period.f1 is not None]
+        is_over = bool(since) and fmean(since) > (fall.f1_before + fall.f1) / 2
+        when = f"between {start} and {end[0]}, and has recovered" if is_over else f"from {start} on"
         yield Finding(
             "segment",
             f"Where {field!r} is {value!r}, F1 fell from {fall.f1_before:.2f} to {fall.f1:.2f} "
-            f"{f'between {start} and {end[0]}' if end else f'from {start} on'}. "
-            "Check what changed in those events or their labels.",
+            f"{when}. Check what changed in those events or their labels.",
+            "hint" if is_over else "warning",
             subject=f"{field} {value}",
         )
 

@@ -1,7 +1,8 @@
 """Compares a verdict with its label. The result is an outcome: a cell of a tally, and a loss.
 
-A tally has a cell for each label, each prediction (after one for none at all) and each bin. Only
-the models of a binary task have several bins, which make a histogram of their margins.
+A tally is a confusion matrix with a third axis: [label, 1 + prediction, bin]. Column 0 counts the
+events that got no prediction. Only the models of a binary task have several bins, which make a
+histogram of their margins.
 """
 
 import math
@@ -13,6 +14,8 @@ from streamlin.learn.decisions import SMALLEST_PROBABILITY, logistic
 from streamlin.native.compile import kernel
 
 BINS, BIN_SPREAD = 512, 4.0
+UNTRAINED_BIN = BINS // 2 - 1
+"""It holds the margin 0, which a model gives until it has learned a label."""
 BINARY_MODEL, BINARY_GUESS = (2, 3, BINS), (2, 3, 1)
 MULTICLASS = (MAX_CLASSES, MAX_CLASSES + 1, 1)
 """The shapes of tallies. Memory is only taken for the cells that are used."""
@@ -57,12 +60,14 @@ def judge_margins(
     arrives: np.ndarray,
     outcomes: np.ndarray,
     arrivals: np.ndarray,
-) -> None:
-    """For a binary model. `cut` decides an event that waited without its decision.
+) -> int:
+    """For a binary model. Return how many of the late labels find a margin of 0.
 
-    `arrivals` gets the cell of each event that arrives now, in a histogram of margins for each
-    decision; other steps get UNSCORED.
+    An event that has waited since before the model had decisions gets one now, from `cut`.
+    For each event that arrives now, `arrivals` gets its cell in [decision, bin], where only an
+    exact 0 goes to the UNTRAINED_BIN. Other steps get UNSCORED.
     """
+    untrained = 0
     for step in range(len(labels)):
         margin, label, decision = margins[step], labels[step], decisions[step]
         if math.isnan(margin):
@@ -73,7 +78,8 @@ def judge_margins(
         margin = min(max(margin, -1e6), 1e6)
         from_top = (1 - margin / (abs(margin) + BIN_SPREAD)) * (BINS / 2)
         index, side = BINS - 1 - np.int32(from_top), np.int32(decision)
-        arrivals[step] = side * BINS + index if arrives[step] else UNSCORED
+        is_near_zero = (index == UNTRAINED_BIN) & (margin != 0)
+        arrivals[step] = side * BINS + index - is_near_zero if arrives[step] else UNSCORED
         if label < 0:
             outcomes[step].cell = UNSCORED
             continue
@@ -82,17 +88,17 @@ def judge_margins(
         loss = series[1] + offset * (series[2] + offset * (series[3] + offset * series[4]))
         outcomes[step].loss = np.int32(min(loss - label * margin, LARGEST_LOSS) * LOSS_GRAIN + 0.5)
         outcomes[step].cell = (3 * label + 1 + side) * BINS + index
+        untrained += margin == 0 and not arrives[step]
+    return untrained
 
 
 @kernel
-def judge_classes(
-    classes: np.ndarray, labels: np.ndarray, sides: int, outcomes: np.ndarray
-) -> None:
-    """For a verdict that names one of so many classes."""
+def judge_classes(classes: np.ndarray, labels: np.ndarray, size: int, outcomes: np.ndarray) -> None:
+    """For a verdict that names one of `size` classes."""
     for step, label in enumerate(labels):
         outcomes[step].cell, outcomes[step].loss = UNSCORED, 0
         if label >= 0 and not math.isnan(classes[step]):
-            outcomes[step].cell = label * (sides + 1) + 1 + np.int32(classes[step])
+            outcomes[step].cell = label * (size + 1) + 1 + np.int32(classes[step])
 
 
 @kernel

@@ -1,17 +1,16 @@
 """What a model has predicted, labelled or not, and the scores to expect from that.
 
-The latest predictions are summed in a ring of slices. A tally would not do: it keeps one cell for
-each event, and the estimates need the probability of every class.
+The latest predictions are summed in a ring of slices, and the oldest slice leaves as a whole. A
+`Tally` would not do: it needs labels, and the estimates need the probability of every class.
 """
 
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamlin.events.limits import MAX_CLASSES
 from streamlin.native.compile import inline, kernel
-from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS
+from streamlin.scoring.outcomes import BIN_PROBABILITIES, BINS, UNTRAINED_BIN
 from streamlin.scoring.ratios import averages, class_scores, ratio
 from streamlin.scoring.snapshot import Estimates, Outlook
 
@@ -22,7 +21,7 @@ SLICES, WIDTH = 10, 2 * BINS
 RETIRED = SLICES
 """The row that sums every slice that has left the ring."""
 MOST_EVENTS = 100_000
-"""A slice ends with so many, even if it lacks positives."""
+"""A slice ends after this many events, even if too few of them are likely to be positive."""
 HEAD, EVENTS, POSITIVES = range(3)
 """The newest slice, its events, and how many of them are expected to be positive."""
 
@@ -110,41 +109,26 @@ class Predictions:
         return sums[:slices].sum(axis=0).reshape(2, BINS)
 
     def outlook(self, classes: list[str] | None) -> Outlook:
-        ring = self._outlook(self._sums[:SLICES].sum(axis=0), classes)
-        latest = self._outlook(self.latest(), None) if classes is None else ring
-        return msgspec.structs.replace(latest, estimated=ring.estimated)
+        ring = self._sums[:SLICES].sum(axis=0)
+        return self._outlook(self.latest().ravel() if classes is None else ring, ring, classes)
 
     def lifetime_outlook(self, classes: list[str] | None, this_run: bool) -> Outlook:
-        return self._outlook(self._sums.sum(axis=0) - self._before_run * this_run, classes)
+        sums = self._sums.sum(axis=0) - self._before_run * this_run
+        return self._outlook(sums, sums, classes)
 
-    def _outlook(self, sums: np.ndarray, classes: list[str] | None) -> Outlook:
-        """An event with a probability of p counts as p of a positive and 1 - p of a negative."""
+    def _outlook(self, sums: np.ndarray, basis: np.ndarray, classes: list[str] | None) -> Outlook:
         if classes is None:
-            histograms = sums.reshape(2, BINS)
-            predicted, positives = histograms.sum(axis=1), histograms @ BIN_PROBABILITIES
-            hits, probability = (
-                np.array([predicted[0] - positives[0], positives[1]]),
-                positives.sum(),
-            )
-            actual = np.array([predicted.sum() - probability, probability])
-            histogram = np.bincount(BIN_STEPS, histograms.sum(axis=0))
+            both = sums.reshape(2, BINS).sum(axis=0)
+            histogram, probability = np.bincount(BIN_STEPS, both), both @ BIN_PROBABILITIES
         else:
-            starts = PREDICTED, EXPECTED_HITS, EXPECTED
-            predicted, hits, actual = (sums[start:][: len(classes)] for start in starts)
             histogram, probability = sums[HISTOGRAM:PROBABILITY], sums[PROBABILITY]
-        events, estimated = int(predicted.sum()), Estimates()
-        if self._is_calibrated and events:
-            cells = np.transpose([hits, predicted - hits, np.zeros(len(hits)), actual - hits])
-            # As in the measured scores, a class counts once it is predicted or likely to occur.
-            counted = cells[1:] if classes is None else cells[predicted + actual >= 0.5]
-            each = [class_scores(*row) for row in counted.tolist()]
-            estimated = Estimates(*averages(each, classes is not None), float(hits.sum()) / events)
+        events = int(histogram.sum())
         return Outlook(
             events=events,
-            predicted_positive=ratio(float(predicted[1]), events) if classes is None else None,
+            predicted_positive=ratio(float(sums[BINS:].sum()), events) if classes is None else None,
             mean_probability=ratio(float(probability), events),
             histogram=histogram.astype(int).tolist(),
-            estimated=estimated,
+            estimated=_estimates(basis, classes) if self._is_calibrated else Estimates(),
         )
 
     def freeze(self) -> dict[str, Any]:
@@ -153,3 +137,23 @@ class Predictions:
     def restore(self, state: dict[str, Any]) -> None:
         self._sums[:], self._newest[:] = state["sums"], state["marks"]
         self._before_run = self._sums.sum(axis=0)
+
+
+def _estimates(sums: np.ndarray, classes: list[str] | None) -> Estimates:
+    """An event with a probability of p counts as p of a positive and 1 - p of a negative."""
+    if classes is None:
+        # An untrained model's 0.5 would count as half a positive, however rare they are.
+        histograms = sums.reshape(2, BINS) * (np.arange(BINS) != UNTRAINED_BIN)
+        predicted, positives = histograms.sum(axis=1), histograms @ BIN_PROBABILITIES
+        hits = np.array([predicted[0] - positives[0], positives[1]])
+        actual = np.array([predicted.sum() - positives.sum(), positives.sum()])
+    else:
+        starts = PREDICTED, EXPECTED_HITS, EXPECTED
+        predicted, hits, actual = (sums[start:][: len(classes)] for start in starts)
+    if not predicted.any():
+        return Estimates()
+    cells = np.transpose([hits, predicted - hits, np.zeros(len(hits)), actual - hits])
+    # As in the measured scores, a class counts once it is predicted or likely to occur.
+    counted = cells[1:] if classes is None else cells[predicted + actual >= 0.5]
+    each = [class_scores(*row) for row in counted.tolist()]
+    return Estimates(*averages(each, classes is not None), float(hits.sum() / predicted.sum()))

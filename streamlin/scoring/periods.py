@@ -3,6 +3,7 @@
 When the periods are used up, each two become one, so the history always spans the whole stream.
 """
 
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from streamlin.scoring.tallies import Shape
 PERIODS, FIRST_LABELS = 64, 16
 TRUE_NEGATIVES, HITS, ERRORS = range(3)
 PERIODS_BEFORE = 3
-"""A fall is from a level that so many periods have shown."""
+"""A segment needs this many periods of history before it can be said to fall."""
 CLEAR_FALL, SURE_FALL = 0.5, 5.5
-"""A fall leaves at most this share of the skill to be expected, by this many standard errors."""
+"""In a fall a segment keeps at most half of its skill, and drops by this many standard errors."""
 
 
 class Periods:
@@ -57,19 +58,21 @@ class Periods:
         return (self._f1(counts) - of_a_guess) / (1 - of_a_guess)
 
     @np.errstate(invalid="ignore")
-    def history(self, code: int) -> list[Period]:
-        counts = self._used[:, code]
-        periods = zip(
-            self._times.tolist(), counts.tolist(), self._f1(counts).tolist(), strict=False
-        )
+    def history(self, code: int, labelled: int) -> list[Period]:
+        """The last period ends at the stream's label number `labelled`."""
+        counts, starts = self._used[:, code], count(labelled - self._labels, self._period_labels)
+        columns = self._times.tolist(), counts.sum(axis=1).tolist(), self._f1(counts).tolist()
         return [
-            Period(index * self._period_labels, time or None, sum(own), f1 if f1 >= 0 else None)
-            for index, (time, own, f1) in enumerate(periods)
+            Period(start, time or None, events, f1 if f1 >= 0 else None)
+            for start, time, events, f1 in zip(starts, *columns, strict=False)
         ]
 
     @np.errstate(invalid="ignore", divide="ignore")
     def fall(self, code: int) -> Fall | None:
-        """The surest of all runs of periods. As far as the other segments fall too, it is drift."""
+        """Test every run of periods against all that came before it, and give the surest fall.
+
+        What the other segments lost in the same run is drift, and is not held against this one.
+        """
         sums, counts = self._used.cumsum(axis=0), self._used[:, code]
         own, others = sums[:, code], sums.sum(axis=1) - sums[:, code]
         previous, last = np.triu_indices(len(sums), 1)
@@ -86,7 +89,7 @@ class Periods:
         has_past = counts[:, HITS:].any(axis=1).cumsum()[previous] >= PERIODS_BEFORE
         is_fall = has_past & (sureness > SURE_FALL)
         is_fall &= self._skill(during) < CLEAR_FALL * kept * self._skill(before)
-        # F1 also falls when positives become rarer, but then so does the error rate.
+        # F1 also falls when positives become rarer, but then the error rate falls too.
         is_fall &= _error_rate(during) > _error_rate(before)
         if not is_fall.any():
             return None

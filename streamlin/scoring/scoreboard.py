@@ -17,15 +17,15 @@ from streamlin.learn.decisions import Answers
 from streamlin.learn.learners import Prepared
 from streamlin.parts import Fate, Part, Parts
 from streamlin.scoring.compared import ComparedClasses, compared_scorer
-from streamlin.scoring.deciders import DECISION, Deciders
+from streamlin.scoring.deciders import Deciders
 from streamlin.scoring.drift import Drift
 from streamlin.scoring.fields.watch import FieldWatch
 from streamlin.scoring.notices import findings_of
 from streamlin.scoring.ratios import curves_of
-from streamlin.scoring.scorers import ModelScorer, Moment, Scorer, Truth
+from streamlin.scoring.scorers import ModelScorer, Moment, Scorer, arriving
 from streamlin.scoring.segments import Segments
 from streamlin.scoring.snapshot import Curves, Snapshot
-from streamlin.scoring.tallies import Span
+from streamlin.scoring.tallies import Window
 from streamlin.scoring.totals import KINDS, Totals
 from streamlin.settings.models import BASELINES
 from streamlin.settings.pipeline import Settings
@@ -47,15 +47,15 @@ class Scoreboard:
         self._settings, self._learns, self.findings = settings, learns, findings or Findings()
         self._labels, self._served = labels or Labels(settings.events), settings.run.model[0]
         multiclass = settings.events.multiclass
-        span = Span.of(settings.scoring, multiclass)
-        self.models = {
-            name: ModelScorer.of(settings.model(name), span, multiclass)
-            for name in settings.run.model
-        }
-        self._baselines = {name: Scorer(span, multiclass) for name in BASELINES if learns}
+        window = Window.of(settings.scoring, multiclass)
+        self.models: dict[str, ModelScorer] = {}
+        for name, model in ((name, settings.model(name)) for name in settings.run.model):
+            is_calibrated = model.loss in ("logistic", None) and not model.class_weight
+            self.models[name] = ModelScorer(model.threshold, window, multiclass, is_calibrated)
+        self._baselines = {name: Scorer(window, multiclass) for name in BASELINES if learns}
         self._compared = {
             COMPARED.format(field): compared_scorer(
-                field, settings, span, self._labels, self.findings
+                field, settings, window, self._labels, self.findings
             )
             for field in settings.scoring.compare
         }
@@ -63,7 +63,9 @@ class Scoreboard:
         self._scorers = self._baselines | self._compared | self.models | self._deciders.voids
         """Each under the name of the verdict that it scores."""
         self._segments = {
-            SEGMENT.format(field): Segments(field, self.models[self._served].shape, span, settings)
+            SEGMENT.format(field): Segments(
+                field, self.models[self._served].shape, window, settings
+            )
             for field in settings.scoring.segment
         }
         self._former_segments: dict[str, Any] = {}
@@ -77,7 +79,12 @@ class Scoreboard:
     @property
     def verdict_names(self) -> list[str]:
         """All that is said of an event when it arrives."""
-        return [*self._baselines, *self.models, *self._field_readers, *self._deciders.verdict_names]
+        return [
+            *self._baselines,
+            *self.models,
+            *self._field_readers,
+            *self._deciders.names.values(),
+        ]
 
     def serve(self, name: str) -> None:
         """From now on, drift and segments are those of this model."""
@@ -88,7 +95,7 @@ class Scoreboard:
                 segments.forget_scores()
 
     def answer_as(self, other: "Scoreboard") -> None:
-        """Count the answers of another's models, with its thresholds and its classes."""
+        """Take the served model, the thresholds and the classes of a pipeline's own scoreboard."""
         self.serve(other._served)
         self._deciders.take_thresholds(other._deciders)
         for compared in self._compared.values():
@@ -98,7 +105,7 @@ class Scoreboard:
     def begin(
         self, prepared: Prepared, labels: np.ndarray, rejections: Iterable[Rejection]
     ) -> None:
-        """Start on a batch, with the class that each row states. Its steps follow."""
+        """Start on a batch, given the label in each row. Its steps follow."""
         self._totals.begin(labels, rejections)
         self.fields.read(prepared.reading)
         for reader in self._field_readers.values():
@@ -109,11 +116,7 @@ class Scoreboard:
 
     def watch(self, steps: Steps) -> np.ndarray:
         """Call it before the models run. It flags the steps that must not be learned."""
-        return self.fields.watch(steps._replace(times=self._dates(steps)), self._totals.events)
-
-    def _dates(self, steps: Steps) -> np.ndarray:
-        """Zeros without --time, when the clock may only tell when a file was read."""
-        return steps.times if self._settings.events.time else np.zeros(len(steps.times))
+        return self.fields.watch(steps, self._totals.events, bool(self._settings.events.time))
 
     def stretches(self, labels: np.ndarray) -> Iterator[tuple[int, int]]:
         return self._deciders.stretches(labels, lambda: self.holds_thresholds)
@@ -121,37 +124,39 @@ class Scoreboard:
     def decide(self, margins: Verdicts, rows: np.ndarray, labels: np.ndarray) -> Verdicts:
         """What must be fixed as an event arrives: its segments, what other systems said of it,
         and the decisions on it. Call it once for each step, in order."""
-        arrives, verdicts = (rows >= 0) & (labels != REJECTED), {}
+        verdicts = {}
         for name, reader in self._field_readers.items():
             verdicts[name] = np.full((len(rows), 1), np.nan)
-            if arrives.any():
+            if (arrives := arriving(rows, labels)).any():
                 verdicts[name][arrives, 0] = reader.verdicts(rows[arrives])
-        return verdicts | self._deciders.decide(margins | verdicts, arrives)
+        return verdicts | self._deciders.decide(margins | verdicts, rows, labels)
 
     def count(self, verdicts: Verdicts, steps: Steps) -> dict[str, Answers]:
         """Score some steps, and return each model's answers."""
-        truth, scored = Truth.of(steps, self._dates(steps)), self._totals.counts["scored"]
-        self._totals.count(steps.rows, truth)
+        scored, arrives = self._totals.counts["scored"], self._totals.count(steps)
+        decision = self._deciders.names.get
         counted = {
-            name: scorer.count(verdicts[name], verdicts.get(DECISION.format(name)), truth)
+            name: scorer.count(verdicts[name], verdicts.get(decision(name, "")), steps, arrives)
             for name, scorer in self._scorers.items()
             if name in verdicts
         }
         answers, outcomes = counted[self._served]
         for name, segments in self._segments.items():
-            segments.count(verdicts[name], outcomes, truth)
+            segments.count(verdicts[name], outcomes, steps.times)
         # A threshold that moves would change the share of errors, though the stream does not.
         moves = self.models[self._served].threshold.follows
         classes = (answers.margins > 0).astype(float) if moves else answers.classes
-        for step in self._drift.watch(classes, truth.labels, outcomes) if self._learns else ():
-            labelled = scored + int(np.count_nonzero(truth.labels[: step + 1] >= 0))
-            self._drift.mark(labelled, float(truth.dates[step]) or None)
+        for step in self._drift.watch(classes, steps.labels, outcomes) if self._learns else ():
+            labelled = scored + int(np.count_nonzero(steps.labels[: step + 1] >= 0))
+            # Without --time, the clock may only tell when a file was read.
+            time = float(steps.times[step]) if self._settings.events.time else None
+            self._drift.mark(labelled, time or None)
         return {name: counted[name][0] for name in self.models if name in counted}
 
     def count_held_out(
         self, margins: Verdicts, rows: np.ndarray, skipped: np.ndarray
     ) -> dict[str, Answers]:
-        """Score rows on the labels that they state, where nothing is joined and no time passes."""
+        """For `predict` and replicas: score rows on their own labels, with no join or clock."""
         stated = self._totals.stated[rows]
         labels = np.where(skipped, REJECTED, stated.clip(UNLABELLED))
         clock = ClockTimes(np.zeros(len(rows)), np.zeros(len(rows), bool))
@@ -170,6 +175,7 @@ class Scoreboard:
         is_biased = self._deciders.is_biased(lately=False), self._deciders.is_biased(lately=True)
         moment = moment._replace(is_biased=is_biased, has_waiting_events=join.events > 0)
         segments = () if moment.is_brief else self._segments.values()
+        labelled = self._totals.counts["scored"]
         snapshot = Snapshot(
             events=counts["labelled"] + counts["unlabelled"],
             labelled=counts["scored"],
@@ -193,7 +199,7 @@ class Scoreboard:
             served=self._served,
             compared={one.field: one.snapshot(moment) for one in self._compared.values()},
             baselines={name: scorer.snapshot(moment) for name, scorer in self._baselines.items()},
-            segments={one.field: one.snapshot(moment) for one in segments},
+            segments={one.field: one.snapshot(moment, labelled) for one in segments},
             fields=self.fields.problems(self._totals.events),
             events_since_label=self._totals.counts["since_label"],
             label_age_seconds=self._totals.label_age_seconds(moment.now),

@@ -1,29 +1,32 @@
-"""All that is counted of one model or baseline. None of it depends on which others run."""
+"""Keeps the scores of one model or baseline. They do not depend on which others run."""
 
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamlin.events.clock import ClockTimes
 from streamlin.events.examples import REJECTED
 from streamlin.join.steps import Steps
 from streamlin.learn.decisions import Answers, choose_classes
 from streamlin.scoring import outcomes as judge
-from streamlin.scoring.outcomes import BIN_PROBABILITIES, OUTCOME
+from streamlin.scoring.outcomes import BIN_PROBABILITIES, OUTCOME, UNTRAINED_BIN
 from streamlin.scoring.outlook import Predictions
 from streamlin.scoring.ratios import guesses_classes, scores_of
 from streamlin.scoring.snapshot import ModelSnapshot, Scores
-from streamlin.scoring.tallies import DEFAULT_LIMIT, Counts, Span, Tally
+from streamlin.scoring.tallies import DEFAULT_LIMIT, Counts, Tally, Window
 from streamlin.scoring.thresholds import Threshold, guesses
 from streamlin.scoring.top_share import TopShare
-from streamlin.settings.models import ModelOptions
 
-RECENT_LABELS = Span(5000, 250, DEFAULT_LIMIT, 0.0)
+RECENT_LABELS = Window(5000, 250, DEFAULT_LIMIT, 0.0)
 """The window from which thresholds are chosen, whatever --window is."""
 
 Counted = tuple[Answers, np.ndarray]
 """The answers at some steps, and their outcomes."""
+
+
+def arriving(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A flag for each step: its event arrives now, and is not one that has waited."""
+    return (rows >= 0) & (labels != REJECTED)
 
 
 class Moment(NamedTuple):
@@ -53,39 +56,21 @@ class Moment(NamedTuple):
         return lifetime, window
 
 
-class Truth(NamedTuple):
-    """What is known of some steps, beside the verdicts on them."""
-
-    labels: np.ndarray
-    known: np.ndarray
-    """These two are as in `Steps`."""
-    arrives: np.ndarray
-    """Whether the step's event comes now, and has not waited for its label."""
-    clock: ClockTimes
-    dates: np.ndarray
-    """The times to show to users, or zeros."""
-
-    @classmethod
-    def of(cls, steps: Steps, dates: np.ndarray) -> "Truth":
-        arrives = (steps.rows >= 0) & (steps.labels != REJECTED)
-        return cls(
-            steps.labels, steps.known, arrives, ClockTimes(steps.times, steps.doubted), dates
-        )
-
-
 class Scorer:
-    """Of a verdict that names a class and gives no probability, as a baseline's does."""
+    """Scores a verdict that names a class and gives no probability, as a baseline's does."""
 
     _BINARY_SHAPE = judge.BINARY_GUESS
 
-    def __init__(self, span: Span, multiclass: bool) -> None:
+    def __init__(self, window: Window, multiclass: bool) -> None:
         self.shape = judge.MULTICLASS if multiclass else self._BINARY_SHAPE
-        self.tally = Tally(self.shape, span)
+        self.tally = Tally(self.shape, window)
 
-    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
+    def count(
+        self, verdicts: np.ndarray, decisions: np.ndarray | None, steps: Steps, arrives: np.ndarray
+    ) -> Counted:
         classes, outcomes = verdicts.ravel(), np.empty(len(verdicts), OUTCOME)
-        judge.judge_classes(classes, truth.labels, self.shape[0], outcomes)
-        self.tally.add(outcomes, truth.clock)
+        judge.judge_classes(classes, steps.labels, self.shape[0], outcomes)
+        self.tally.add(outcomes, steps)
         return Answers(classes, classes), outcomes
 
     def snapshot(self, moment: Moment) -> ModelSnapshot:
@@ -99,52 +84,50 @@ class Scorer:
 
 
 class ModelScorer(Scorer):
-    """Of margins. In a binary task, a threshold turns them into `decisions`."""
+    """Scores margins. In a binary task, a threshold turns them into `decisions`."""
 
     _BINARY_SHAPE = judge.BINARY_MODEL
 
     def __init__(
-        self, threshold: float | str, span: Span, multiclass: bool, is_calibrated: bool = False
+        self, threshold: float | str, window: Window, multiclass: bool, is_calibrated: bool = False
     ) -> None:
-        super().__init__(span, multiclass)
+        super().__init__(window, multiclass)
         self._recent = Tally(judge.BINARY_MODEL, RECENT_LABELS)
-        self._predictions = Predictions(span.events, is_calibrated)
+        self._predictions = Predictions(window.events, is_calibrated)
         self.threshold = Threshold(threshold)
         self.top = TopShare(self.threshold) if self.threshold.rule.kind == "top" else None
 
-    @classmethod
-    def of(cls, model: ModelOptions, span: Span, multiclass: bool) -> "ModelScorer":
-        is_calibrated = model.loss in ("logistic", None) and not model.class_weight
-        return cls(model.threshold, span, multiclass, is_calibrated)
-
-    def decide(self, margins: np.ndarray, arrives: np.ndarray) -> np.ndarray:
+    def decide(self, margins: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """1 where a step is predicted positive. Call it once for each step, in order."""
         decisions = (margins > self.threshold.cut).astype(float)
         if self.top:
-            steps = np.flatnonzero(arrives & ~np.isnan(margins[:, 0]))
+            steps = np.flatnonzero(arriving(rows, labels) & ~np.isnan(margins[:, 0]))
             decisions[steps, 0] = self.top.flags(margins[steps, 0].astype(float))
         return decisions
 
-    def count(self, verdicts: np.ndarray, decisions: np.ndarray | None, truth: Truth) -> Counted:
-        outcomes = np.empty(len(verdicts), OUTCOME)
+    def count(
+        self, verdicts: np.ndarray, decisions: np.ndarray | None, steps: Steps, arrives: np.ndarray
+    ) -> Counted:
+        outcomes, labels = np.empty(len(verdicts), OUTCOME), steps.labels
         if decisions is None:
             answers, probabilities = choose_classes(verdicts)
-            judge.judge_classes(answers.classes, truth.labels, self.shape[0], outcomes)
-            judge.add_losses(probabilities, truth.labels, outcomes)
-            self._predictions.add_classes(answers.classes, probabilities, truth.arrives)
+            judge.judge_classes(answers.classes, labels, self.shape[0], outcomes)
+            judge.add_losses(probabilities, labels, outcomes)
+            self._predictions.add_classes(answers.classes, probabilities, arrives)
         else:
             answers = Answers(decisions.ravel(), verdicts.ravel())
-            arrivals = np.empty(len(verdicts), np.int32)
+            arrivals, trained = np.empty(len(verdicts), np.int32), outcomes
             said = answers.margins, answers.classes, self.threshold.cut
-            judge.judge_margins(*said, truth.labels, truth.arrives, outcomes, arrivals)
-            # While the first labels are on their way, every margin is 0 and tells nothing.
-            is_trained = (answers.margins != 0) | truth.arrives
-            self._recent.add(outcomes if is_trained.all() else outcomes[is_trained], truth.clock)
+            if judge.judge_margins(*said, labels, arrives, outcomes, arrivals):
+                # What the model said before its first label is no basis for a threshold.
+                trained = outcomes[(answers.margins != 0) | arrives]
+            self._recent.add(trained, steps)
             self._predictions.add_cells(arrivals)
-        self.tally.add(outcomes, truth.clock)
+        self.tally.add(outcomes, steps)
         return answers, outcomes
 
     def choose_threshold(self, moves: bool = True) -> None:
+        """Unless it `moves`, the rule is shown no labels, and so only sets its next turn."""
         false, true = self.tally.lifetime(2).cells[:, -1].sum(axis=1).tolist()
         latest = self._predictions.latest().sum(axis=0)
         self.threshold.follow(self.histograms() * moves, latest, false, true)
@@ -155,6 +138,14 @@ class ModelScorer(Scorer):
         counts = tally.lifetime(2) if scope == "lifetime" else tally.window(2, now)
         return counts.cells.sum(axis=1)
 
+    def _untrained(self, moment: Moment) -> int:
+        """The labelled events that it had to predict before it had learned any label."""
+        if moment.classes is not None:
+            return int(self.tally.lifetime(len(moment.classes), moment.this_run).cells[:, 0].sum())
+        scored, trained = (t.lifetime(2, moment.this_run).cells for t in (self.tally, self._recent))
+        # After a migration the recent labels lack earlier ones too, but those had other margins.
+        return int(min(scored.sum() - trained.sum(), scored[:, :, UNTRAINED_BIN].sum()))
+
     def snapshot(self, moment: Moment, has_loss: bool = True) -> ModelSnapshot:
         hints = not self.threshold.follows
         model = ModelSnapshot(
@@ -163,6 +154,7 @@ class ModelScorer(Scorer):
             threshold_rule=self.threshold.rule.name,
             outlook=self._predictions.outlook(moment.classes),
             lifetime_outlook=self._predictions.lifetime_outlook(moment.classes, moment.this_run),
+            untrained=self._untrained(moment),
         )
         if moment.is_brief or moment.is_biased[1]:
             return model

@@ -11,9 +11,9 @@ from streamlin.events.labels import distinct
 from streamlin.events.roles import field_text
 from streamlin.findings import shortened
 from streamlin.scoring.periods import Periods
-from streamlin.scoring.scorers import Moment, Truth
+from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import SegmentSnapshot, worst_first
-from streamlin.scoring.tallies import Shape, Span, Tally
+from streamlin.scoring.tallies import Shape, Tally, Window
 from streamlin.settings.pipeline import Settings
 
 MAX_VALUES, LONGEST_VALUE = 50, 100
@@ -28,16 +28,17 @@ MOST_CODES = len(FIRST_VALUES) + MAX_VALUES
 class Segments:
     """The first values to arrive get a code and a tally each, and later ones share `other`'s."""
 
-    def __init__(self, field: str, shape: Shape, span: Span, settings: Settings) -> None:
-        self.field, self._shape, self._span = field, shape, span.within(MOST_IN_WINDOW)
+    def __init__(self, field: str, shape: Shape, window: Window, settings: Settings) -> None:
+        self.field, self._shape, self._window = field, shape, window.within(MOST_IN_WINDOW)
         self._key = str if settings.features.keep_case else str.lower
+        self._has_dates = bool(settings.events.time)
         self._values = list(FIRST_VALUES)
         self._codes = {value: code for code, value in enumerate(FIRST_VALUES)}
         self.forget_scores()
 
     def forget_scores(self) -> None:
         """The codes stay, since waiting events carry them."""
-        self._tallies: dict[int, Tally] = defaultdict(lambda: Tally(self._shape, self._span))
+        self._tallies: dict[int, Tally] = defaultdict(lambda: Tally(self._shape, self._window))
         self._periods = Periods(MOST_CODES, self._shape)
 
     def _code(self, value: str) -> int:
@@ -60,26 +61,27 @@ class Segments:
             self._distinct_codes[index] = self._code(self._distinct[index])
         return self._distinct_codes[indices]
 
-    def count(self, codes: np.ndarray, outcomes: np.ndarray, truth: Truth) -> None:
+    def count(self, codes: np.ndarray, outcomes: np.ndarray, times: np.ndarray) -> None:
         steps = np.flatnonzero((outcomes["cell"] >= 0) & (codes[:, 0] >= 0))
         scored = codes[steps, 0].astype(np.uint8)
-        self._periods.add(scored, outcomes["cell"][steps], truth.dates[steps])
+        self._periods.add(scored, outcomes["cell"][steps], times[steps] * self._has_dates)
         steps = steps[np.argsort(scored, kind="stable")]
-        # A segment's next event may be far off, and so cannot settle a time that is in doubt.
-        times, doubted = truth.clock.times[steps], np.zeros(len(steps), bool)
+        # Only the very next event can confirm a jump in time, and it may be of another segment.
+        times, doubted = times[steps], np.zeros(len(steps), bool)
         outcomes, start = outcomes.take(steps), 0
         for code, size in enumerate(np.bincount(scored).tolist()):
             if size:
                 own, start = slice(start, start + size), start + size
                 self._tallies[code].add(outcomes[own], ClockTimes(times[own], doubted[own]))
 
-    def snapshot(self, moment: Moment) -> dict[str, SegmentSnapshot]:
+    def snapshot(self, moment: Moment, labelled: int) -> dict[str, SegmentSnapshot]:
+        """The stream has had `labelled` labels, some of them perhaps before these segments."""
         has_confusion = len(moment.classes or ()) <= MOST_CLASSES_IN_CONFUSION
         has_history = not any(moment.is_biased)
         segments = {
             self._values[code]: SegmentSnapshot(
                 *moment.scores(tally, has_confusion=has_confusion),
-                history=self._periods.history(code) if has_history else [],
+                history=self._periods.history(code, labelled) if has_history else [],
                 fall=self._periods.fall(code) if has_history else None,
             )
             for code, tally in sorted(self._tallies.items())

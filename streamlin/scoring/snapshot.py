@@ -106,6 +106,8 @@ class ModelSnapshot(msgspec.Struct, frozen=True):
     """Over the recent labels, from which thresholds are chosen. Only in a binary task."""
     expected_tp: float | None = None
     """The true positives that `recent` would have if the probabilities were right."""
+    untrained: int = 0
+    """The events of `lifetime` that were predicted before the model had learned any label."""
     is_guessing: bool = False
     """Whether enough of the latest labels show that it does no better than chance."""
 
@@ -114,7 +116,7 @@ class Period(msgspec.Struct, frozen=True):
     """One segment during a part of the stream. All segments of a field have the same periods."""
 
     labelled_before: int
-    """The labels of all segments that came before it."""
+    """How many labels the stream had had when it began."""
     time: float | None
     """When it began, on the stream's time."""
     labelled: int
@@ -250,7 +252,7 @@ def worst_first(segments: dict[str, SegmentSnapshot]) -> dict[str, SegmentSnapsh
 
 
 def best(snapshot: Snapshot, window: bool = False) -> str | None:
-    """The model or compared system with the highest F1, if that beats both baselines.
+    """The model or compared system with the highest F1, if that beats guessing.
 
     One that has scored fewer events is passed over, and the log loss breaks a tie.
     """
@@ -258,13 +260,12 @@ def best(snapshot: Snapshot, window: bool = False) -> str | None:
     def scores(model: ModelSnapshot) -> Scores:
         return model.window if window else model.lifetime
 
-    rivals = {name: scores(one) for name, one in (snapshot.models | snapshot.compared).items()}
-    most = max(one.labelled for one in rivals.values())
-    name = max(
-        (name for name, one in rivals.items() if one.labelled == most),
-        key=lambda name: (rivals[name].f1 or 0, -(rivals[name].log_loss or math.inf)),
+    rivals = (snapshot.models | snapshot.compared).items()
+    most = max(scores(one).labelled for _, one in rivals)
+    name, model = max(
+        ((name, one) for name, one in rivals if scores(one).labelled == most),
+        key=lambda pair: (scores(pair[1]).f1 or 0, -(scores(pair[1]).log_loss or math.inf)),
     )
-    bar = max((scores(one).f1 or 0 for one in snapshot.baselines.values()), default=0)
-    highest = rivals[name]
-    has_labels = min(highest.tp + highest.fn, highest.tn + highest.fp) >= FEWEST_OF_EACH_LABEL
-    return name if has_labels and (highest.f1 or 0) > bar else None
+    own, bar = scores(model), max(scores(one).f1 or 0 for one in snapshot.baselines.values())
+    has_labels = min(own.tp + own.fn, own.tn + own.fp) >= FEWEST_OF_EACH_LABEL
+    return name if has_labels and (own.f1 or 0) > bar and not model.is_guessing else None

@@ -19,9 +19,10 @@ ENOUGH_TO_JUDGE = 180
 F1_PLATEAU = 0.02
 """An F1 within this share of the highest is as good, for all that a sample can tell."""
 SURGE = 3
-"""Below 0.5, a rule flags at most this many times the share that it flagged of the labels."""
+"""Below 0.5, a cut may flag at most this many times the share that it flags of recent labels."""
 WARM_POSITIVES, POSITIVES_PER_STEP = 100, 7
-"""With n positives, under 100, it also flags at most n / 7 times their share, or twice if more."""
+"""Until there are 100 positive labels, a rule flags at most twice the share of positives, and once
+more for every 7 of them beyond 14."""
 SHORTEST_HOLD, LONGEST_HOLD = 16, 2048
 """A rule's choice holds for a sixteenth of the steps so far, within these bounds."""
 
@@ -46,7 +47,8 @@ def _has_skill(histograms: np.ndarray) -> bool:
 
 
 def guesses(histograms: np.ndarray, labels_are_late: bool) -> bool:
-    """The first late labels judge a model that had hardly learned, so it takes twice as many."""
+    """Whether enough labels show no skill. Late ones need to be twice as many, as the first of
+    them are for predictions that the model made when it had hardly learned."""
     labels = harmonic_mean(histograms.sum(axis=1).tolist())
     return labels >= ENOUGH_TO_JUDGE * (1 + labels_are_late) and not _has_skill(histograms)
 
@@ -71,7 +73,7 @@ def choose(histograms: np.ndarray, rule: ThresholdRule, debt: float = 0.0) -> in
         return int((surplus >= min(debt, surplus.max())).argmax())
     f1 = 2 * true / (true + false + positives)
     plateau = np.flatnonzero(f1 >= f1.max() * (1 - F1_PLATEAU))
-    # The middle by events flagged: by cuts, a stretch that holds no events would count.
+    # Its middle is measured in events flagged, so that empty bins make no difference.
     sizes = (true + false)[plateau]
     distances = np.abs(sizes - (sizes[0] + sizes[-1]) / 2)
     nearest = plateau[distances == distances.min()]

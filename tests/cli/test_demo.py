@@ -40,3 +40,10 @@ def test_cards_shows_what_its_entities_gain():
     log = run("demo", "cards", "--events", 120_000, "--rate", 1e6, "--port", 0).stderr
     own, other = map(float, re.findall(r"with entities (\S+), and (\S+) without", log)[-1])
     assert own > 1.3 * other > 0
+
+
+def test_it_gives_the_notices_of_a_replay_in_its_log_and_its_summary():
+    options = "--events", 2000, "--rate", 1e6, "--port", 0, "--segment", "shpo", "--no-learn"
+    done = run("demo", "noisy", *options)
+    for words in ("has a field 'shpo'", "Restart without it"):
+        assert words in done.stderr and words in done.stdout

@@ -109,6 +109,17 @@ CASES = {
     "F1 falls": ("F1Falling", outcomes("logistic", GOOD, (300, 200, 300, 200))),
     "F1 was always modest": (None, outcomes("logistic", WORSE)),
     "F1 of another model falls": (None, outcomes("perceptron", GOOD, POOR)),
+    "flagged events are blocked and voided": (
+        None,
+        outcomes("logistic", GOOD, (0, 0, 450, 50))
+        | {'recall{model="logistic"}': steady(0.9, "NaN")}
+        | {NOTICE("voids_bias", "hint"): ["_"] * FAULT_MINUTE + steady(1)[FAULT_MINUTE:]},
+    ),
+    "F1 falls after voiding has ended": (
+        "F1Falling",
+        outcomes("logistic", GOOD, (300, 200, 300, 200))
+        | {'recall{model="logistic"}': steady(0.6), NOTICE("voids_bias", "hint"): steady(1)},
+    ),
     "too few events to tell": (None, outcomes("logistic", GOOD, (0, 0, 900, 1))),
     "below a baseline": ("NoBetterThanBaseline", outcomes("logistic", POOR)),
     "level with a baseline": ("NoBetterThanBaseline", outcomes("last-label", GOOD)),

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -11,7 +12,17 @@ from streamlin.join.status import ONE_SIDED
 from streamlin.monitor.report import Recorder
 from tests import commands
 from tests.cli.replaying import invoke
-from tests.monitor.pages import DASH, lines, notes, number, open_report, refresh, rows, tiles
+from tests.monitor.pages import (
+    DASH,
+    axis_range,
+    lines,
+    notes,
+    number,
+    open_report,
+    refresh,
+    rows,
+    tiles,
+)
 from tests.monitor.watched import events, learn, pipeline, watching
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><b>bold</b>", "<!--<script>", "&amp;"]
@@ -36,7 +47,7 @@ def test_rare_positives_come_with_their_count_an_interval_and_a_threshold(page, 
     expect(page.locator("#window")).to_contain_text(
         f"the last {window.labelled:,} labelled events, {window.positives} of them positive"
     )
-    found, likely, _ = notes(page, "recall")
+    found, likely = notes(page, "recall")
     assert found == f"{window.tp} of {window.positives} positives"
     shown = map(number, likely.removeprefix("likely ").split(DASH))
     assert [end / 100 for end in shown] == pytest.approx(window.intervals["recall"], abs=0.01)
@@ -338,3 +349,29 @@ def test_names_stay_text_and_fit_a_phone(page, tmp_path, as_report):
         page.locator("#legend button", has_text=model).click()
         assert page.locator("main :is(img, script, b:text('bold'))").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("days", [2, 20, 400])
+def test_on_a_laptop_no_dates_overlap_and_no_threshold_is_cut_off(page, tmp_path, days):
+    page.set_viewport_size({"width": 1100, "height": 4000})
+    stream = [e | {"t": JANUARY_2025 + n * days * 86_400 / 5000} for n, e in enumerate(rare(5000))]
+    open_report(page, tmp_path, pipeline(time="t"), stream)
+    ticks = page.locator("#chart-recall .xtick text")
+    expect(ticks.nth(1)).to_be_attached()
+    boxes = [tick.bounding_box() for tick in ticks.all()]
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
+    assert page.locator("#thresholds").evaluate_all(CUT_OFF) == 0
+
+
+def test_a_drift_is_listed_at_the_label_at_which_it_was_found(page, tmp_path):
+    stream = events(3000) + [event | {"y": 1 - event["y"]} for event in events(1000, seed=1)]
+    first = open_report(page, tmp_path, pipeline(), stream).drift_marks[0]
+    assert rows(page, "marks")[-1][2] == f"label {first.labelled:,}"
+
+
+def test_what_a_model_without_skill_has_learned_does_not_look_strong(page, tmp_path):
+    stream = [event | {"y": n * n // 7 % 2} for n, event in enumerate(events(8000))]
+    open_report(page, tmp_path, pipeline(), stream)
+    effects = lines(page, "curve-0")["effect"]
+    assert max(map(abs, effects)) < axis_range(page, "curve-0", "y")[1] / 2
+    expect(page.locator("#models")).not_to_contain_text("best")

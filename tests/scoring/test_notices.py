@@ -115,6 +115,16 @@ def test_a_model_with_no_skill_is_called_a_guess(count, shares):
     assert list(notices) == ["no_skill"] and "guess" in notices["no_skill"]
 
 
+def test_a_guess_is_not_the_best_though_it_beats_the_baselines_by_chance():
+    pipeline = fed([e | {"y": n * n // 7 % 2} for n, e in enumerate(numeric(2000))], threshold=0.1)
+    snapshot = pipeline.snapshot()
+    assert all(
+        snapshot.models["logistic"].lifetime.f1 > (one.lifetime.f1 or 0)
+        for one in snapshot.baselines.values()
+    )
+    assert best(snapshot) is None
+
+
 def test_predictions_from_before_the_first_label_are_no_sign_of_no_skill():
     events = numeric(2000)
     pipeline = fed([event | {"id": n, "y": None} for n, event in enumerate(events)])

@@ -42,6 +42,16 @@ def test_estimates_of_a_multiclass_task_are_near_the_truth():
     assert (sum(found.histogram), found.predicted_positive) == (found.events, None)
 
 
+def test_what_an_untrained_model_says_is_left_out_of_the_estimates():
+    pipeline = new()
+    pour(pipeline, rare(30_000, -5, seed=1).drop_columns("y"))
+    assert outlook(pipeline).estimated == Estimates() and outlook(pipeline).events > 0
+    pour(pipeline, rare(10_000, -5))
+    model = pipeline.snapshot().models["logistic"]
+    for found in (model.outlook, model.lifetime_outlook):
+        assert found.estimated.recall == pytest.approx(model.lifetime.recall, abs=0.08)
+
+
 def test_probabilities_that_are_not_meant_to_be_right_give_no_estimates():
     pipeline = fed(numeric(200), class_weight={"1": 5})
     assert outlook(pipeline).estimated == outlook(fed(numeric(200)), "perceptron").estimated

@@ -157,3 +157,11 @@ def test_rarer_positives_or_a_mild_dip_are_no_fall(shift, flipped):
     scores = [period.f1 for period in segments(pipeline)["de"].history]
     assert min(scores) < 0.85 * np.median(scores)
     assert not any(one.fall for one in segments(pipeline).values())
+
+
+def test_a_history_that_begins_late_counts_the_labels_of_the_whole_stream():
+    events = mixed(900)
+    pipeline = restarted(fed(events[:600]), segment=["kept"])
+    feed(pipeline, events[600:])
+    [segment] = pipeline.snapshot().segments["kept"].values()
+    assert [period.labelled_before for period in segment.history[:2]] == [600, 616]

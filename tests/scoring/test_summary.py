@@ -1,6 +1,7 @@
 """What the commands print. The printers run in this process, but for one pass through them all."""
 
 import json
+import re
 
 import pytest
 
@@ -71,6 +72,20 @@ def test_a_field_that_has_changed_is_named(printed):
     feed(pipeline, [{"f0": event["f0"]} for event in numeric(2000, seed=1)])
     assert printed(pipeline, as_json=True)["fields"] == [{"field": "f1", "problem": "missing"}]
     assert "The field 'f1' has gone missing" in printed(pipeline)
+
+
+@pytest.mark.parametrize("multiclass", [False, True])
+def test_scores_from_before_the_first_label_are_pointed_out(printed, multiclass):
+    assert "before any label" not in printed(fed(numeric(2000), multiclass=multiclass))
+    pipeline = fed(numeric(2000), multiclass=multiclass, label_delay=500)
+    first = re.search(r"The first (\d+) labelled events were predicted before", printed(pipeline))
+    assert int(first[1]) in (500, 501)
+
+
+def test_times_that_count_from_zero_are_not_written_as_dates(printed):
+    events = numeric(2000, width=2) + [{"f0": event["f0"]} for event in numeric(2000, seed=1)]
+    text = printed(fed([event | {"t": n} for n, event in enumerate(events)], time="t"))
+    assert ", time 2,0" in text and "1970" not in text
 
 
 def test_a_segments_value_stays_text(printed):

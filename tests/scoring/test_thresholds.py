@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from streamlin.errors import UserError
 from streamlin.pipeline import HeldOut
-from streamlin.scoring.notices import threshold_words
+from streamlin.scoring.words import threshold_words
 from streamlin.state.checkpoint import dumps, loads
 from tests.pipelines import fed, feed, lifetime, mixed, new, numeric
 from tests.scoring.streams import pour, rare, restarted

@@ -8,7 +8,7 @@ import pytest
 
 from streamlin.events.clock import ClockTimes
 from streamlin.scoring.outcomes import BINARY_GUESS, LOSS_GRAIN, OUTCOME
-from streamlin.scoring.tallies import Span, Tally
+from streamlin.scoring.tallies import Tally, Window
 from tests.pipelines import fed, feed, new, numeric
 from tests.scoring.streams import pour, rare, restarted
 
@@ -17,21 +17,25 @@ def window(pipeline):
     return pipeline.snapshot().models["logistic"].window
 
 
-def held_by_count(labels, times, span):
-    sizes = range(span.events, span.limit)
-    enough = (n for n in sizes if np.bincount(labels[-n:], minlength=2).min() >= span.of_each_label)
-    return min(next(enough, span.limit), len(labels))
+def held_by_count(labels, times, extent):
+    sizes = range(extent.events, extent.limit)
+    enough = (
+        n for n in sizes if np.bincount(labels[-n:], minlength=2).min() >= extent.of_each_label
+    )
+    return min(next(enough, extent.limit), len(labels))
 
 
-def held_by_time(labels, times, span):
-    slices = np.floor(times / span.slice_seconds)
+def held_by_time(labels, times, extent):
+    slices = np.floor(times / extent.slice_seconds)
     return np.count_nonzero(slices > slices[-1] - 100)
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("span", [Span(20, 3, 200, 0.0), Span(7, 0, 7, 0.0), Span(0, 0, 999, 2.0)])
-def test_a_tally_holds_what_its_span_says_through_any_batches_and_restarts(span, seed):
-    random, tally, end = np.random.default_rng(seed), Tally(BINARY_GUESS, span), 0
+@pytest.mark.parametrize(
+    "extent", [Window(20, 3, 200, 0.0), Window(7, 0, 7, 0.0), Window(0, 0, 999, 2.0)]
+)
+def test_a_tally_holds_what_its_window_says_through_any_batches_and_restarts(extent, seed):
+    random, tally, end = np.random.default_rng(seed), Tally(BINARY_GUESS, extent), 0
     labels = (random.random(3000) < np.repeat([0.5, 0.03, 0, 0.98, 0.1], 600)).astype(int)
     times = random.exponential(np.where(random.random(3000) < 0.005, 300, 1)).cumsum()
     outcomes = np.empty(3000, OUTCOME)
@@ -41,10 +45,10 @@ def test_a_tally_holds_what_its_span_says_through_any_batches_and_restarts(span,
         start, end = end, min(end + random.integers(1, 150), 3000)
         tally.add(outcomes[start:end], ClockTimes(times[start:end], np.zeros(end - start, bool)))
         if random.random() < 0.3:
-            state, tally = tally.freeze(), Tally(BINARY_GUESS, span)
+            state, tally = tally.freeze(), Tally(BINARY_GUESS, extent)
             tally.restore(state)
-        size = (held_by_time if span.slice_seconds else held_by_count)(
-            labels[:end], times[:end], span
+        size = (held_by_time if extent.slice_seconds else held_by_count)(
+            labels[:end], times[:end], extent
         )
         for counts, first in (
             (tally.lifetime(2), 0),

@@ -12,7 +12,7 @@ function showOutlook({ scope = "window", served, data }) {
     return [title, percent(outlook.estimated[ratio]), percent(measured[ratio])];
   });
   const hasEstimates = outlook.estimated.accuracy != null;
-  const whenEmpty = outlook.events ? "This model's probabilities allow no estimate" : "No data yet";
+  const whenEmpty = outlook.events ? "None: the model has learned nothing yet, or its probabilities are not meant to be right" : "No data yet";
   fill("estimates", table(["", "Estimated", "Measured"], hasEstimates ? rows : [], whenEmpty));
 
   const counts = outlook.histogram;

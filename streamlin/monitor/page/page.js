@@ -25,6 +25,8 @@ function render() {
     fields: latest.snapshot?.fields.length || latest.answered?.fields.length,
     thresholds: latest.curves,
     joins: snapshot && sum(Object.entries(snapshot.join.outcomes).map(([name, count]) => (name in NOT_LEARNED ? 0 : count))),
+    untimed: latest.role === "replay" && snapshot?.time == null,
+    pieces: latest.weights?.some(({ feature }) => /:\*.+\*$/.test(feature)),
     marks: view.timeline.marks.length,
     entities: snapshot?.entities,
     kafka: latest.lag.length,

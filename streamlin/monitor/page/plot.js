@@ -41,7 +41,7 @@ function plot(name, traces, { x = {}, y = {}, hovermode = "x unified", whenEmpty
   const layout = () => structuredClone({
     width: chart.clientWidth,
     height: chart.clientHeight,
-    margin: { l: 52, r: 20, t: 10, b: x.title ? 46 : 26 },
+    margin: { l: 52, r: 20, t: 10, b: 26 + (x.title ? 20 : 0) + (x.tickformat?.includes("\n") ? 14 : 0) },
     font: { color: cssColor("--quiet"), family: getComputedStyle(document.body).fontFamily, size: 12 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
@@ -95,5 +95,5 @@ function decades(values) {
   const low = Math.floor(Math.min(...powers, 0) - 0.01);
   const high = Math.ceil(Math.max(...powers, low) + 0.01);
   const dtick = Math.ceil((high - low) / 4);
-  return { type: "log", range: [low - 0.04, high + 0.04], dtick, tickformat: ",.4~r", hoverformat: ".3g" };
+  return { type: "log", range: [low - 0.04, high + 0.04], dtick, tickformat: high > 4 ? "~s" : ",.4~r", hoverformat: ".3g" };
 }

@@ -2,6 +2,7 @@
 "use strict";
 
 const OLD_LABEL_SECONDS = 60;
+const WIDE_INTERVAL = 0.2;
 const SCORE_COLUMNS = [
   ...Object.entries(RATIO_TITLES).map(([name, title]) => ({ name, title, format: percent })),
   { name: "log_loss", title: "Log loss", format: decimal, sign: -1 },
@@ -26,9 +27,9 @@ function whatIsScored({ data, scope, snapshot, served }) {
   if (snapshot.multiclass) parts.push(" Precision, recall and F1 are averaged over the classes.");
   else parts.push(" The positive class is ", element("b", {}, named(data.positive)), ".");
   if (![null, 0.5].includes(served.figures.threshold)) parts.push(` ${thresholdInEffect(served.figures)}`);
-  const untrained = data.history.findLast((point) => point.labelled === 0 && point.time >= data.started_at)?.events;
-  if (labelled && untrained > Math.max(snapshot.labelled - labelled, labelled / 10)) {
-    parts.push(` The first ${whole(untrained)} events or more were predicted before any label had been learned, which lowers the early scores.`);
+  const { untrained } = served.figures;
+  if (untrained > Math.max(snapshot.labelled - labelled, labelled / 10, 1)) {
+    parts.push(` The first ${whole(untrained)} labelled events were predicted before any label had been learned, which lowers the early scores.`);
   }
   if (snapshot.label_age_seconds > OLD_LABEL_SECONDS) {
     parts.push(` The latest label is ${duration(snapshot.label_age_seconds)} old.`);
@@ -36,7 +37,11 @@ function whatIsScored({ data, scope, snapshot, served }) {
   return parts;
 }
 
-const intervalOf = (data, scores, ratio) => scores.positives < data.few_positives && scores.intervals[ratio];
+/** Precision can rest on a few events, however many positives there are. */
+function intervalOf(data, scores, ratio) {
+  const range = scores.intervals[ratio];
+  return range && (scores.positives < data.few_positives || range[1] - range[0] > WIDE_INTERVAL) && range;
+}
 
 function withInterval(data, scores, ratio) {
   const range = intervalOf(data, scores, ratio);
@@ -46,7 +51,8 @@ function withInterval(data, scores, ratio) {
 function qualityTile(view, ratio) {
   const { data, served, compared, baselines } = view;
   const { scores, figures } = served;
-  const rivals = baselines.map((baseline) => baseline.scores[ratio]).filter((score) => score != null);
+  // A baseline that calls every event positive has a perfect recall, which says nothing.
+  const rivals = ratio === "recall" ? [] : baselines.map((baseline) => baseline.scores[ratio]).filter((score) => score != null);
   const range = intervalOf(data, scores, ratio);
   const lacksLabels = !scores.labelled || data.notices.some(({ kind }) => ["labels_stopped", "one_sided"].includes(kind));
   const estimate = lacksLabels ? figures.outlook?.estimated[ratio] : null;

@@ -7,6 +7,8 @@ const CURVE_LOOKS = [
 ];
 /** Below this, a threshold is lost at the edge of an even axis. */
 const SMALL_THRESHOLD = 0.15;
+/** The share of positives in fewer events is mere chance. */
+const FEWEST_IN_A_DOT = 10;
 
 function thresholdInEffect({ threshold, threshold_rule: rule }) {
   return `The threshold in effect is ${threeFigures(threshold)}${rule ? `, following ${rule}` : ""}.`;
@@ -41,8 +43,10 @@ function showThresholds({ data, served }) {
   chartCalibration(curves);
 }
 
-function chartCalibration({ predicted, observed, counts }) {
-  const most = Math.max(...counts);
+function chartCalibration(curves) {
+  const most = Math.max(...curves.counts);
+  const isTelling = (_, index) => curves.counts[index] >= Math.min(FEWEST_IN_A_DOT, most);
+  const [predicted, observed, counts] = [curves.predicted, curves.observed, curves.counts].map((list) => list.filter(isTelling));
   const found = {
     ...line({ name: "positives", color: "--model-0" }, predicted, observed),
     mode: "lines+markers",

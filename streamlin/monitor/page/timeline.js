@@ -31,7 +31,7 @@ function timelineOf(data) {
   const axis = !report ? AXES.clock : end > timed[0]?.stream_time && !data.coverage?.shuffled ? AXES[end > FIRST_DATE ? "dates" : "times"] : AXES.labels;
   const history = axis.figure === "stream_time" ? timed : all;
   const reaching = (figure, count) => (history[0]?.[figure] > count ? null : history.find((point) => point[figure] >= count)?.[axis.figure]);
-  const placeOf = (time, figure, count) => (axis.figure === "stream_time" && time ? time : reaching(figure, count));
+  const placeOf = (time, figure, count) => (axis.figure === "stream_time" && time ? time : figure === axis.figure ? count : reaching(figure, count));
   // A snapshot dates only the latest drifts, and not by the wall clock.
   const rises = history.filter((point, index) => point.drifts > history[index - 1]?.drifts).map((point) => point[axis.figure]);
   const dated = report ? data.snapshot.drift_marks.map(({ time, labelled }) => placeOf(time, "labelled", labelled)) : [];
@@ -77,7 +77,8 @@ function rangeOf(axis, positions) {
   byId("unzoom").hidden = !isZoomed;
   [from, to].forEach((value, end) => Object.assign(sliders[end], { min: first, max: last, value }));
   const room = isZoomed ? 0 : (to - from) / 200;
-  const tickformat = to - from < 3600 ? "%H:%M:%S" : to - from < 86400 ? "%H:%M" : to - from < 30 * 86400 ? "%d %b %H:%M" : "%d %b %Y";
+  // Plotly writes a second line only where it changes, so the labels fit a narrow chart.
+  const tickformat = to - from < 3600 ? "%H:%M:%S" : to - from < 7 * 86400 ? "%H:%M\n%d %b" : "%d %b\n%Y";
   const kind = axis.toPlot === Number ? { hoverformat: ",d" } : { type: "date", tickformat, hoverformat: "%d %b %Y %H:%M:%S" };
   const x = { ...kind, ...(axis.title && { title: { text: axis.title } }), ...(to > from && { range: [from - room, to + room].map(axis.toPlot) }) };
   return { from, to, x };

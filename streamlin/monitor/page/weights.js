@@ -1,6 +1,9 @@
 // What the served model has learned: its strongest fields and weights, and the curve of each strong number.
 "use strict";
 
+/** In log odds. On a smaller scale, noise would look like a shape. */
+const LEAST_REACH = 1;
+
 function showWeights({ fields = [], weights = [] }) {
   fill("effects", barTable(fields.map(({ field, effect }) => [named(field), effect])));
   fill("weights", barTable(weights.map(({ feature, label, weight }) => [featureOf(feature, label), weight])));
@@ -28,7 +31,7 @@ function chartLearnedCurves(curves) {
     holder.append(element("div", {}, element("h4", { id }), element("div", { class: "chart", id: `chart-${id}` })));
   }
   [...holder.children].forEach((card, index) => (card.hidden = index >= curves.length));
-  const reach = 1.1 * Math.max(...curves.flatMap(({ effects }) => effects.map(Math.abs))) || 1;
+  const reach = 1.1 * Math.max(LEAST_REACH, ...curves.flatMap(({ effects }) => effects.map(Math.abs)));
   const y = { range: [-reach, reach], hoverformat: "+.2f", nticks: 5, title: { text: "log odds", standoff: 4, font: { size: 12 } }, zeroline: true, zerolinecolor: cssColor("--baseline") };
   curves.forEach(({ feature, label, values, effects }, index) => {
     fill(`curve-${index}`, featureOf(feature, label));

@@ -24,12 +24,12 @@ mean squared step over the variance, which is 2 for noise and near 0 for a count
 """
 
 FIRST_ROUNDS = 3
-"""These only teach what is usual."""
+"""In its first rounds a field is not judged: they only show what is usual."""
 EVIDENCE = 24.0
 """A field has come or gone once chance alone would give its counts once in e^24 times."""
 MISSED_CHANGES, STILL_RECORD = 36, 3
-"""A field is stuck once it has missed so many changes, and has been still for
-so many times as long as ever before. A rare value makes two changes: there and back."""
+"""A field is stuck once it has kept one value for as long as 36 changes usually take, and for 3
+times as long as ever before. A rare value makes two changes: there and back."""
 FEWEST_FOR_A_TRAIT = 6
 OCTAVES, SETTLED_OCTAVES = 1.3, 4.5
 """The least change of scale, as a power of 2: for a sudden one, and for one however slow."""
@@ -46,7 +46,7 @@ def _begin_episode(alarm: Any, progress: Any) -> None:
 
 @routine
 def _note(alarm: Any, oddity: tuple[int, float, float], is_sure: bool, progress: Any) -> None:
-    """Take in a round: a reason, or NONE, with its trait before and now."""
+    """Raise or end an alarm after a round. `oddity` is a reason, and a trait before and now."""
     now = progress.events // ROUND_EVENTS
     if oddity[0] != NONE:
         _begin_episode(alarm, progress)
@@ -195,7 +195,7 @@ def _hold_back(field: Any, is_kept: bool) -> None:
 
 @inline
 def _is_stuck(field: Any, progress: Any) -> bool:
-    """Over several rounds, since in one a number that is usually 0 may well not change."""
+    """It is judged over several rounds, since a number that is usually 0 is often still in one."""
     count = field.number_count + field.category_count
     changes = int(field.traits[CHANGING] * count + 0.5)
     if changes:

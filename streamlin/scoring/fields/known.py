@@ -20,7 +20,7 @@ OF_AN_ENTITY = "(entity "
 
 
 class KnownFields:
-    """Reads them from the directory, and no entry twice. The model must not learn meanwhile."""
+    """Reads their names from the directory's new entries. The model must not learn meanwhile."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._entries_read = encoder, [0, 0]
@@ -45,7 +45,7 @@ class KnownFields:
 
     @property
     def _may_lack_names(self) -> bool:
-        """A full directory names no more, which matters only where new fields keep coming."""
+        """Whether the model may have learned fields that a full directory had no room to name."""
         numbers, categories = self._encoder.numbers, self._encoder.categories
         return numbers.is_full or (categories.is_full and len(self.names) > MOST_FIELDS)
 
@@ -55,7 +55,7 @@ class KnownFields:
         return bool(self.names) and any((field + ".").startswith(prefix) for field in self._numbers)
 
     def unknown_events(self, batch: Batch) -> list[Rejection]:
-        """The events that have fields, and none that is known. A model that knows none has none."""
+        """The events whose fields are all unknown. An untrained model rejects no event."""
         known, cells, block = self.names, batch.cells, batch.block
         in_block = np.array([key(name) in known for name in block.names], bool)
         is_known = ~np.isnan(block.values[:, in_block]).all(axis=1)

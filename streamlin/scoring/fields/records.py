@@ -1,6 +1,7 @@
 """What the watch keeps of each field.
 
-A round is a fixed number of events, of which some are sampled. An episode is a run of odd rounds.
+A round is ROUND_EVENTS events, of which SAMPLES are read. A round is odd for a field if that is
+unlike its past. An episode is a run of odd rounds, and raises an alarm if it lasts.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Reads one of every few events into the records of its fields.
+"""Samples one event in every EVENTS_PER_SAMPLE, and adds its values to the records of its fields.
 
 Which one depends only on the count of events, and varies so that it cannot keep step with a
 pattern in the stream.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlin.events.examples import REJECTED
 from streamlin.events.values import is_missing
 from streamlin.features.fields import ENTITY, FLAGS, FOLDED
 from streamlin.features.tokenise import Tokenised
@@ -41,7 +42,7 @@ class Table(NamedTuple):
 
 @routine
 def _search(table: Table, key: int, name: np.ndarray) -> int:
-    """A field's index, or -1. A new one takes a free slot or that of a rare one, if it can."""
+    """A field's index. A new field takes a free slot or evicts a rare field, or else gets -1."""
     slots, fields, progress = table.slots, table.fields, table.progress[0]
     now, chosen = progress.events // ROUND_EVENTS, -1
     for probe in range(PROBES):
@@ -69,7 +70,7 @@ def _search(table: Table, key: int, name: np.ndarray) -> int:
 
 @inline
 def _index(table: Table, source: Tokenised, name: int) -> int:
-    """In the table, of the field that has this index among the names of `source`; or -1."""
+    """Where the table keeps field number `name` of the batch, or -1."""
     key, offsets = source.fields.facts[np.uint64(name), FOLDED], source.cells.name_offsets
     index = as_int(table.slots[np.uint64(key & (MOST_FIELDS - 1))]) - 1
     if index >= 0 and table.fields[np.uint64(index)].key == key:
@@ -143,13 +144,14 @@ def sample(
     block: np.ndarray,
     steps: tuple[np.ndarray, ...],
     step: int,
+    has_dates: bool,
 ) -> int:
     """Go on from `step` until an alarm is raised or ends, and return the next step.
 
-    `header` names the columns of `block`. `steps` are the rows, the labels, whether each
-    arrives, the times, and the numbers of the events that wait.
+    `header` names the columns of `block`. `steps` are the rows, labels, times and events of
+    `Steps`.
     """
-    (rows, labels, arrives, times, waiting), progress = steps, table.progress[0]
+    (rows, labels, times, waiting), progress = steps, table.progress[0]
     events, learned, changes = progress.events, progress.labels, progress.changes
     newest, due = progress.waiting, _sampled(events // EVENTS_PER_SAMPLE)
     due = due if due > events else _sampled(events // EVENTS_PER_SAMPLE + 1)
@@ -157,11 +159,12 @@ def sample(
         count, last = 0, (events // ROUND_EVENTS + 1) * ROUND_EVENTS
         while step < len(rows) and events < last:
             at, step = np.uint64(step), step + 1
-            events, learned = events + arrives[at], learned + (labels[at] >= 0)
-            newest = max(newest, waiting[at] if arrives[at] else 0)
+            arrives = (rows[at] >= 0) & (labels[at] != REJECTED)
+            events, learned = events + arrives, learned + (labels[at] >= 0)
+            newest = max(newest, waiting[at] if arrives else 0)
             if events == due:
                 if last - events >= ROUND_EVENTS - EVENTS_PER_SAMPLE:
-                    progress.round_time = times[at]
+                    progress.round_time = times[at] * has_dates
                 table.rows[count], count = rows[at], count + 1
                 _read_event(table, source, rows[at], events)
                 due = _sampled((events - 1) // EVENTS_PER_SAMPLE + 1)

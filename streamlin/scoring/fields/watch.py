@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from streamlin.events.cells import unmarked
-from streamlin.events.examples import REJECTED
 from streamlin.features.reading import Reading
 from streamlin.findings import Findings
 from streamlin.join.steps import Steps
@@ -34,7 +33,8 @@ class FieldWatch:
         self._progress = self._table.progress[0]
         self._logged = Findings()
         self._breaks: list[list[int]] = []
-        """For each fault that is mended: the numbers of the waiting events before it and after."""
+        """The waiting events that came while a field was broken, as ranges of their numbers."""
+        self._batch: tuple[Any, ...] = ()
 
     @property
     def events(self) -> int:
@@ -48,26 +48,23 @@ class FieldWatch:
         """Take the features of the next batch."""
         self._batch = reading.source, reading.header, reading.block
 
-    def watch(self, steps: Steps, events: int) -> np.ndarray:
+    def watch(self, steps: Steps, events: int, has_dates: bool) -> np.ndarray:
         """Flag each step whose event came while a field was broken that is now mended.
 
-        `events` came before these steps. A state from before the watch has more than it saw.
+        The stream had `events` before these steps, which is more than a migrated watch has seen.
         """
         progress, unwatched = self._progress, events - self.events
-        rows, labels, numbers = steps.rows, steps.labels, steps.events
-        arrives = (rows >= 0) & (labels != REJECTED)
-        columns = rows, labels, arrives, steps.times, numbers
-        was_broken, start = np.zeros(len(rows), bool), 0
-        while start < len(rows):
-            changes, end = progress["changes"], len(rows)
-            if arrives[start:].any():
-                end = sample(self._table, *self._batch, columns, start)
-            else:
-                progress["labels"] += np.count_nonzero(labels[start:] >= 0)
+        columns = steps.rows, steps.labels, steps.times, steps.events
+        was_broken, start = np.zeros(len(steps.rows), bool), 0
+        while start < len(was_broken):
+            changes, end = progress["changes"], len(was_broken)
+            if self._batch:
+                end = sample(self._table, *self._batch, columns, start, has_dates)
+            else:  # Waiting events may expire before the first batch.
+                progress["labels"] += np.count_nonzero(steps.labels >= 0)
             if self._breaks:  # They are in order, so an odd count of edges means inside one.
-                was_broken[start:end] = (
-                    np.searchsorted(np.ravel(self._breaks), numbers[start:end]) % 2
-                )
+                edges = np.searchsorted(np.ravel(self._breaks), steps.events[start:end])
+                was_broken[start:end] = edges % 2
             if progress["changes"] != changes:
                 self._note_changes(self.events + unwatched)
             start = end
@@ -79,7 +76,7 @@ class FieldWatch:
         presence = fields["presence"][fields["presence"]["after"] < fields["presence"]["before"]]
         alarms = np.concatenate([presence, fields["values"]])
         if len(starts := alarms["waiting_before"][alarms["ended"] == now]):
-            # The rounds on either side may be broken in part. The last one was sound.
+            # The range takes in a round on either side, as part of each may be broken too.
             start, end = int(starts.min()), int(self._progress["waiting_before"])
             earlier = [[first, min(last, start)] for first, last in self._breaks if first < start]
             self._breaks = [*earlier, [start, end]][-KEPT_BREAKS:]

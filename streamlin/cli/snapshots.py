@@ -1,4 +1,4 @@
-"""`streamlin history`."""
+"""The commands that work on a state's snapshots: `history` and `rollback`."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from streamlin.errors import UserError
 from streamlin.settings.base import Given, build
 from streamlin.settings.files import SavedOptions
 from streamlin.settings.output import OutputOptions
+from streamlin.settings.rollback import RollbackOptions
 from streamlin.state.folder import has_checkpoint
 from streamlin.state.history import History
 
@@ -20,13 +21,12 @@ SHOWN = ("precision", "recall", "f1", "roc_auc", "log_loss")
 
 @click.command()
 @takes(SavedOptions, OutputOptions)
-def command(given: Given) -> None:
+def history_command(given: Given) -> None:
     """List a state's snapshots, oldest first, with the scores of their windows."""
     folder = Path(build(SavedOptions, given).state)
     if not has_checkpoint(folder):
         raise UserError(f"there is no checkpoint in {folder}")
-    history = History(folder)
-    snapshots = history.snapshots()
+    snapshots, size_bytes = History(folder).snapshots(), History(folder).size_bytes()
     times = [datetime.fromtimestamp(snapshot.time, UTC) for snapshot in snapshots]
     if build(OutputOptions, given).json:
         listed = [
@@ -35,7 +35,7 @@ def command(given: Given) -> None:
         ]
         for one in listed:
             del one["model_files"]
-        print_json({"snapshots": listed, "bytes": history.size_bytes()})
+        print_json({"snapshots": listed, "bytes": size_bytes})
     elif not snapshots:
         click.echo("No snapshot yet: one is taken at the next start, and hourly while it runs.")
     else:
@@ -46,4 +46,21 @@ def command(given: Given) -> None:
             rows.append([str(snapshot.id), *facts, *(scores[name] for name in SHOWN)])
         headers = ["id", "time", "reason", "labelled", "served"]
         print_table(table([*headers, *(name.replace("_", " ") for name in SHOWN)], rows))
-        click.echo(f"The snapshots take {history.size_bytes() / 1e6:,.1f} MB.")
+        click.echo(f"The snapshots take {size_bytes / 1e6:,.1f} MB.")
+
+
+@click.command()
+@takes(SavedOptions, RollbackOptions)
+def rollback_command(given: Given) -> None:
+    """Put the models back to a snapshot, also beside a running service.
+
+    Offsets, waiting events and counts stay, so what came since is not learned again. A snapshot
+    is taken first, so the rollback can itself be undone.
+    """
+    folder, options = Path(build(SavedOptions, given).state), build(RollbackOptions, given)
+    snapshot = History(folder).find(options.target())
+
+    from streamlin.state.requests import ask
+    from streamlin.state.rollback import Rollback
+
+    click.echo(ask(folder, Rollback(snapshot.id, options.rewind)))
