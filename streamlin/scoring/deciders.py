@@ -19,6 +19,8 @@ VOIDS_WINDOW = Window(5000, 20, 200_000, 0.0)
 CLEAR_BIAS = 0.1
 """Scores are biased once the voided share of the predicted positives differs from that of the
 predicted negatives by this much."""
+SAME_BIAS = 0.9
+"""A model and its replica decide almost alike, so either may be the one that blocks."""
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +38,15 @@ class Voids(Scorer):
         voided = np.where(steps.known == VOID, 1, steps.labels.clip(max=0)).astype(np.int32)
         return super().count(verdicts, None, steps._replace(labels=voided), arrives)
 
-    def is_biased(self, lately: bool) -> bool:
+    def bias(self, lately: bool) -> float:
+        """In standard errors, how far voiding depends on the decision. 0 unless that is clear."""
         counts = self.tally.window(2, 0.0) if lately else self.tally.lifetime(2)
         scored, voided = counts.cells[:, 1:, 0]
-        if not (events := scored + voided).all():
-            return False
-        share, gap = voided.sum() / events.sum(), abs(np.diff(voided / events)[0])
-        return bool(gap > max(CLEAR_BIAS, 4 * np.sqrt(share * (1 - share) * (1 / events).sum())))
+        share = voided.sum() / max((events := scored + voided).sum(), 1)
+        if not events.all() or (gap := abs(np.diff(voided / events)[0])) <= CLEAR_BIAS:
+            return 0.0
+        errors = float(gap / np.sqrt(share * (1 - share) * (1 / events).sum()))
+        return errors if errors > 4 else 0.0
 
 
 class Deciders:
@@ -56,7 +60,13 @@ class Deciders:
 
     def is_biased(self, lately: bool) -> bool:
         """Whichever system blocks the likely positives takes them from the scores of all."""
-        return any(voids.is_biased(lately) for voids in self.voids.values())
+        return any(voids.bias(lately) for voids in self.voids.values())
+
+    def blockers(self) -> set[str]:
+        """The systems whose decisions explain the voids best. Only their precision is unbiased."""
+        bias = {name: one.bias(True) or one.bias(False) for name, one in self.voids.items()}
+        least = SAME_BIAS * max(bias.values(), default=0)
+        return {name for name, decision in self.names.items() if bias.get(decision, 0) >= least}
 
     def decide(self, margins: Verdicts, rows: np.ndarray, labels: np.ndarray) -> Verdicts:
         return {

@@ -149,9 +149,9 @@ def _voids(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(
             "voids_bias",
             f"{count} were voided, and not at random: it depends on what was predicted. So recall, "
-            "F1 and the areas are unknown, the other scores cover only the events that had an "
-            "outcome, and no rule moves the threshold. To measure precision, let a small random "
-            "share of the flagged events through.",
+            "F1 and ROC AUC are unknown, accuracy and log loss cover only the events that had an "
+            "outcome, and no rule moves the threshold. To measure the precision of the system that "
+            "blocks, let a small random share of the flagged events through.",
             "hint",
         )
 

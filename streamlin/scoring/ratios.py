@@ -28,11 +28,11 @@ def scores_of(
     hints: bool = False,
     has_confusion: bool = True,
     is_biased: bool = False,
+    blocks: bool = False,
 ) -> Scores:
     """`classes` is None in a binary task. With `hints`, look for a better threshold.
 
-    If the events that were predicted positive are scored less often than the others, or more, the
-    scores are biased: the ratios that set one side against the other are then unknown.
+    `is_biased` and `blocks` are as in `Moment`, and make unknown what would be false.
     """
     table = counts.cells.sum(axis=2)
     confusion, labelled = table[:, 1:], int(table.sum())
@@ -46,7 +46,8 @@ def scores_of(
     intervals = _intervals(each[1]) if classes is None else {}
     if is_biased:
         recall = f1 = histograms = None
-        intervals = {name: span for name, span in intervals.items() if name == "precision"}
+        intervals = {name: intervals[name] for name in intervals if name == "precision" and blocks}
+        precision = precision if blocks else None
     return Scores(
         tp=sum(one.tp for one in scored),
         fp=sum(one.fp for one in scored),

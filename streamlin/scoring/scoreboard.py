@@ -173,7 +173,9 @@ class Scoreboard:
     ) -> Snapshot:
         counts = self._totals.read(join.outcomes | {"drifts": self._drift.count}, moment.this_run)
         is_biased = self._deciders.is_biased(lately=False), self._deciders.is_biased(lately=True)
-        moment = moment._replace(is_biased=is_biased, has_waiting_events=join.events > 0)
+        moment = moment._replace(is_biased=is_biased)
+        blockers = self._deciders.blockers()
+        own = {name: moment._replace(blocks=name in blockers) for name in self._scorers}
         segments = () if moment.is_brief else self._segments.values()
         labelled = self._totals.counts["scored"]
         snapshot = Snapshot(
@@ -192,14 +194,14 @@ class Scoreboard:
             classes=["0", "1"] if moment.classes is None else moment.classes,
             models={
                 name: msgspec.structs.replace(
-                    scorer.snapshot(moment), learning_rate=learning_rates.get(name)
+                    scorer.snapshot(own[name]), learning_rate=learning_rates.get(name)
                 )
                 for name, scorer in self.models.items()
             },
             served=self._served,
-            compared={one.field: one.snapshot(moment) for one in self._compared.values()},
+            compared={one.field: one.snapshot(own[name]) for name, one in self._compared.items()},
             baselines={name: scorer.snapshot(moment) for name, scorer in self._baselines.items()},
-            segments={one.field: one.snapshot(moment, labelled) for one in segments},
+            segments={one.field: one.snapshot(own[self._served], labelled) for one in segments},
             fields=self.fields.problems(self._totals.events),
             events_since_label=self._totals.counts["since_label"],
             label_age_seconds=self._totals.label_age_seconds(moment.now),

@@ -40,7 +40,8 @@ class Moment(NamedTuple):
     """Leave out what is slow: segments, confusion matrices, and all that needs a histogram."""
     is_biased: tuple[bool, bool] = (False, False)
     """Whether voided events would make some ratios false: over the lifetime, and lately."""
-    has_waiting_events: bool = False
+    blocks: bool = False
+    """Whether the scorer's own decisions cause the voids, which leaves its precision right."""
 
     def scores(self, tally: Tally, **options: bool) -> tuple[Scores, Scores]:
         """Over the tally's life or this run, and over its window."""
@@ -50,7 +51,7 @@ class Moment(NamedTuple):
             both = [Counts(cells.sum(axis=2, keepdims=True), loss) for cells, loss in both]
             options["has_confusion"] = False
         lifetime, window = (
-            scores_of(counts, self.classes, is_biased=is_biased, **options)
+            scores_of(counts, self.classes, is_biased=is_biased, blocks=self.blocks, **options)
             for counts, is_biased in zip(both, self.is_biased, strict=True)
         )
         return lifetime, window
@@ -161,12 +162,14 @@ class ModelScorer(Scorer):
         if moment.classes is not None:
             counts = self.tally.window(len(moment.classes), moment.now)
             return msgspec.structs.replace(model, is_guessing=guesses_classes(counts))
-        counts = self._recent.window(2, moment.now)
+        counts, untrained = self._recent.window(2, moment.now), self._untrained(Moment(None, 0.0))
+        # With late labels, a model may learn for as long as they take before it is judged.
+        has_learned = self._recent.lifetime(2).cells.sum() >= untrained
         return msgspec.structs.replace(
             model,
             recent=scores_of(counts, None, hints=hints),
             expected_tp=float(counts.cells[:, -1].sum(axis=0) @ BIN_PROBABILITIES),
-            is_guessing=guesses(counts.cells.sum(axis=1), moment.has_waiting_events),
+            is_guessing=bool(has_learned) and guesses(counts.cells.sum(axis=1), untrained > 0),
         )
 
     def freeze(self) -> dict[str, Any]:

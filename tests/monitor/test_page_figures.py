@@ -163,7 +163,7 @@ def test_a_segment_that_failed_for_a_month_leads_a_noisy_and_a_tiny_one(page, tm
     shown = rows(page, "segments")
     assert [row[0] for row in shown] == ["failingfell", "noisy", "sound", "tiny"]
     assert "2025-05-20" < shown[0][1].partition("from ")[2] < "2025-06-10"
-    expect(page.locator("#findings .warning")).to_contain_text("'failing'")
+    expect(page.locator("#findings .hint")).to_contain_text(re.compile("'failing'.*has recovered"))
     periods = page.locator("#segments tbody tr").first.locator("i")
     assert 0 < periods.and_(page.locator("[style*='--bad']")).count() < periods.count() / 4
 

@@ -29,6 +29,7 @@ def test_each_role_shows_its_own_work_and_run_keeps_its_history(page, any_kafka)
     with kafka.start("serve", model_topic=models) as replica:
         visit(page, replica)
         expect(page.locator("#notice")).to_contain_text("waiting for `run --model-topic`")
+        expect(page.get_by_text("waiting for `run --model-topic`")).to_have_count(1)
         with kafka.start(**learning) as run:
             visit(page, run)
             expect(page.locator("#events")).to_have_text("400")

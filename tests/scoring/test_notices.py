@@ -134,9 +134,10 @@ def test_predictions_from_before_the_first_label_are_no_sign_of_no_skill():
     assert pipeline.curves().labelled == 0
 
 
-def test_the_first_late_labels_are_no_sign_of_no_skill():
-    pipeline = new(model=["logistic"], time="time")
-    for block in stream("cards", 3, 110_000):
+@pytest.mark.parametrize(("seed", "entity"), [(3, []), (0, ["card", "terminal"])])
+def test_the_first_late_labels_are_no_sign_of_no_skill(seed, entity):
+    pipeline = new(model=["logistic"], time="time", entity=entity)
+    for block in stream("cards", seed, 110_000):
         for start in range(0, len(block), 4000):
             pipeline.process(pipeline.decoder.table(block[start : start + 4000]))
             assert "no_skill" not in texts(pipeline)
@@ -219,6 +220,16 @@ def test_blocking_what_is_flagged_gives_no_false_figure_and_no_flood(threshold):
     assert list(texts(pipeline)) == ["voids_bias"]
     assert f"{snapshot.joins['voided']:,} events were voided" in texts(pipeline)["voids_bias"]
     assert restarted(pipeline).snapshot().models == snapshot.models
+
+
+def test_only_the_system_that_blocks_keeps_its_precision():
+    events = [event | {"rules": int(event["f0"] > 0.5)} for event in numeric(20_000)]
+    truth = np.mean([event["y"] for event in events if event["rules"]])
+    events = [e | {"y": "void"} if e["rules"] and n % 5 else e for n, e in enumerate(events)]
+    snapshot = fed(events, void_label="void", compare=["rules"]).snapshot()
+    assert snapshot.compared["rules"].lifetime.precision == pytest.approx(truth, abs=0.03)
+    others = (snapshot.models | snapshot.baselines).values()
+    assert {(one.lifetime.precision, one.window.precision) for one in others} == {(None, None)}
 
 
 def test_events_that_are_voided_at_random_hide_no_score():

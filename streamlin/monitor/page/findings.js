@@ -7,7 +7,8 @@ const SHOWN_FILES = 5;
 function showFindings(view) {
   const { notices, coverage } = view.data;
   const warnings = notices.filter(({ severity }) => severity !== "hint").length;
-  fill("findings", ...notices.map(({ severity, text }) => element("li", { class: severity }, text)));
+  const others = notices.filter(({ text }) => text !== byId("notice").textContent);
+  fill("findings", ...others.map(({ severity, text }) => element("li", { class: severity }, text)));
   fill("warnings", warnings ? counted(warnings, "warning") : "");
   fill("coverage", ...(coverage && view.snapshot ? coverageOf(view) : []));
 }

@@ -24,6 +24,7 @@ function whatIsScored({ data, scope, snapshot, served }) {
   const events = `${which} ${counted(labelled, "labelled event")}${lasting}${scope === "run" ? " of this run" : ""}`;
   const ofThem = snapshot.multiclass ? "" : `, ${whole(positives)} of them positive`;
   const parts = [labelled ? `Figures cover ${events}${ofThem}.` : `There are no labelled events${lasting || " yet"}.`];
+  if (!labelled && snapshot.pending) parts.push(` Waiting for a label: ${counted(snapshot.pending, "event")}.`);
   if (snapshot.multiclass) parts.push(" Precision, recall and F1 are averaged over the classes.");
   else parts.push(" The positive class is ", element("b", {}, named(data.positive)), ".");
   if (![null, 0.5].includes(served.figures.threshold)) parts.push(` ${thresholdInEffect(served.figures)}`);
