@@ -79,7 +79,7 @@ def demo_command(scenario: str, given: Given) -> None:
     status.attach(pipeline)
     status.coverage = Coverage([scenario])
     rejections, origin = RejectionLog(status), _Origin([scenario])
-    check = MisreadCheck(pipeline.settings.flat(), 1, pipeline, labels_follow=True)
+    check = MisreadCheck(pipeline.settings.flat(), 1, pipeline, is_live=False)
     with serving(status, http) as url:
         log.info("dashboard at %s/ and metrics at %s/metrics; Ctrl-C stops", url, url)
         # Only the kernels that this scenario needs are compiled, before its clock starts.
@@ -96,7 +96,7 @@ def demo_command(scenario: str, given: Given) -> None:
                 result = pipeline.process(batch)
                 rejections.note(result.rejections, origin.place, piece.quote)
                 check.see(result.batch, result.rejections, origin)
-                check.allows_commit()  # It logs the new notices.
+                check.allows_commit()  # It logs the new warnings.
                 if blind:
                     blind.process(piece.batch)
                 status.saw_events()
