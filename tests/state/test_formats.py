@@ -108,6 +108,18 @@ def test_no_dip_follows_an_upgrade_from_format_1_under_expire_negative(tmp_path)
     assert pipeline.snapshot().join.outcomes["evicted"] == 0
 
 
+def test_that_upgrade_passes_over_only_the_events_whose_positives_are_gone(tmp_path, caplog):
+    released("1-expire-negative", tmp_path)
+    with Store(tmp_path) as store:
+        pipeline, _ = store.open({})
+        before = pipeline.snapshot()
+        feed(pipeline, chargebacks(7000)[4000:5100])
+    after = pipeline.snapshot()
+    scored = [np.sum(one.models["logistic"].lifetime.confusion) for one in (before, after)]
+    assert before.pending == 954 and "705 waiting events" in caplog.text
+    assert scored[1] - scored[0] == after.labelled - before.labelled - 705 > 954 - 705
+
+
 def test_an_upgrade_that_does_not_learn_still_keeps_the_old_checkpoint(tmp_path):
     shutil.copytree(FIXTURES / "1-binary", tmp_path, dirs_exist_ok=True)
     old = (tmp_path / "checkpoint").read_bytes()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 BASELINES = ("majority", "last-label")
-BINS, LOSS_GRAIN, TIME_SLICES, DRIFT_BLOCK = 512, float(1 << 24), 100, 16
+BINS, LOSS_GRAIN, TIME_SLICES = 512, float(1 << 24), 100
 BINARY_MODEL, BINARY_GUESS, MULTICLASS = (2, 3, BINS), (2, 3, 1), (256, 257, 1)
 """The shapes of format 2's tallies: by label, prediction and margin."""
 OUTCOME = np.dtype([("cell", "<i4"), ("loss", "<u4")])

@@ -5,6 +5,7 @@ weight, each verdict, then the features. There a NaN carries an entry: that of a
 next number where that does not follow the one before.
 """
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from streamlin.join.pending import Pending
 from streamlin.join.status import OUTCOMES
 from streamlin.join.steps import Stored
 from streamlin.settings.join import DelayOptions, JoinOptions
+
+log = logging.getLogger(__name__)
 
 KINDS = np.array([EVENT, EARLY, LEARNED])
 """By the state of a header. The fourth state is that of a dead one."""
@@ -47,7 +50,9 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     notes["weight"][early] = words[headers["start"][early]]
     sides = _sides(old)
     if old["settings"]["expire_negative"] and old["pending"]["outcomes"]["expired"]:
-        _pass_over(old, headers[events], words)
+        # The header of an event that has been joined stays in its place, dead.
+        is_earlier = np.flatnonzero(is_live)[events] < np.flatnonzero(~is_live).max(initial=-1)
+        _pass_over(old, headers[events[is_earlier]], words)
     for start in range(0, len(events), EVENTS_AT_ONCE):
         some = events[start : start + EVENTS_AT_ONCE]
         features, offsets = _features(old, headers[some], words, sides)
@@ -70,9 +75,15 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
 def _pass_over(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> None:
     """Give waiting events no weight and no verdicts, so that they are neither learned nor scored.
 
-    Format 1 learned a positive at once, so those of these days are learned and gone. What is left
-    is nearly all negative, and today's join would learn it with no newer positives in between.
+    Format 1 learned a positive as soon as its label came, so up to the newest such event the queue
+    lacks its positives. Learning the rest would teach that there are none, and to put them back
+    would learn them twice.
     """
+    log.warning(
+        "%d waiting events of version 0.1 will be neither learned nor scored, as the positives "
+        "among them have been learned already",
+        len(headers),
+    )
     words[headers["start"]] = 0
     for place in range(len(_names(old))):
         words[headers["start"] + 1 + place] = np.nan
