@@ -10,6 +10,7 @@ import http.client
 import logging
 import re
 import ssl
+import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -20,6 +21,7 @@ import msgspec
 
 from streamlin.connectors.kafka.client import Token, Unavailable
 from streamlin.connectors.kafka.oauth import is_temporary
+from streamlin.connectors.kafka.patience import Patience
 from streamlin.decode.registered import RegisteredSchema, RegistryDown, SchemaId, unusable
 from streamlin.errors import UserError
 from streamlin.events.batch import BadRecord
@@ -53,8 +55,14 @@ class _Answer(msgspec.Struct, rename="camel"):
 
 
 class Registry:
-    def __init__(self, options: RegistryOptions, token: Callable[[], Token] | None = None) -> None:
-        """`token` gives the brokers' OAuth token."""
+    def __init__(
+        self,
+        options: RegistryOptions,
+        token: Callable[[], Token] | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """`token` gives the brokers' OAuth token. After `stop`, no request is waited for long."""
+        self._patience = Patience(stop or threading.Event())
         self._url = urlsplit(str(options.schema_registry).rstrip("/"))
         self._name = f"the schema registry at {self._url.geturl()}"
         self._tls = _tls_context(options) if self._url.scheme == "https" else None
@@ -147,13 +155,7 @@ class Registry:
 
     def _get(self, path: str) -> tuple[int, bytes]:
         try:
-            bearer = {"Authorization": f"Bearer {self._token().text}"} if self._token else {}
-            with contextlib.closing(self._connection()) as connection:
-                connection.request("GET", self._url.path + path, headers=bearer | self._headers)
-                response = connection.getresponse()
-                body = response.read(MAX_RECORD_BYTES)
-                if response.length and len(body) < MAX_RECORD_BYTES:
-                    raise http.client.IncompleteRead(b"")
+            status, body = self._patience.call(lambda: self._request(path))
         except Unavailable as error:
             raise RegistryDown(str(error)) from None
         except (OSError, http.client.HTTPException) as error:
@@ -165,8 +167,18 @@ class Registry:
             # Only an error of our own system is quoted: the other side may echo a secret.
             cause = error if isinstance(error, OSError) else "its answer was cut off or not HTTP"
             raise RegistryDown(f"{self._name} cannot be reached: {cause}") from None
-        self._check(response.status)
-        return response.status, body
+        self._check(status)
+        return status, body
+
+    def _request(self, path: str) -> tuple[int, bytes]:
+        bearer = {"Authorization": f"Bearer {self._token().text}"} if self._token else {}
+        with contextlib.closing(self._connection()) as connection:
+            connection.request("GET", self._url.path + path, headers=bearer | self._headers)
+            response = connection.getresponse()
+            body = response.read(MAX_RECORD_BYTES)
+            if response.length and len(body) < MAX_RECORD_BYTES:
+                raise http.client.IncompleteRead(b"")
+            return response.status, body
 
     def _connection(self) -> http.client.HTTPConnection:
         if self._tls:

@@ -3,6 +3,7 @@
 numba compiles a kernel once for each set of argument types, and only a real call knows those.
 """
 
+import gc
 import itertools
 import json
 from collections.abc import Iterator
@@ -46,6 +47,8 @@ def warm_up(settings: Settings) -> None:
     given = {name: saved[name] for name in KEPT} | {"model": [*models] or ["logistic"]}
     fields = {name: ["a"] for name in ("entity", "compare") if saved[name]}
     _rehearse(given | fields | {"models": models, "time": saved["time"] and "t"})
+    # What numba has loaded never dies, and would make each full garbage collection a long pause.
+    gc.freeze()
 
 
 def rehearsals() -> Iterator[Pipeline]:

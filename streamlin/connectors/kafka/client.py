@@ -4,8 +4,9 @@ Adapters only translate. Offsets, retries, back-pressure and recovery are writte
 Any method may raise `Unavailable` or `Refused`.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class Access(NamedTuple):
     options: BrokerOptions
     token: Callable[[], Token] | None
     """Gives a token that is valid, or raises."""
+    stop: threading.Event
 
 
 class Partition(NamedTuple):
@@ -62,7 +64,7 @@ class Partition(NamedTuple):
 
 
 class Position(NamedTuple):
-    """A place between two records."""
+    """Where reading goes on: the offset of the next record, and the epoch of the one before."""
 
     offset: int
     epoch: int = UNKNOWN_EPOCH
@@ -75,6 +77,19 @@ def epoch_of(stated: int | None) -> int:
 
 Offsets = dict[Partition, int]
 Positions = dict[Partition, Position]
+
+
+def positions_of(found: Iterable[tuple[Any, Any]]) -> Positions:
+    """From either client's partitions, each with an answer. A negative offset means none."""
+    return {
+        Partition(theirs.topic, theirs.partition): Position(at.offset, epoch_of(at.leader_epoch))
+        for theirs, at in found
+        if at and at.offset >= 0
+    }
+
+
+def column(records: Sequence[Any], field: Callable[[Any], Any], kind: type = object) -> np.ndarray:
+    return np.fromiter(map(field, records), kind, len(records))
 
 
 class Topic(NamedTuple):

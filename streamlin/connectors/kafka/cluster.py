@@ -1,12 +1,12 @@
 """The brokers as a whole: which client reaches them, and what their topics are."""
 
 import contextlib
+import functools
 import logging
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from streamlin.connectors.kafka.client import (
     Access,
@@ -15,6 +15,7 @@ from streamlin.connectors.kafka.client import (
     Consumer,
     Partition,
     Positions,
+    Producer,
     ReadPlan,
     Refused,
     SignInRefused,
@@ -22,14 +23,14 @@ from streamlin.connectors.kafka.client import (
     Unavailable,
 )
 from streamlin.connectors.kafka.oauth import TokenIssuer
+from streamlin.connectors.kafka.patience import Answer, Patience
 from streamlin.errors import UserError
 from streamlin.settings.base import flag_name
 from streamlin.settings.kafka import BrokerOptions
 
-Answer = TypeVar("Answer")
-
 log = logging.getLogger(__name__)
 
+CONNECT = "connect to Kafka"
 DEFAULT_LIMIT_BYTES = 1 << 20
 MISSING_SECONDS, SPREAD_SECONDS = 1.0, 8.0
 """How long a topic may seem to be missing, as not every broker knows of a new one at once: if it
@@ -55,19 +56,19 @@ def adapter_for(client: str) -> Adapter:
 
 
 class Cluster(contextlib.AbstractContextManager):
-    """Safe from any thread."""
+    """Safe from any thread. Once `stop` is set, nothing waits long for the brokers."""
 
-    def __init__(self, options: BrokerOptions) -> None:
-        self.options = options
+    def __init__(self, options: BrokerOptions, stop: threading.Event | None = None) -> None:
+        self.options, self.stop = options, stop or threading.Event()
+        self._patience = Patience(self.stop)
         self.adapter = adapter_for(options.client)
         self._admin: Admin | None = None
         self._lock, self._was_reached = threading.RLock(), False
         for name in ("tls_ca", "tls_certificate", "tls_key"):
             if (path := getattr(options, name)) and not os.access(path, os.R_OK):
                 raise UserError(f"{flag_name(name)}: cannot read {path}")
-        self.access = Access(
-            options, TokenIssuer(options).token if options.oauth_token_url else None
-        )
+        token = TokenIssuer(options).token if options.oauth_token_url else None
+        self.access = Access(options, token, self.stop)
         self._seen: set[str] = set()
 
     def __exit__(self, *_: object) -> None:
@@ -92,49 +93,56 @@ class Cluster(contextlib.AbstractContextManager):
             kind = Unavailable if has_expired else type(error)
             raise kind(f"cannot {action} at {self.options.brokers}: {cause}") from None
 
-    @contextlib.contextmanager
-    def admin(self, action: str) -> Iterator[Admin]:
+    def ask(self, action: str, call: Callable[[], Answer]) -> Answer:
+        """For any call of a client that may wait out an outage."""
+        with self.explained(action):
+            return self._patience.call(call)
+
+    def close(self, client: Admin | Consumer | Producer | None) -> None:
+        with contextlib.suppress(Unavailable):
+            if client:
+                self._patience.call(client.close)
+
+    def _ask_admin(self, action: str, call: Callable[[Admin], Answer]) -> Answer:
         """After a fault the next use starts from --brokers again, as addresses may have changed."""
         with self._lock:
             if self._admin is None:
-                if self.access.token:
-                    self.access.token()  # A client would not tell why there is none.
-                with self.explained("connect to Kafka"):
-                    self._admin = self.adapter.Admin(self.access)
+                if self.access.token:  # A client would not tell why there is no token.
+                    self._patience.call(self.access.token)
+                self._admin = self.ask(CONNECT, lambda: self.adapter.Admin(self.access))
             try:
-                with self.explained(action):
-                    yield self._admin
-                self._was_reached = True
+                answer = self.ask(action, functools.partial(call, self._admin))
             except Unavailable:
                 self._disconnect()
                 raise
+            self._was_reached = True
+            return answer
 
     def _disconnect(self) -> None:
         with self._lock:
-            if self._admin:
-                self._admin.close()
+            self.close(self._admin)
             self._admin = None
 
     def consumer(self, plan: ReadPlan) -> Consumer:
-        with self.explained("connect to Kafka"):
-            return self.adapter.Consumer(self.access, plan)
+        return self.ask(CONNECT, lambda: self.adapter.Consumer(self.access, plan))
 
-    def patiently(self, ask: Callable[[], Answer], stop: threading.Event) -> Answer:
-        """Ask again through any outage, until `stop`. Brokers that were never reached are wrong."""
+    def patiently(self, ask: Callable[[], Answer]) -> Answer:
+        """Ask again through an outage, until a stop. If no broker ever answered, raise at once."""
         is_first = True
         while True:
             try:
                 return ask()
             except Unavailable as error:
-                if not self._was_reached or stop.wait(OUTAGE_RETRY_SECONDS):
+                if not self._was_reached or self.stop.wait(OUTAGE_RETRY_SECONDS):
                     raise
                 if is_first:
                     log.warning("%s; retrying", error)
                 is_first = False
 
     def offsets(self, partitions: Iterable[Partition], time_ms: int) -> Positions:
-        with self.admin("look up offsets") as admin:
-            return admin.offsets(asked, time_ms) if (asked := list(partitions)) else {}
+        if not (asked := list(partitions)):
+            return {}
+        return self._ask_admin("look up offsets", lambda admin: admin.offsets(asked, time_ms))
 
     def topics(self, names: Sequence[str]) -> dict[str, Topic]:
         """Describe topics that must exist."""
@@ -144,14 +152,14 @@ class Cluster(contextlib.AbstractContextManager):
             if not (missing := [name for name in names if name not in found]):
                 self._seen |= found.keys()
                 return found
-            patience = SPREAD_SECONDS if missing[0] in self._seen else MISSING_SECONDS
-            if time.monotonic() - started_at > patience:
+            may_spread = missing[0] in self._seen and not self.stop.is_set()
+            seconds = SPREAD_SECONDS if may_spread else MISSING_SECONDS
+            if time.monotonic() - started_at > seconds:
                 raise UserError(f"topic {missing[0]} does not exist at {self.options.brokers}")
             time.sleep(RETRY_SECONDS)
 
     def describe(self, names: Sequence[str]) -> dict[str, Topic]:
-        with self.admin(f"look up {' and '.join(names)}") as admin:
-            return admin.describe(names)
+        return self._ask_admin(f"look up {' and '.join(names)}", lambda a: a.describe(names))
 
     def output(self, topic: str, config: Mapping[str, str]) -> int:
         """Create a topic with `config` if it is missing. Gives the most bytes it takes at once."""
@@ -160,8 +168,9 @@ class Cluster(contextlib.AbstractContextManager):
             self._seen.add(topic)
             self.topics([topic])
         # Not every user, or every service, shows a topic's settings.
-        with contextlib.suppress(Refused), self.admin(f"read the settings of {topic}") as admin:
-            return int(admin.config(topic).get("max.message.bytes", DEFAULT_LIMIT_BYTES))
+        with contextlib.suppress(Refused):
+            found = self._ask_admin(f"read the settings of {topic}", lambda a: a.config(topic))
+            return int(found.get("max.message.bytes", DEFAULT_LIMIT_BYTES))
         return DEFAULT_LIMIT_BYTES
 
     def _create(self, topic: str, config: dict[str, str]) -> None:
@@ -169,8 +178,8 @@ class Cluster(contextlib.AbstractContextManager):
         refused: list[str] = []
         while True:
             try:
-                with self.admin(f"create the missing topic {topic}") as admin:
-                    admin.create(topic, config)
+                action = f"create the missing topic {topic}"
+                self._ask_admin(action, lambda admin: admin.create(topic, config))
                 break
             except Refused as error:
                 if not config:
@@ -187,9 +196,9 @@ class Cluster(contextlib.AbstractContextManager):
         deadline = time.monotonic() + COORDINATOR_SECONDS
         while True:
             try:
-                with self.admin(f"report offsets to group {group}") as admin:
-                    return admin.commit(group, positions)
+                action = f"report offsets to group {group}"
+                return self._ask_admin(action, lambda admin: admin.commit(group, positions))
             except Unavailable:
-                if time.monotonic() > deadline:
+                if time.monotonic() > deadline or self._patience.has_run_out:
                     raise
                 time.sleep(RETRY_SECONDS)

@@ -52,12 +52,12 @@ class GroupReader(TopicReader):
         return []
 
     def _ask_committed(self, consumer: Consumer) -> Positions:
-        with self._cluster.explained(f"look up group {self.group}"):
-            return consumer.committed(self._current)
+        action = f"look up group {self.group}"
+        return self._cluster.ask(action, lambda: consumer.committed(self._current))
 
     def _commit(self, consumer: Consumer, positions: Positions) -> bool:
-        with self._cluster.explained(f"commit for group {self.group}"):
-            return consumer.commit(positions)
+        action = f"commit for group {self.group}"
+        return self._cluster.ask(action, lambda: consumer.commit(positions))
 
     @property
     def has_read_its_share(self) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
@@ -21,7 +22,6 @@ from streamlin.connectors.kafka.client import (
     Headers,
     Offsets,
     Partition,
-    Position,
     Positions,
     ReadPlan,
     Refused,
@@ -29,6 +29,8 @@ from streamlin.connectors.kafka.client import (
     Token,
     Topic,
     Unavailable,
+    column,
+    positions_of,
 )
 from streamlin.errors import UserError
 
@@ -120,27 +122,15 @@ def _commits(positions: Positions) -> list[TopicPartition]:
     ]
 
 
-def _positions(found: Iterable[tuple[TopicPartition, Any]]) -> Positions:
-    return {
-        Partition(p.topic, p.partition): Position(entry.offset, client.epoch_of(entry.leader_epoch))
-        for p, entry in found
-        if entry.offset >= 0
-    }
-
-
 def _checked(partitions: list[TopicPartition]) -> Positions:
     for partition in partitions:
         if partition.error:
             raise KafkaException(partition.error)
-    return _positions(zip(partitions, partitions, strict=True))
+    return positions_of(zip(partitions, partitions, strict=True))
 
 
 def _runs(messages: list[Any], field: Callable[[Any], Any]) -> list[list[Any]]:
     return [list(run) for _, run in itertools.groupby(messages, field)]
-
-
-def _column(messages: list[Any], field: Callable[[Any], Any], kind: type = object) -> np.ndarray:
-    return np.fromiter(map(field, messages), kind, len(messages))
 
 
 _call_headers = methodcaller("headers")
@@ -208,7 +198,9 @@ class Admin:
             dict.fromkeys(_theirs(partitions), which),
             isolation_level=confluent.IsolationLevel.READ_COMMITTED,
         )
-        return _positions((partition, self._result(future)) for partition, future in asked.items())
+        return positions_of(
+            (partition, self._result(future)) for partition, future in asked.items()
+        )
 
     @_translated()
     def commit(self, group: str, positions: Positions) -> None:
@@ -254,7 +246,7 @@ class Consumer:
         config = _config(access, ours)
         config["message.max.bytes"] = min(int(config["fetch.max.bytes"]), 1_000_000)
         self._consumer = confluent.Consumer(config)
-        self._plan = plan
+        self._plan, self._in_use = plan, threading.Lock()
         self._varying: list[Callable[[Any], Any]] = []
         """What may differ between two records of a poll. Each costs time for every record."""
         self._ends_reached: Offsets = {}
@@ -302,13 +294,13 @@ class Consumer:
         fetched = Fetched(
             Partition(first.topic(), first.partition()),
             client.epoch_of(first.leader_epoch()),
-            _column(run, Message.offset, np.int64)
+            column(run, Message.offset, np.int64)
             if has_holes
             else np.arange(first.offset(), last.offset() + 1),
             np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run)),
-            _column(run, Message.value),
-            _column(run, Message.key) if self._plan.with_keys else None,
-            _column(run, _headers) if self._plan.with_headers else None,
+            column(run, Message.value),
+            column(run, Message.key) if self._plan.with_keys else None,
+            column(run, _headers) if self._plan.with_headers else None,
         )
         return [fetched]
 
@@ -327,17 +319,20 @@ class Consumer:
     @_translated()
     def committed(self, partitions: Iterable[Partition]) -> Positions:
         # The admin client's way to ask crashes the process if the group's coordinator has moved.
-        return _checked(self._consumer.committed(_theirs(partitions), TIMEOUT_SECONDS))
+        with self._in_use:
+            return _checked(self._consumer.committed(_theirs(partitions), TIMEOUT_SECONDS))
 
     @_translated()
     def commit(self, positions: Positions) -> bool:
-        with _except(*GROUP_MOVED_ON):
+        with self._in_use, _except(*GROUP_MOVED_ON):
             _checked(self._consumer.commit(offsets=_commits(positions), asynchronous=False))
             return True
         return False
 
     def close(self) -> None:
-        self._consumer.close()
+        """This frees the client's memory, which a call that was left behind may still use."""
+        with self._in_use:
+            self._consumer.close()
 
 
 class Producer:

@@ -5,9 +5,9 @@ the record holds, so a reader passes over whatever a crashed writer left unfinis
 """
 
 import contextlib
+import itertools
 import logging
 import secrets
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -134,23 +134,21 @@ class News(NamedTuple):
     has_rivals: bool = False
 
 
-def follow(
-    cluster: Cluster, topic: str, stop: threading.Event, use: Callable[[Published], bool]
-) -> Iterator[News]:
-    """Hands each new model to `use`, and the one before if that fails. Yields often, to `stop`."""
-    partition = Partition(topic, 0)
+def follow(cluster: Cluster, topic: str, use: Callable[[Published], bool]) -> Iterator[News]:
+    """Hands each new model to `use`, or the one before if that fails. Yields often until a stop."""
+    partition, stop = Partition(topic, 0), cluster.stop
+    absence = f"topic {topic} does not exist; waiting for `run --model-topic` to create it"
     try:
-        absence = f"topic {topic} does not exist; waiting for `run --model-topic` to create it"
-        if not (found := cluster.patiently(lambda: cluster.describe([topic]), stop)):
-            log.warning("%s", absence)
-        while not found:
+        for attempt in itertools.count():
+            if found := cluster.patiently(lambda: cluster.describe([topic])):
+                break
+            if not attempt:
+                log.warning("%s", absence)
             yield News(absence)
             if stop.wait(POLL_SECONDS):
                 return
-            found = cluster.patiently(lambda: cluster.describe([topic]), stop)
         first, end = cluster.patiently(
-            lambda: [cluster.offsets([partition], at)[partition].offset for at in (START, END)],
-            stop,
+            lambda: [cluster.offsets([partition], at)[partition].offset for at in (START, END)]
         )
     except Unavailable:
         if stop.is_set():
@@ -163,7 +161,7 @@ def follow(
     while not stop.is_set():
         start, assembly = max(first, end - back), Assembly()
         with TopicReader(cluster, subscription, {source: Position(start)}) as reader:
-            for delivery in reader.deliveries(stop):
+            for delivery in reader.deliveries():
                 for key, value in zip(delivery.records.keys, delivery.records.values, strict=True):
                     assembly.add(key, value)
                 while delivery.is_caught_up and assembly.models:

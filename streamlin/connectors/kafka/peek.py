@@ -40,15 +40,18 @@ def peeking(
         with cluster.explained("read"):
             consumer.seek(offsets)
             while any(p not in found and consumer.position(p) < ends[p].offset for p in offsets):
-                if time.monotonic() > deadline:
+                if time.monotonic() > deadline or cluster.stop.is_set():
                     raise Unavailable("the brokers send no records")
                 for fetched in consumer.poll(FETCH_WAIT_SECONDS, PEEK_RECORDS):
                     found.setdefault(fetched.partition, fetched)
                     consumer.pause([fetched.partition])
         return found
 
-    with contextlib.closing(cluster.consumer(ReadPlan(len(ends), with_keys=True))) as consumer:
+    consumer = cluster.consumer(ReadPlan(len(ends), with_keys=True))
+    try:
         yield peek
+    finally:
+        cluster.close(consumer)
 
 
 def compress_well(values: np.ndarray) -> bool:

@@ -18,8 +18,8 @@ def produce(
     """
     check_topics(given, "topic")
     with (
-        Cluster(BrokerOptions.of(given)) as cluster,
-        Sender(cluster, str(given["topic"]), stop or threading.Event()) as sender,
+        Cluster(BrokerOptions.of(given), stop) as cluster,
+        Sender(cluster, str(given["topic"])) as sender,
     ):
         for values in batches:
             sender.send(values)

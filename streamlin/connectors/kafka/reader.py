@@ -38,8 +38,6 @@ POLL_BYTES = 16 << 20
 POLL_SECONDS = 0.5
 TRICKLE_BYTES, TRICKLE_SECONDS = 64 << 10, 0.005
 """A trickle is polled no more often than this: taken record by record, it would fill a core."""
-FETCH_SECONDS = 0.002
-"""About what a fetch from a near broker takes."""
 REFRESH_SECONDS = 2.0
 REFRESH_RECORDS = 50_000
 """How far others may run before a partition that seemed to be at its end is checked again."""
@@ -99,9 +97,9 @@ class TopicReader(contextlib.AbstractContextManager):
         with self._lock:
             self._disconnect()
 
-    def deliveries(self, stop: threading.Event) -> Iterator[Delivery]:
-        """Yields several times a second, records or not, until `stop` or the subscription's end."""
-        records = NO_RECORDS
+    def deliveries(self) -> Iterator[Delivery]:
+        """Yields several times a second, records or not, until a stop or the subscription's end."""
+        records, stop = NO_RECORDS, self._cluster.stop
         while True:
             for rows in list(cut(records.sizes, BATCH_RECORDS, BATCH_BYTES)) or [slice(0, 0)]:
                 yield self._delivery(records[rows], is_last=rows.stop == len(records))
@@ -122,7 +120,7 @@ class TopicReader(contextlib.AbstractContextManager):
                 log.info("reading again")
             self._fault = None
         except Unavailable as error:
-            if not self._fault:
+            if not (self._fault or self._cluster.stop.is_set()):
                 log.warning("%s; retrying", error)
             self._fault = str(error)
             self._disconnect()
@@ -168,8 +166,7 @@ class TopicReader(contextlib.AbstractContextManager):
         )
 
     def _disconnect(self) -> None:
-        if self._consumer:
-            self._consumer.close()
+        self._cluster.close(self._consumer)
         self._consumer = None
 
     def _describe(self) -> dict[Partition, PartitionId]:
@@ -207,13 +204,10 @@ class TopicReader(contextlib.AbstractContextManager):
         if (sleep_seconds := self._sleep_until - time.monotonic()) > 0:
             time.sleep(sleep_seconds)
         started_at = time.monotonic()
-        if self._sleep_until:
-            # kafka-python holds only what came just after the last poll, and now fetches the rest.
-            self._poll(consumer, 0.0)
-        self._poll(consumer, FETCH_SECONDS if self._sleep_until else POLL_SECONDS)
+        self._poll(consumer, POLL_SECONDS)
         deadline = time.monotonic() + self.subscription.linger_seconds
         while (left := deadline - time.monotonic()) > 0 and self._may_linger():
-            self._poll(consumer, left)
+            self._poll(consumer, min(left, POLL_SECONDS))
         # Before anything is released: after a long pause, all that we know may be out of date.
         self._refresh_ends_if_due()
         records = release(self._queues.values(), self.times_of)
@@ -226,7 +220,7 @@ class TopicReader(contextlib.AbstractContextManager):
         return any(queue.is_behind for queue in self._queues.values())
 
     def _may_linger(self) -> bool:
-        queues = self._queues.values()
+        queues = () if self._cluster.stop.is_set() else self._queues.values()
         has_room = sum(queue.waiting_bytes for queue in queues) < BATCH_BYTES
         return has_room and 0 < sum(len(queue.waiting) for queue in queues) < BATCH_RECORDS
 

@@ -1,13 +1,13 @@
 """Sends to one topic, with back-pressure, and proves that every record arrived."""
 
 import contextlib
+import functools
 import itertools
 import logging
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from streamlin.connectors.kafka.client import TIMEOUT_SECONDS, Headers, Producer, Unavailable
+from streamlin.connectors.kafka.client import TIMEOUT_SECONDS, Headers, Unavailable
 from streamlin.connectors.kafka.cluster import Cluster
 from streamlin.errors import UserError
 
@@ -21,33 +21,22 @@ WARNING_SECONDS = 60.0
 
 
 class Sender(contextlib.AbstractContextManager):
-    """For one thread at a time. Sends wait out any outage, unless `stop` is set."""
+    """For one thread at a time. Sends wait out any outage, until a stop."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        topic: str,
-        stop: threading.Event,
-        config: Mapping[str, str] | None = None,
-    ) -> None:
-        self.topic = topic
-        self._cluster, self._stop = cluster, stop
-        self._action = f"send to {topic}"
-        limit_bytes = cluster.patiently(lambda: cluster.output(topic, config or {}), stop)
+    def __init__(self, cluster: Cluster, topic: str, config: Mapping[str, str] = {}) -> None:
+        """If the topic is missing, it is created with `config`."""
+        self.topic, self._cluster, self._action = topic, cluster, f"send to {topic}"
+        limit_bytes = cluster.patiently(lambda: cluster.output(topic, config))
         self.room_bytes = limit_bytes - FRAMING_BYTES
         """The most that a record's key, value and headers may take together."""
-
-        def connect() -> Producer:
-            with cluster.explained(self._action):
-                return cluster.adapter.Producer(cluster.access, topic, limit_bytes)
-
-        self._producer = cluster.patiently(connect, stop)
+        connect = functools.partial(cluster.adapter.Producer, cluster.access, topic, limit_bytes)
+        self._producer = cluster.patiently(lambda: cluster.ask(self._action, connect))
         self._waiting_records = self._waiting_bytes = 0
         self.on_outage: Callable[[str], None] = lambda _: None
         """Told the cause every few seconds while sends wait."""
 
     def __exit__(self, *_: object) -> None:
-        self._producer.close()
+        self._cluster.close(self._producer)
 
     def send(
         self,
@@ -66,12 +55,8 @@ class Sender(contextlib.AbstractContextManager):
     def verify(self) -> None:
         """Return once the brokers have acknowledged every record, and raise if one failed."""
         warn_at = 0.0
-        while self._waiting_records:
-            stopping = self._stop.is_set()
-            with self._cluster.explained(self._action):
-                if self._producer.wait(TIMEOUT_SECONDS):
-                    break
-            if stopping:
+        while self._waiting_records and not self._is_delivered():
+            if self._cluster.stop.is_set():
                 raise UserError(
                     f"stopped before the brokers took all that was sent to {self.topic}"
                 )
@@ -85,3 +70,12 @@ class Sender(contextlib.AbstractContextManager):
             except Unavailable as error:
                 self.on_outage(str(error))
         self._waiting_records = self._waiting_bytes = 0
+
+    def _is_delivered(self) -> bool:
+        """Waits a few seconds for that."""
+        with self._cluster.explained(self._action):
+            if self._producer.wait(0):
+                return True
+        with contextlib.suppress(Unavailable):
+            return self._cluster.ask(self._action, lambda: self._producer.wait(TIMEOUT_SECONDS))
+        return False

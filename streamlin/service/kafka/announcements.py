@@ -29,7 +29,7 @@ class Announcer:
         self._cluster, self._status = service.cluster, service.status
         self.publisher: Publisher | None = None
         if model_topic:
-            sender = Sender(service.cluster, model_topic, service.stop, TOPIC_CONFIG)
+            sender = Sender(service.cluster, model_topic, TOPIC_CONFIG)
             self.publisher = Publisher(service.cluster, service.stack.enter_context(sender))
             self._entities = EntitySender(service, model_topic)
         self._group = service.stream.group or f"streamlin-{service.subscription.topics[0]}"

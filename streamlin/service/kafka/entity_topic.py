@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 from streamlin.connectors.kafka.reader import TopicReader
 from streamlin.connectors.kafka.sender import Sender
@@ -28,16 +27,6 @@ def topic_of(model_topic: str) -> str:
     return f"{model_topic}-entities"
 
 
-def _on_a_thread(service: Service, work: Callable[[threading.Event], None]) -> None:
-    """`work` runs until the event is set, when the service closes. A failure stops the service."""
-    closing, pool = threading.Event(), ThreadPoolExecutor(1, "entities")
-    service.stack.enter_context(pool)
-    future = pool.submit(work, closing)
-    future.add_done_callback(lambda done: service.stop.set() if done.exception() else None)
-    service.stack.callback(future.result)
-    service.stack.callback(closing.set)
-
-
 class EntitySender:
     """Sends changes as they happen. They need not be durable: a new start sends every row."""
 
@@ -48,12 +37,13 @@ class EntitySender:
         self._history: History | None = None
         self._updates: dict[int, Updates] = {}
         self._is_guarded = False
-        _on_a_thread(service, self._keep_sending)
+        self._closing = threading.Event()
+        service.on_a_thread(self._keep_sending, until=self._closing)
 
     def prepared(self, history: History, is_guarded: bool, has_model: bool) -> Callable[[], None]:
         """Gives the function that sends all that must precede a checkpoint's model.
 
-        Under a guard what labels wrote may prove bad, so it goes only with a model.
+        Under --guard, labels may yet prove bad, so what they changed is sent only with a model.
         """
         if history is not self._history:
             with self._lock:
@@ -64,9 +54,9 @@ class EntitySender:
             held.append(list(labels.take()))
         return lambda: self._send_changes(*held)
 
-    def _keep_sending(self, closing: threading.Event) -> None:
+    def _keep_sending(self) -> None:
         try:
-            while not closing.wait(SEND_SECONDS) or self._owes_rows():
+            while not self._closing.wait(SEND_SECONDS) or self._owes_rows():
                 self._send_changes()
         finally:
             if self._sender:
@@ -78,17 +68,16 @@ class EntitySender:
         return is_unsent and not self._service.stop.is_set()
 
     def _live_updates(self) -> list[Updates]:
-        return [*self._updates.values()][: 1 if self._is_guarded else None]
+        return [
+            one for kind, one in self._updates.items() if not self._is_guarded or kind != LABELS
+        ]
 
     def _send_changes(self, *held: Iterable[Update]) -> None:
         with self._lock:
             if not self._history:
                 return
-            service = self._service
-            sender = self._sender or Sender(
-                service.cluster, self._topic, service.stop, TOPIC_CONFIG
-            )
-            self._sender = sender
+            cluster = self._service.cluster
+            sender = self._sender = self._sender or Sender(cluster, self._topic, TOPIC_CONFIG)
             for updates in (*(live.take() for live in self._live_updates()), *held):
                 for key, value in (encoded(self._history, update) for update in updates):
                     sender.send([value], [key], [], 0)
@@ -100,9 +89,9 @@ def follow(service: Service, model_topic: str, history: History) -> None:
     subscription = Subscription([topic_of(model_topic)], skip_gaps=True)
     is_current = threading.Event()
 
-    def keep_reading(_: threading.Event) -> None:
+    def keep_reading() -> None:
         with TopicReader(service.cluster, subscription, {}) as reader:
-            for delivery in reader.deliveries(service.stop):
+            for delivery in reader.deliveries():
                 for value in delivery.records.values:
                     try:
                         apply(history, value or b"")
@@ -111,7 +100,6 @@ def follow(service: Service, model_topic: str, history: History) -> None:
                 if delivery.is_caught_up:
                     is_current.set()
 
-    _on_a_thread(service, keep_reading)
-    service.stack.callback(service.stop.set)
+    service.on_a_thread(keep_reading, until=service.stop)
     while not (is_current.wait(SEND_SECONDS) or service.stop.is_set()):
         pass

@@ -35,7 +35,7 @@ class GroupLoop:
 
     def run(self) -> None:
         due_at = time.monotonic() + COMMIT_SECONDS
-        for delivery in self._reader.deliveries(self._service.stop):
+        for delivery in self._reader.deliveries():
             if not self._take(delivery):
                 return
             is_final = self._reader.has_read_its_share

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from streamlin.connectors.kafka.client import Token, Unavailable
+from streamlin.connectors.kafka.client import Access, Unavailable
 from streamlin.connectors.kafka.reader import Delivery, TopicReader
 from streamlin.connectors.kafka.records import PartitionId, RecordColumns
 from streamlin.decode import registered
@@ -49,9 +49,7 @@ class Taken:
     """For the schema registry."""
 
 
-def open_codecs(
-    options: RegistryOptions, topic: str = "", token: Callable[[], Token] | None = None
-) -> Codecs:
+def open_codecs(options: RegistryOptions, topic: str = "", access: Access | None = None) -> Codecs:
     """Nothing is asked of the registry until a record names a schema."""
     if not options.schema_registry:
         return Codecs(None, options.id_from_key)
@@ -59,7 +57,8 @@ def open_codecs(
 
     from streamlin.connectors.registry import Registry
 
-    return Codecs(Registry(options, token).schema, options.id_from_key, topic and f"{topic}-value")
+    registry = Registry(options, access.token, access.stop) if access else Registry(options)
+    return Codecs(registry.schema, options.id_from_key, topic and f"{topic}-value")
 
 
 class Intake:

@@ -101,7 +101,7 @@ class LearnerLoop:
         marks, most_rows = self.progress.marks, self.pipeline.rows_at_once
         intake = Intake(decoder, self._reader, marks, codecs, most_rows)
         try:
-            for delivery in self._reader.deliveries(self._service.stop):
+            for delivery in self._reader.deliveries():
                 for taken in intake.take(delivery):
                     batches = [self._prepared(part) for part in taken.parts]
                     yield Slice(delivery, taken, batches)

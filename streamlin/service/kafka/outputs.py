@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -59,9 +58,9 @@ class Prediction(msgspec.Struct, gc=False):
 class Outputs(contextlib.ExitStack):
     """Everything sent is only known to have arrived once `verify` returns."""
 
-    def __init__(self, cluster: Cluster, status: Status, stop: threading.Event) -> None:
+    def __init__(self, cluster: Cluster, status: Status) -> None:
         super().__init__()
-        self._cluster, self._status, self._stop = cluster, status, stop
+        self._cluster, self._status = cluster, status
         self._log = RejectionLog(status)
         self._senders: list[Sender] = []
         self.predictions: Sender | None = None
@@ -77,7 +76,7 @@ class Outputs(contextlib.ExitStack):
             self.dead_letters = self.sender(dead_letter_topic, ROOMY_TOPIC)
 
     def sender(self, topic: str, config: dict[str, str]) -> Sender:
-        sender = self.enter_context(Sender(self._cluster, topic, self._stop, config))
+        sender = self.enter_context(Sender(self._cluster, topic, config))
         sender.on_outage = lambda fault: report_wait(self._status, fault)
         self._senders.append(sender)
         return sender

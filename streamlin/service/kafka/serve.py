@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from streamlin.connectors.kafka.models import Published, follow
 from streamlin.decode.decoder import Decoder
@@ -27,22 +26,18 @@ WAIT_SECONDS = 0.1
 
 
 def serve(service: Service) -> None:
-    answers, stop = build(AnswerOptions, service.given), service.stop
-    pool = service.stack.enter_context(ThreadPoolExecutor(1))
-    service.stack.callback(stop.set)
-    following = pool.submit(_follow, service, str(answers.model_topic))
-    following.add_done_callback(lambda _: stop.set())
-    if service.subscription.topics:
-        while not (service.status.served or stop.wait(WAIT_SECONDS)):
-            pass
-        if not stop.is_set():
-            service.outputs.open(service.given)
-            StreamScorer(service).run()
-    following.result()
+    if not service.subscription.topics:
+        return _follow(service)
+    service.on_a_thread(lambda: _follow(service), until=service.stop)
+    while not service.status.served:
+        if service.stop.wait(WAIT_SECONDS):
+            return None
+    return _score_stream(service, service.status.served)
 
 
-def _follow(service: Service, topic: str) -> None:
-    """Swap in each new model."""
+def _follow(service: Service) -> None:
+    """Swap in each new model, until a stop."""
+    topic = str(build(AnswerOptions, service.given).model_topic)
     status, rivals = service.status, RivalWarning(service.status, topic)
     history: History | None = None
 
@@ -64,7 +59,7 @@ def _follow(service: Service, topic: str) -> None:
         status.ready = True
         return True
 
-    for news in follow(service.cluster, topic, service.stop, use):
+    for news in follow(service.cluster, topic, use):
         status.trouble("models", news.fault and f"no new model can come: {news.fault}")
         rivals.note(news.has_rivals)
         # If a stream is scored, its loop answers for the process's health.
@@ -72,30 +67,23 @@ def _follow(service: Service, topic: str) -> None:
             status.beat()
 
 
-class StreamScorer:
-    def __init__(self, service: Service) -> None:
-        self._service, self._outputs = service, service.outputs
-        self._take_newest()
-        max_rejected = build(MisreadOptions, service.given).max_rejected
-        settings = self._served.pipeline.settings.flat()
-        self._check = MisreadCheck(
-            settings, max_rejected, given=service.given, findings=service.status.findings
-        )
+def _score_stream(service: Service, served: Served) -> None:
+    given, status, outputs = service.given, service.status, service.outputs
+    outputs.open(given)
+    settings, max_rejected = served.pipeline.settings, build(MisreadOptions, given).max_rejected
+    check = MisreadCheck(settings.flat(), max_rejected, given=given, findings=status.findings)
 
-    def run(self) -> None:
-        service = self._service
-        GroupLoop(service, service.subscription, self._check, self._take_newest, self._score).run()
-
-    def _take_newest(self) -> Decoder:
+    def take_newest() -> Decoder:
         """The model for the next records, which are then decoded as it expects."""
-        assert self._service.status.served
-        self._served: Served = self._service.status.served
-        return self._served.pipeline.decoder
+        nonlocal served
+        served = status.served or served
+        return served.pipeline.decoder
 
-    def _score(self, part: KafkaBatch) -> Sequence[Rejection]:
-        held_out, audit = self._service.status.held_out, self._outputs.audit
-        result = self._served.pipeline.predict(part.batch, held_out=held_out, audit=audit)
-        self._check.see_scores(result, part.origins, self._served.pipeline)
-        self._outputs.reject(part, result.rejections)
-        self._outputs.answer(part, result, self._served.version)
+    def score(part: KafkaBatch) -> Sequence[Rejection]:
+        result = served.pipeline.predict(part.batch, held_out=status.held_out, audit=outputs.audit)
+        check.see_scores(result, part.origins, served.pipeline)
+        outputs.reject(part, result.rejections)
+        outputs.answer(part, result, served.version)
         return result.rejections
+
+    GroupLoop(service, service.subscription, check, take_newest, score).run()

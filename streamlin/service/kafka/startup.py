@@ -4,7 +4,8 @@ import contextlib
 import gc
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamlin.service.signals import stop_on_signals
@@ -38,10 +39,17 @@ class Service(NamedTuple):
     outputs: "Outputs"
     codecs: "Codecs"
 
+    def on_a_thread(self, work: Callable[[], None], until: threading.Event) -> None:
+        """Closing the service sets `until`, and waits for `work`. If that fails, all else stops."""
+        future = self.stack.enter_context(ThreadPoolExecutor(1)).submit(work)
+        future.add_done_callback(lambda done: self.stop.set() if done.exception() else None)
+        self.stack.callback(future.result)
+        self.stack.callback(until.set)
+
 
 @contextlib.contextmanager
 def started(role: str, given: Given) -> Iterator[Service]:
-    """Answer the probes, then check the brokers and the input topics before anything slow."""
+    """Start HTTP, for health probes, and check the brokers and topics before anything slow."""
     brokers, http = BrokerOptions.of(given), build(HttpOptions, given)
     stream, registry = build(StreamOptions, given), build(RegistryOptions, given)
     audit = build(AuditOptions, given)
@@ -53,7 +61,7 @@ def started(role: str, given: Given) -> Iterator[Service]:
         from streamlin.monitor.server import serving
         from streamlin.monitor.status import Status
 
-        cluster, status = stack.enter_context(Cluster(brokers)), Status(role)
+        cluster, status = stack.enter_context(Cluster(brokers, stop)), Status(role)
         url = stack.enter_context(serving(status, http))
         if topics := input_topics(given):
             cluster.topics(topics)
@@ -62,13 +70,14 @@ def started(role: str, given: Given) -> Iterator[Service]:
         from streamlin.service.kafka.intake import open_codecs
         from streamlin.service.kafka.outputs import Outputs
 
-        outputs = stack.enter_context(Outputs(cluster, status, stop))
+        outputs = stack.enter_context(Outputs(cluster, status))
         subscription = _subscription(given, stream, registry)
-        codecs = open_codecs(registry, topics[0] if topics else "", cluster.access.token)
+        codecs = open_codecs(registry, topics[0] if topics else "", cluster.access)
         status.codecs, status.audit = codecs, audit
-        # A search for garbage stops every thread. Leave out what was imported, and keep it short.
+        # Garbage collection pauses every thread, so leave out what was imported, and keep it short.
+        # With a lower threshold, the records of every poll would set it off.
         gc.freeze()
-        gc.set_threshold(2000)
+        gc.set_threshold(10_000)
         stop.is_starting = False
         yield Service(given, stream, subscription, stack, status, stop, cluster, outputs, codecs)
 

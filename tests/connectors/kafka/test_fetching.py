@@ -2,7 +2,6 @@
 
 import json
 import random
-import threading
 
 import kafka
 import pytest
@@ -26,7 +25,7 @@ def delivered(broker, client, topic, **wanted):
         Cluster(BrokerOptions(brokers=broker.address, client=client)) as cluster,
         TopicReader(cluster, Subscription([topic], until_end=True, **wanted), {}) as reader,
     ):
-        records = [delivery.records for delivery in reader.deliveries(threading.Event())]
+        records = [delivery.records for delivery in reader.deliveries()]
     return [pair for some in records for pair in zip(some.keys, some.headers, strict=True)]
 
 
@@ -96,7 +95,7 @@ def test_fetches_shrink_when_the_records_change(broker, demands, monkeypatch):
     broker.send(topic, events(20))
     with TopicReader(cluster, Subscription([topic]), {}) as reader:
         broker.send(topic, envelopes(200))
-        for delivery in reader.deliveries(threading.Event()):
+        for delivery in reader.deliveries():
             offsets += delivery.records.offsets.tolist()
             if len(offsets) >= 220:
                 break

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import threading
 
 import numpy as np
 import pytest
@@ -45,7 +44,7 @@ def read(memory, offsets, deliveries=None, subscription=SUBSCRIPTION):
     """The partition, offset and timestamp of each record. `offsets` is kept up to date."""
     found = []
     with TopicReader(memory.cluster, subscription, offsets) as reader:
-        for delivery in itertools.islice(reader.deliveries(threading.Event()), deliveries):
+        for delivery in itertools.islice(reader.deliveries(), deliveries):
             records = delivery.records
             places = [reader.sources[index].place for index in records.sources]
             found += zip(places, records.offsets, records.timestamps_ms, strict=True)
@@ -77,7 +76,7 @@ def test_records_past_the_end_seen_at_start_are_left():
     with TopicReader(Memory(made).cluster, SUBSCRIPTION, {}) as reader:
         for log in made.values():
             log += [4, 5]
-        assert sum(len(d.records) for d in reader.deliveries(threading.Event())) == 9
+        assert sum(len(d.records) for d in reader.deliveries()) == 9
 
 
 def test_a_partition_far_ahead_is_paused():
@@ -137,7 +136,7 @@ def test_records_that_replace_lost_ones_are_a_gap_and_a_clean_election_is_none(s
 def test_records_lost_under_a_consumer_that_notices_nothing_are_a_gap():
     memory = Memory({partition: [1] * 20 for partition in PARTITIONS})
     with TopicReader(memory.cluster, SUBSCRIPTION._replace(until_end=False), {}) as reader:
-        deliveries = reader.deliveries(threading.Event())
+        deliveries = reader.deliveries()
         next(delivery for delivery in deliveries if delivery.is_caught_up)
         elect(memory, PARTITIONS[0], 10, [2] * 30)
         with pytest.raises(UserError, match="offsets 10 to 19 were read"):
@@ -162,7 +161,7 @@ def test_records_are_merged_by_their_own_times_only_if_they_were_sent_late(seed,
             )
 
         reader.times_of = lambda records: asked.append(len(records)) or times_of(records)
-        for delivery in reader.deliveries(threading.Event()):
+        for delivery in reader.deliveries():
             found += times_of(delivery.records).tolist()
     assert found == sorted(time for *_, time in everything(own))
     assert lag_ms or max(asked, default=0) <= backlog.SAMPLE_RECORDS

@@ -1,7 +1,6 @@
 """Every role on both clients, through the faults of a cluster of three real brokers."""
 
 import contextlib
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -28,7 +27,7 @@ def partitions(brokers, *topics):
 def test_several_may_create_one_topic_at_once(brokers, client):
     def send(topic):
         options = BrokerOptions(brokers=brokers.address, client=client)
-        with Cluster(options) as cluster, Sender(cluster, topic, threading.Event()) as sender:
+        with Cluster(options) as cluster, Sender(cluster, topic) as sender:
             sender.send([b"here"])
             sender.verify()
 

@@ -12,7 +12,8 @@ import confluent_kafka as confluent
 import pytest
 from confluent_kafka import admin
 
-from streamlin.connectors.kafka.kafka_python_batches import TolerantBatch
+from streamlin.connectors.kafka.client import TIMEOUT_SECONDS
+from streamlin.connectors.kafka.kafka_python_patches import TolerantBatch
 from tests import commands
 from tests.broker import CLIENTS
 from tests.services import Kafka, counts, events, learned, weights
@@ -115,6 +116,37 @@ def test_a_broker_restart_is_ridden_out(broker, tmp_path):
         assert counts(kafka.finish(topic=f"{output}-p", state=tmp_path / output)) == counts(
             expected
         )
+
+
+def test_a_stop_does_not_wait_for_brokers_that_have_gone_silent(broker, tmp_path):
+    """Each role on each client. The learners still save all that they learned."""
+    topic, models, [node] = broker.topic(), broker.topic(), broker.nodes
+    kafkas = [Kafka(broker, client, tmp_path / client) for client in CLIENTS]
+    broker.send(topic, events(100))
+    kafkas[0].finish(topic=topic, model_topic=models, state=tmp_path / "publisher")
+    with contextlib.ExitStack() as stack:
+        services, outputs = [], []
+        for kafka in kafkas:
+            answers, packed, scores = (broker.topic() for _ in range(3))
+            outputs += [answers, packed, scores]
+            for command, flags in {
+                "run": {"predictions_topic": answers, "checkpoint_seconds": 3600},
+                "pack": {"packed_topic": packed, "group": packed},
+                "serve": {"model_topic": models, "predictions_topic": scores, "group": scores},
+            }.items():
+                services.append(stack.enter_context(kafka.start(command, topic=topic, **flags)))
+        commands.wait_until(lambda: all(any(broker.ends(output)) for output in outputs))
+        time.sleep(1)  # For the acknowledgements, without which a stop is an error.
+        node.process.send_signal(signal.SIGSTOP)
+        try:
+            for service in services:
+                stopped_at = time.monotonic()
+                assert service.process.stop() == 0, service.process.log()
+                assert time.monotonic() - stopped_at < TIMEOUT_SECONDS - 1
+        finally:
+            node.process.send_signal(signal.SIGCONT)
+            broker.start()
+    assert [kafka.offsets() for kafka in kafkas] == [{(topic, 0): 100}] * 2
 
 
 def test_new_partitions_are_noticed(kafka):
