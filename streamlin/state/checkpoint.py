@@ -82,7 +82,7 @@ def read(file: IO[bytes], name: str) -> State:
 
 
 def upgraded(state: State) -> State:
-    """A state of any format, as one of today's. It may come from a pickle, which names none."""
+    """A state of any format, as one of today's. Its keys tell which, as a pickle has no header."""
     if "parts" in state:
         return state
     is_format1 = "statistics" in state["learners"]["features"]
@@ -115,11 +115,11 @@ def files_of(state: State) -> set[str]:
 
 
 def files_named(path: Path) -> set[str]:
-    """The same from a checkpoint's header alone. One that cannot be read needs nothing."""
+    """As `files_of`, but reads only the header. A missing or damaged checkpoint names none."""
     try:
         with zipfile.ZipFile(path) as archive:
             return files_of(msgspec.json.decode(archive.read("header.json"))["state"])
-    except Exception:  # As in `read`.
+    except Exception:  # zipfile reports damage with errors of many kinds.
         return set()
 
 
@@ -135,7 +135,7 @@ def restored(state: State, given: Given, folder: Path | None = None) -> Pipeline
 
 def dumps(pipeline: Pipeline) -> bytes:
     """The served model alone: enough to predict, and nothing of the events."""
-    # A new first model is served only later.
+    # A newly added first --model is not served yet, but will be, so it is checked too.
     for name in (pipeline.served, pipeline.settings.run.model[0]):
         if pipeline.settings.model(name).river:
             raise UserError(
@@ -146,8 +146,10 @@ def dumps(pipeline: Pipeline) -> bytes:
     return file.getvalue()
 
 
-def loads(data: bytes) -> Pipeline:
+def loads(data: bytes, version: int = 0) -> Pipeline:
+    """`version` is the one that it was published under. A model of format 1 holds none."""
     state = read(io.BytesIO(data), "the published model")
+    state["parts"]["version"] = version or state["parts"]["version"]
     settings = Settings.of(state["settings"])
     if any(settings.model(name).river for name in settings.run.model):
         raise UserError("the published model holds a pickle, which is never loaded from a topic")

@@ -22,7 +22,7 @@ ABOUT, UNFINISHED = "about.json", ".unfinished"
 HOUR, DAY = 3600, 86400
 KEPT_DAYS, LATEST_KEPT = 14, 8
 DECISIONS = ("change", "rollback", "guard")
-"""The reasons for a snapshot that do not come from the clock or from a crash."""
+"""The latest snapshots with these reasons are kept, however many starts and hours follow."""
 
 
 class SnapshotInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -91,7 +91,8 @@ class History:
     def thin(self, now: float, disk_share: float, spare_bytes: int = 0) -> None:
         """Drop what is too old, and then what does not fit.
 
-        Waiting events go first, and also leave half of the disk's room beyond `spare_bytes` free.
+        Snapshots lose their waiting events first, to stay within `disk_share` and within
+        half of the free space beyond `spare_bytes`. Only then do whole snapshots go.
         """
         snapshots = self.snapshots()
         wanted = wanted_ids(snapshots, now) if disk_share else set()
@@ -115,7 +116,7 @@ class History:
             self._remove(snapshots.pop(_least_missed(snapshots, now)))
 
     def drop_one(self, now: float) -> None:
-        """Unless it is the only one."""
+        """Remove the snapshot that is least missed, but never the only one."""
         if len(snapshots := self.snapshots()) > 1:
             self._remove(snapshots[_least_missed(snapshots, now)])
 
@@ -124,7 +125,7 @@ class History:
         return _size(self._held())
 
     def _held(self) -> dict[Path, os.stat_result]:
-        """The snapshots' files that are no links to the state's own."""
+        """The files that only snapshots hold: the others are hard links to the live state's."""
         live = {stat.st_ino for _, stat in stats(self._state / WAITING)}
         with contextlib.suppress(FileNotFoundError):
             live.add((self._state / CURRENT).stat().st_ino)
@@ -137,7 +138,7 @@ class History:
 
 
 def wanted_ids(snapshots: list[SnapshotInfo], now: float) -> set[int]:
-    """The first of each hour for a day and of each day for two weeks, and a few more of late.
+    """The first of each hour for a day and of each day for two weeks, and a few recent ones.
 
     It is the first ones that stay, so that a loop of crashes cannot push out what came before it.
     """
@@ -167,7 +168,7 @@ def _size(files: dict[Path, os.stat_result]) -> int:
 
 
 def link(source: Path, target: Path) -> None:
-    """Some network volumes have no hard links."""
+    """A hard link or, as some network volumes have none, a copy."""
     try:
         os.link(source, target)
     except OSError:

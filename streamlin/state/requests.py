@@ -1,7 +1,7 @@
 """How `rollback` reaches a running service: by files in the state's folder.
 
-Whoever may write there may roll back, and no port is opened for it. Each side holds a lock while it
-is there, which the system lets go however the process ends.
+Whoever may write there may roll back, and no port is opened for it. Each side shows that it is
+alive by holding a lock, which the system releases however the process ends.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ from streamlin.state.rollback import Rollback, roll_back
 from streamlin.state.store import InUse, Sources, Store
 
 ASKED, TAKEN, ANSWERED, WAITS = ".asked", ".taken", ".answered", ".waits"
+"""The suffixes of a request as it is handled, and of the lock that its sender holds."""
 LOOK_SECONDS, START_SECONDS, PATIENCE_SECONDS = 0.1, 5.0, 300.0
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,10 @@ class Inbox(contextlib.ExitStack):
 
 
 def _given_after(given: Given, saved: Given) -> Given:
-    """The snapshot's settings of the models hold until the next start."""
+    """The snapshot's settings of the models overrule the given ones, until the next start.
+
+    Naming a model lets its pickle be loaded, so only those that the user named are named again.
+    """
     kept = {name: value for name, value in given.items() if name not in OF_THE_MODELS}
     is_trusted = {*saved["model"]} <= {*given.get("model", ())}
     return kept | ({"model": saved["model"]} if is_trusted else {})

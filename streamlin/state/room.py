@@ -1,4 +1,4 @@
-"""Keeps a state's folder within its disk: what is deleted, and what gives way as the disk fills."""
+"""Deletes a state's unused files and, as the disk fills, those that it can do without."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ class Room:
         self._folder, self._history_share, self._has_files = folder, history_share, False
         self._free_at_checkpoint = self._free_at_thinning = 0
         self._spare_bytes = 0
-        """What the next checkpoints may need."""
+        """The free space that is kept for the next checkpoints."""
 
     @property
     def _free_bytes(self) -> int:
@@ -29,7 +29,10 @@ class Room:
 
     @property
     def is_filling(self) -> bool:
-        """Whether half of the room has gone since the last checkpoint. Only the next frees any."""
+        """Whether half of the free space has gone since the last checkpoint.
+
+        The next is then urgent, since a file can be deleted only once no checkpoint names it.
+        """
         return (
             self._has_files and 2 * self._free_bytes < self._free_at_checkpoint + self._spare_bytes
         )
@@ -46,7 +49,7 @@ class Room:
         self._spare_bytes = 3 * size + BUFFERED_BYTES * self._has_files
         if self.is_short(files_named(self._folder / PREVIOUS) - needed):
             self.drop_previous(needed)
-        # Snapshots grow unseen, as the state lets go of files that they link to.
+        # A snapshot takes more space with each file that the state deletes and it still links to.
         if self._free_bytes < 0.95 * self._free_at_thinning:
             self.thin_history()
         self._free_at_checkpoint = self._free_bytes
@@ -71,7 +74,7 @@ class Room:
                     (self._folder / WAITING / name).unlink()
 
     def truncate(self, names: set[str]) -> None:
-        """Free the room of files that the current checkpoint names, if the next may not fit.
+        """If the next checkpoint may not fit, empty these files, which only the current one names.
 
         After a crash an empty file reads as a damaged one, and costs only its own events.
         """

@@ -35,9 +35,9 @@ from streamlin.state.history import HOUR, History, SnapshotInfo
 from streamlin.state.room import Room
 
 ROLLBACK_NOTE = "rolled_back"
-"""Among the sources: what a rollback did, until the next start has told of it."""
+"""A key of the sources: what a rollback did, kept until the next start marks it on the page."""
 LASTING = "lasting"
-"""Among the sources: what holds for every snapshot too, such as where the inputs began."""
+"""A key of the sources: what no rewind puts back, such as where the inputs began."""
 KEPT_SCORES = ("labelled", "precision", "recall", "f1", "accuracy", "roc_auc", "log_loss")
 
 Sources = dict[str, Any]
@@ -57,7 +57,7 @@ class Store:
         self.folder, self._history_share = Path(folder), (options or StateOptions()).history_share
         self.history, self._kept_at = History(self.folder), time.time()
         self.marks: list[tuple[str, str]] = []
-        """What `open` found new, and has not been saved: each `change` and `rollback`, in words."""
+        """For the page's charts: each `change` and `rollback` that `open` found, in words."""
         self._lock = filelock.FileLock(self.folder / LOCK, blocking=False, thread_local=False)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
@@ -90,7 +90,7 @@ class Store:
         sources, needed = state["sources"], checkpoint.files_of(state)
         self.marks = [("rollback", sources.pop(ROLLBACK_NOTE))] if ROLLBACK_NOTE in sources else []
         if self.marks:
-            # It may name files that will now be written again, and would be deleted with it.
+            # The previous checkpoint may name files that will now be written anew.
             self.room.drop_previous(needed)
         self.room.delete(set(file_sizes(self.folder)), needed)  # What a crash left behind.
         self.room.make(needed)
@@ -122,6 +122,7 @@ class Store:
         return pipeline, sources
 
     def _check_files(self, state: State) -> None:
+        """Missing files are an error, unless the user has emptied their folder on purpose."""
         present = file_sizes(self.folder)
         if not (missing := checkpoint.files_of(state) - present.keys()):
             return
@@ -137,7 +138,7 @@ class Store:
         log.warning("%s is empty: %s are given up", self._waiting, subjects)
 
     def keep_snapshot(self, about: SnapshotInfo) -> SnapshotInfo:
-        """Of the checkpoint on disk. In a loop of crashes, one snapshot serves every start."""
+        """Snapshot the checkpoint on disk, unless the last snapshot is of the same state."""
         self._kept_at = about.time
         path = self.folder / (CURRENT if (self.folder / CURRENT).exists() else PREVIOUS)
         for last in self.history.snapshots()[-1:]:
@@ -151,7 +152,7 @@ class Store:
         )
 
     def _add_to_history(self, about: SnapshotInfo, is_needed: bool = False) -> None:
-        """Unless a snapshot `is_needed`, learning matters more."""
+        """A failure is only a warning, unless the snapshot `is_needed` to undo a change."""
         if not self._history_share:
             return
         try:
@@ -253,7 +254,7 @@ def _is_false_start(state: State, given: Given, folder: Path) -> bool:
 
 
 def describe(pipeline: Pipeline, state: State, reason: str) -> SnapshotInfo:
-    """Of a state that the pipeline holds. A model that it no longer runs has no scores."""
+    """The pipeline holds this state. A model that it no longer runs is listed without scores."""
     snapshot, saved = pipeline.snapshot(), state["settings"]["model"]
     windows = {name: model.window for name, model in snapshot.models.items()}
     # With new options the pipeline may serve another model than the state did.
@@ -291,7 +292,7 @@ def read_state(folder: str | Path) -> State:
 
 
 def load(folder: str | Path, given: Given | None = None) -> tuple[Pipeline, Sources]:
-    """To predict and report. Needs no lock."""
+    """Open a state only to predict or to report. Needs no lock."""
     state, given = read_state(folder), given or {}
     saved = state["settings"]["model"]
     if unknown := [name for name in given.get("model", ()) if name not in saved]:

@@ -81,6 +81,12 @@ def test_a_model_that_a_release_published_predicts_as_it_did():
     assert found == pytest.approx(expected["predicted"]["network"], abs=1e-5)
 
 
+def test_a_model_of_format_1_answers_with_the_version_that_it_was_published_under():
+    pipeline = checkpoint.loads((FIXTURES / "1-binary/checkpoint").read_bytes(), 12_345)
+    result = pipeline.predict(pipeline.decoder.objects(expected_of("1-binary")["events"][:1]))
+    assert result.audit_values()["model_version"] == [12_345]
+
+
 @pytest.mark.parametrize(
     ("name", "method"),
     [

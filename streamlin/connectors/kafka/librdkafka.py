@@ -248,7 +248,7 @@ class Consumer:
         self._consumer = confluent.Consumer(config)
         self._plan, self._in_use = plan, threading.Lock()
         self._varying: list[Callable[[Any], Any]] = []
-        """What may differ between two records of a poll. Each costs time for every record."""
+        """The fields by which a poll is split into partitions. Each costs a call per record."""
         self._ends_reached: Offsets = {}
 
     def join(self, topics: Sequence[str], on_change: Callable[[list[Partition]], None]) -> None:

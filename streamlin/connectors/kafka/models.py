@@ -35,7 +35,7 @@ PIECE_BYTES = 1 << 19
 KEY_BYTES = 192
 FIRST_LOOK_RECORDS = 16
 MOST_TRIES = 8
-"""Of models that turn out to be damaged, going back from the newest."""
+"""How many models are tried, from the newest back, while each turns out to be damaged."""
 
 
 class Published(NamedTuple):
@@ -83,7 +83,7 @@ class Publisher:
             self._end += len(starts)
 
     def has_rival(self, learner: str) -> bool:
-        """Whether another has published since the last call or, at first, was the last to."""
+        """Whether another learner has published since the last call, or published last."""
         partition = Partition(self._sender.topic, 0)
         # The learner need not have the right to read this topic.
         with contextlib.suppress(UserError):

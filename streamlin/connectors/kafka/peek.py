@@ -65,7 +65,7 @@ def compress_well(values: np.ndarray) -> bool:
 
 
 def any_compress_well(cluster: Cluster, offsets: Mapping[Partition, int]) -> bool:
-    """Judges the newest records, and those at the offsets. With none to judge, they may."""
+    """Judges the newest records, and those at the offsets. True if there are none yet."""
     starts, ends = (cluster.offsets(offsets, time_ms) for time_ms in (START, END))
     spans = {p: (starts[p].offset, end) for p, (end, _) in ends.items() if starts[p].offset < end}
     if not spans:

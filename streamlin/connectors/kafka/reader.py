@@ -31,16 +31,16 @@ log = logging.getLogger(__name__)
 BATCH_RECORDS = 4000
 BATCH_BYTES = 4 << 20
 WAITING_BYTES, LEAST_SHARE_BYTES = 64 << 20, 1 << 20
-"""Shared among the partitions that are ahead of the others."""
+"""For records that wait for older ones in other partitions: in all, and at least for each."""
 POLL_RECORDS, FIRST_POLL_RECORDS = 25_000, 16
 POLL_BYTES = 16 << 20
 """A poll asks for as many records as would take this, at the size of those before."""
 POLL_SECONDS = 0.5
 TRICKLE_BYTES, TRICKLE_SECONDS = 64 << 10, 0.005
-"""A trickle is polled no more often than this: taken record by record, it would fill a core."""
+"""Polls that give fewer bytes come this far apart: one for each record would fill a core."""
 REFRESH_SECONDS = 2.0
 REFRESH_RECORDS = 50_000
-"""How far others may run before a partition that seemed to be at its end is checked again."""
+"""After so many records the end offsets are asked for early, to keep partitions in step."""
 STALL_SECONDS = 30.0
 
 

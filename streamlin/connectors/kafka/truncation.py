@@ -23,7 +23,7 @@ STRIDE_GROWTH = 16
 
 @dataclass
 class _Search:
-    """For the first record of a later epoch: backwards in growing strides, and then by halves."""
+    """Finds the first record of a later epoch: backwards in growing strides, then by halves."""
 
     read: Position
     low: int

@@ -60,7 +60,7 @@ class GroupLoop:
         return True
 
     def _send(self, is_final: bool) -> bool:
-        """Hold back what may be misread: the learner drops a corrected copy as a repeat."""
+        """Hold back what may be misread: the learner would drop a later, right copy as a repeat."""
         has_read_all = is_final and self._reader.has_read_its_share
         is_sound = self._check.allows_commit(is_final, has_read_all)
         report_doubt(self._status, not is_sound)

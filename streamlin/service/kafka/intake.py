@@ -62,7 +62,7 @@ def open_codecs(options: RegistryOptions, topic: str = "", access: Access | None
 
 
 class Intake:
-    """Only the learner has `marks`, and drops repeats. A packer cannot know what has arrived."""
+    """Only the learner gives `marks`, by which events that it has already learned are dropped."""
 
     def __init__(
         self,
@@ -157,7 +157,7 @@ class Intake:
                     yield self._whole(every[rows], batch), 0
 
     def _together(self, group: list[ArrowRows]) -> Iterator[tuple[KafkaBatch, int]]:
-        """Small records are decoded as one, unless one of them spoils that."""
+        """Small Arrow records are decoded as one table, or one by one if that fails."""
         if len(group) > 1:
             with contextlib.suppress(BadRecord):
                 every = guarded(lambda: ArrowRows.joined(group), "invalid_arrow")
@@ -177,7 +177,7 @@ class Intake:
                 yield part, 0
 
     def _whole(self, records: RecordColumns, batch: Batch) -> KafkaBatch:
-        """A part that has a position for each record."""
+        """A part in which each record is one event, or one rejection."""
         _fill_times(batch, records.timestamps_ms[batch.positions])
         return KafkaBatch(
             batch,
@@ -200,7 +200,7 @@ class Intake:
         return decoded(lambda own: guarded(lambda: self._rows(every, own), "invalid_arrow"), rows)
 
     def _rows(self, every: ArrowRows, rows: slice) -> tuple[KafkaBatch, int]:
-        """A part that has a position for each new row of a slice."""
+        """A part of the Arrow rows that are new, and the number of repeats."""
         count, records = rows.stop - rows.start, every.records
         owners, numbers = every.locate(rows)
         table = every.table if count == every.table.num_rows else every.table[rows]

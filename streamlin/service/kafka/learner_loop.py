@@ -111,7 +111,7 @@ class LearnerLoop:
             self._read_fault = error
 
     def _prepared(self, part: KafkaBatch) -> Batch | Prepared:
-        """With JSON in and no predictions out this thread is the busier, so the learner does it."""
+        """Hash the features on the reading thread, unless decoding JSON makes it the slower one."""
         has_time = part.is_arrow or self._outputs.predictions
         return self.pipeline.prepare_input(part.batch) if has_time else part.batch
 
@@ -134,7 +134,7 @@ class LearnerLoop:
             self._is_unsaved = delivery.is_start or self._store.has_checkpoint
 
     def _pass_idle_time(self, delivery: Delivery) -> None:
-        """So that waiting events expire."""
+        """Move the stream's clock on while no event comes, so that waiting events expire."""
         idle_seconds = time.monotonic() - self._active_at
         is_idle = delivery.is_caught_up and not delivery.records and idle_seconds > IDLE_SECONDS
         if is_idle and self.progress.is_direct:
@@ -147,14 +147,14 @@ class LearnerLoop:
         self._is_unsaved |= (after.joins, after.labelled) != (before.joins, before.labelled)
 
     def _check_model(self) -> bool:
-        """Whether replicas may have it."""
+        """Let the guard judge the model, and say whether it may be published."""
         version, is_trusted = self.pipeline.version, self.pipeline.check_model()
         self._is_unsaved |= self.pipeline.version != version
         self._checked_at, self._checked_version = time.monotonic(), version
         return is_trusted
 
     def _has_guard_stopped(self) -> bool:
-        """Just now. It also looks by the clock, since the events that end a period may not come."""
+        """Since the last call. The guard checks by events; this adds a check each second."""
         pipeline, waited = self.pipeline, time.monotonic() - self._checked_at
         if waited > CHECK_SECONDS and pipeline.version != self._checked_version:
             self._check_model()
@@ -169,7 +169,7 @@ class LearnerLoop:
         # 1. The last checkpoint is durable, and the brokers have every prediction and dead letter.
         self._store.wait()
         self._outputs.verify()
-        # 2. The stream is being understood.
+        # 2. Nothing suggests that wrong settings are misreading the stream.
         is_sound = self._check.allows_commit(is_final, has_read_all)
         report_doubt(self._status, not is_sound)
         if not is_sound:

@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
 
 class Marks(dict[PartitionId, Mark]):
-    """One set serves direct and packed input, so a state can move between the two."""
+    """Packed events count under their first topic, so a state can switch to packers and back."""
 
     def is_new(self, origins: Origins, is_packed: bool) -> np.ndarray:
         """A packer may repeat any row. Otherwise only a record that was cut in two comes again."""
@@ -41,7 +41,7 @@ class Marks(dict[PartitionId, Mark]):
         return np.where(is_other_epoch, origins.epochs > epochs, ~is_repeat)
 
     def move_past(self, origins: Origins) -> dict[PartitionId, Mark]:
-        """Like `move_to`, it gives the marks that have moved."""
+        """Mark these events as learned. Like `move_to`, it returns the marks that have moved."""
         moved = {}
         for index, at in last_of_each(origins.indices).items():
             offset, row, epoch = (
@@ -75,17 +75,17 @@ class Progress:
         self.marks |= {s: mark for s, mark in self._beginnings.items() if s.place not in places}
         self.skipped_offsets: int = saved.get("skipped_offsets", 0)
         self.is_direct: bool = saved.get("is_direct", saved.get("latest_time") is not None)
-        """Whether the last event came straight from its topic: packers' silence says nothing."""
+        """False if the last event came through a packer. Silence may then be a stalled packer."""
         self.is_named = "learner" in lasting
         self.learner: str = lasting.get("learner", secrets.token_hex(8))
-        """Signs the models that this state publishes."""
+        """A random name in each published model, by which a second learner is noticed."""
 
     @property
     def positions(self) -> dict[PartitionId, Position]:
         return {source: Position(mark.offset, mark.epoch) for source, mark in self.marks.items()}
 
     def note_beginnings(self, positions: Mapping[PartitionId, Position]) -> None:
-        """Of a delivery, before its marks are taken over. A partition's first holds no record."""
+        """Call before a delivery's marks are taken over. The first gives where reading starts."""
         for source, (offset, epoch) in positions.items():
             if source not in self.marks and all(s.place != source.place for s in self.marks):
                 self._beginnings[source] = Mark(offset, 0, epoch)

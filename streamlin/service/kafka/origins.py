@@ -64,6 +64,6 @@ class KafkaBatch:
 
     @property
     def table_rows(self) -> int:
-        """Of the longest of users' Arrow records, as far as this part shows; else 0."""
+        """The most rows of one Arrow record, as far as this part shows. 0 for other records."""
         is_table = self.is_arrow and not self.is_packed
         return int(self.origins.rows.max(initial=0)) + 1 if is_table else 0

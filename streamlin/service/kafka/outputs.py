@@ -31,9 +31,10 @@ if TYPE_CHECKING:
     from streamlin.pipeline import Result
 
 ROOMY_TOPIC = {"max.message.bytes": str(8 << 20)}
-"""For the topics that we create to hold users' records with more beside them."""
+"""For the topics that we create to hold users' records, plus headers or columns of our own."""
 TEXT_SHARE = 32
-"""A prediction holds an id, twice, and two class names. JSON may spell a byte with six."""
+"""An id or a class name may take one part in so many of a record. A prediction holds four such
+texts, counting its key, and JSON may escape one byte as six."""
 EXTRAS = ("probabilities", "explanation")
 """A prediction that these would make too large for its topic goes without them."""
 SCHEMA_HEADERS = (KEY_HEADER, VALUE_HEADER)
@@ -101,38 +102,26 @@ class Outputs(contextlib.ExitStack):
                 sender.send([value], [key], headers)
                 self._status.count("dead_letters", 1)
 
-    def answer(self, part: KafkaBatch, result: "Result", version: int | None = None) -> None:
-        """Send the served model's predictions, in the form in which the events came.
+    def answer(self, part: KafkaBatch, result: "Result") -> None:
+        """Send the served model's predictions, in the form in which the events came."""
+        if self.predictions:
+            for own in (own for own in result.by_served() if len(own.rows)):
+                self._answer(self.predictions, part, own)
 
-        `version` is the one that a model was published under. Those of format 1 do not hold theirs.
-        """
-        for own in result.by_served() if self.predictions else ():
-            if self.predictions and len(own.rows):
-                self._answer(self.predictions, part, own, version)
-
-    def _answer(
-        self, sender: Sender, part: KafkaBatch, result: "Result", version: int | None
-    ) -> None:
+    def _answer(self, sender: Sender, part: KafkaBatch, result: "Result") -> None:
         positions = result.batch.positions[result.rows]
         origins, model = part.origins[positions], result.served
         most_bytes = sender.room_bytes // TEXT_SHARE
         table = _without_long_text(result.table(), most_bytes)
         if part.is_arrow and part.keys is None:
-            audit = result.audit_arrays()
-            audit |= (
-                {"model_version": number_array(np.full(len(origins), version))} if version else {}
-            )
-            _send_arrow(sender, table, origins, model, audit)
+            _send_arrow(sender, table, origins, model, result.audit_arrays())
         else:
             if part.keys is None:
                 keys = table["id"].cast(pa.binary()).to_pylist()
             else:
                 keys = [k if k and len(k) <= most_bytes else None for k in part.keys[positions]]
-            audit = result.audit_values()
-            audit |= {"model_version": [version] * len(origins)} if version else {}
-            sender.send(
-                _as_json(table, origins, model, audit, sender.room_bytes - most_bytes), keys
-            )
+            audit, room_bytes = result.audit_values(), sender.room_bytes - most_bytes
+            sender.send(_as_json(table, origins, model, audit, room_bytes), keys)
         self._status.count("predictions_sent", len(origins))
 
 
@@ -142,7 +131,7 @@ def _quote(part: KafkaBatch, position: int) -> bytes | None:
 
 
 def _without_long_text(table: pa.Table, most_bytes: int) -> pa.Table:
-    """A record that the topic refused would stop every restart too."""
+    """Makes long text null. If the topic refused a prediction, every restart would fail on it."""
     for index, field in enumerate(table.schema):
         if field.type == pa.string():
             column = single_array(table[index])

@@ -24,7 +24,7 @@ from streamlin.settings.events import EventOptions, MisreadOptions
 from streamlin.settings.kafka import PackOptions
 
 ORIGINAL_SHARE = 2
-"""A record travels with its row only if it leaves that row as much room again."""
+"""An original record is packed beside its row only if it takes under half of the room."""
 
 
 class PackOutcome(NamedTuple):

@@ -44,7 +44,7 @@ def _follow(service: Service) -> None:
     def use(model: Published) -> bool:
         nonlocal history
         try:
-            pipeline = loads(model.data)
+            pipeline = loads(model.data, model.version)
         except Exception as error:  # Its checksums may hold, and its content be anything.
             log.warning("passing over model version %d: %s", model.version, error)
             return False
@@ -83,7 +83,7 @@ def _score_stream(service: Service, served: Served) -> None:
         result = served.pipeline.predict(part.batch, held_out=status.held_out, audit=outputs.audit)
         check.see_scores(result, part.origins, served.pipeline)
         outputs.reject(part, result.rejections)
-        outputs.answer(part, result, served.version)
+        outputs.answer(part, result)
         return result.rejections
 
     GroupLoop(service, service.subscription, check, take_newest, score).run()

@@ -13,7 +13,7 @@ MEAN, SCALE, LIMIT, COUNT, VARIANCE = 0, 1, 2, 8, 9
 """Columns of the old statistics."""
 SHAPING_OPTIONS = ("schedule", "learning_rate", "l1", "l2", "mini_batch")
 MULTICLASS_WEIGHTS, WEIGHTS_OF_ALL_CLASSES = 1 << 18, 1 << 22
-RECORD_COLUMNS, SAMPLE, COUNTERS, NOWHERE = 28, 64, 11, 1e300
+RECORD_COLUMNS, SAMPLE, COUNTERS, NOWHERE = 27, 64, 11, 1e300
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
@@ -53,13 +53,13 @@ def _table(old: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _scaler(statistics: np.ndarray) -> dict[str, Any]:
-    """Each number keeps its scale, and has no fence until it has a sample."""
+    """Each number keeps its scale. None counts as an outlier until a new sample has been taken."""
     records = np.zeros((len(statistics), RECORD_COLUMNS))
     # By the names that format 2 has for its columns.
     records[:, [0, 3, 12]] = statistics[:, [MEAN]]  # centre, origin, mean
     records[:, [1, 4]] = statistics[:, [SCALE]]  # factor, origin_factor
     records[:, [2, 11, 13]] = statistics[:, [LIMIT, COUNT, VARIANCE]]
-    records[:, [7, 27]] = statistics[:, [COUNT]] > 0  # stride, stays_centred
+    records[:, 7] = statistics[:, COUNT] > 0  # stride
     records[:, [5, 6, 10]] = -NOWHERE, NOWHERE, NOWHERE  # floor, ceiling, reach
     records[:, [17, 25]] = 1  # room, gap
     return {"records": records, "samples": np.zeros((len(records), SAMPLE)), "events": 0}

@@ -79,6 +79,8 @@ def _pass_over(old: dict[str, Any], headers: np.ndarray, words: np.ndarray) -> N
     lacks its positives. Learning the rest would teach that there are none, and to put them back
     would learn them twice.
     """
+    if not len(headers):
+        return
     log.warning(
         "%d waiting events of version 0.1 will be neither learned nor scored, as the positives "
         "among them have been learned already",

@@ -11,7 +11,7 @@ COLUMNS = (
     "variance sum squares gathered room seen changes below above repeats_below repeats_above "
     "far_run gap merged_at"
 )
-"""Of the scaler's records. One more kept the sparse numbers of format 1 centred."""
+"""The columns of format 2's scaler, in order. It had one more at the end, which is dropped."""
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +26,10 @@ def upgraded(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _split(old: dict[str, Any], is_pairs: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A name was the kind, the size of the field's name, that name, and the value."""
+    """Part the fields' names, which are published, from the events' values, which are not.
+
+    Each old name was a byte for its kind, a byte for the length of the field, the field, the value.
+    """
     offsets, names = old["name_offsets"], old["names"]
     sizes = np.diff(offsets)
     kept = sizes if is_pairs else 2 + names[offsets[:-1] + 1].astype(np.int64)

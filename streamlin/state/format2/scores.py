@@ -10,7 +10,7 @@ from streamlin.scoring.fields.records import ALARM, FIELD, PROGRESS
 from streamlin.scoring.outcomes import BIN_CENTRES, BINS, OUTCOME
 
 ADDED = {"began_time", "waiting_before", "changes", "compared", "still", "longest_still"}
-"""What the watch on fields did not keep."""
+"""The columns of the watch on fields that format 2 lacked."""
 
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
