@@ -26,10 +26,25 @@ from streamlin.settings.models import ModelOptions
 log = logging.getLogger(__name__)
 
 
-class Challenger:
+class _Opaque:
+    """A model that has no weights to show or to widen, and whose whole state is one pickle."""
+
+    learning_rate, blends = None, ()
+
+    def effects(self, inputs: Inputs, rows: int, examples: Examples | None, use: int) -> None:
+        pass
+
+    def weigh_classes(self, weights: np.ndarray) -> None:
+        self._class_weights = weights
+
+    def widen(self, columns: int, moves: SlotMoves) -> None:
+        pass
+
+
+class Challenger(_Opaque):
     """Trees get categories by name, the others one-hot. Trees and naive Bayes need no scaling."""
 
-    learning_rate, rows_at_once, blends = None, 32, ()
+    rows_at_once = 32
 
     def __init__(self, options: ModelOptions, encoder: Encoder) -> None:
         from river import naive_bayes, preprocessing
@@ -47,15 +62,6 @@ class Challenger:
         is_gaussian = isinstance(self._classifier, naive_bayes.GaussianNB)
         self._counter = naive_bayes.MultinomialNB() if is_gaussian else None
         self._learned: set[int] = set()
-
-    def weigh_classes(self, weights: np.ndarray) -> None:
-        self._class_weights = weights
-
-    def widen(self, columns: int, moves: SlotMoves) -> None:
-        pass
-
-    def effects(self, inputs: Inputs, rows: int, examples: Examples | None, use: int) -> None:
-        pass
 
     def test_then_train(
         self, examples: Examples, inputs: Inputs, margins: np.ndarray, horizon: Horizon = INSTANT
@@ -75,9 +81,8 @@ class Challenger:
                 margins[row] = [logs.get(index, -math.inf) for index in range(margins.shape[1])]
             if label >= 0 and (weight := examples.weights[row] * self._class_weights[label]):
                 self._learned.update(event)
-                self._learn(
-                    *self._features(event), label if margins.shape[1] > 1 else label == 1, weight
-                )
+                target = label if margins.shape[1] > 1 else label == 1
+                self._learn(*self._features(event), target, weight)
 
     def _features(self, event: dict[int, float]) -> tuple[dict[str, Any], dict[str, Any]]:
         numbers: dict[str, Any] = {}
@@ -99,9 +104,8 @@ class Challenger:
             logs = self._classifier.joint_log_likelihood(numbers)
             if others:
                 counted = self._counter.joint_log_likelihood(others)
-                logs = {
-                    c: v + counted[c] - math.log(self._counter.p_class(c)) for c, v in logs.items()
-                }
+                for label in logs:  # Both hold the prior, which must count once.
+                    logs[label] += counted[label] - math.log(self._counter.p_class(label))
             return {label: max(value, -1e300) for label, value in logs.items()}
         features = (self._scaler.transform_one(numbers) if self._scaler else numbers) | others
         try:
@@ -140,10 +144,10 @@ class Challenger:
             )
 
 
-class UnopenedChallenger:
+class UnopenedChallenger(_Opaque):
     """A saved challenger that the caller did not name. Its pickle is kept, and never loaded."""
 
-    learning_rate, rows_at_once, blends = None, INPUT_ROWS, ()
+    rows_at_once = INPUT_ROWS
 
     def __init__(self, options: ModelOptions, name: str) -> None:
         self.options = options
@@ -154,15 +158,6 @@ class UnopenedChallenger:
         self, examples: Examples, inputs: Inputs, margins: np.ndarray, horizon: Horizon = INSTANT
     ) -> None:
         margins[: len(examples.labels)] = math.nan
-
-    def effects(self, inputs: Inputs, rows: int, examples: Examples | None, use: int) -> None:
-        pass
-
-    def weigh_classes(self, weights: np.ndarray) -> None:
-        pass
-
-    def widen(self, columns: int, moves: SlotMoves) -> None:
-        pass
 
     def parts(self) -> Parts:
         return {"model": Part.of(Fate.ROLLED_BACK, self)}
@@ -204,10 +199,8 @@ def _build(path: str, params: dict[str, Any]) -> Any:
         raise UserError(f"{path!r} is not a river classifier, such as forest.ARFClassifier")
     # Without a nominal attribute, river's trees keep to the numbers of their first event.
     defaults = {"seed": 0, "nominal_attributes": ["="]}
-    params = {
-        key: defaults[key] for key in inspect.signature(kind).parameters if key in defaults
-    } | params
+    accepted = inspect.signature(kind).parameters
     try:
-        return kind(**params)
+        return kind(**{key: defaults[key] for key in defaults if key in accepted} | params)
     except (TypeError, ValueError) as error:
         raise UserError(f"{path}: {error}") from None

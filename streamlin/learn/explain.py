@@ -111,7 +111,7 @@ class Explainer:
         self._encoder, self._count = encoder, count
         self._found: list[Explanation] = []
         self.reading: Reading | None = None
-        """The batch in hand. A replica needs it to name categories."""
+        """The present batch. A replica holds no values, and names categories from this."""
 
     @functools.cached_property
     def _in_hand(self) -> ValuesInHand | None:
@@ -146,9 +146,8 @@ class Explainer:
         found: list[Explanation] = [[] for _ in range(total)]
         name = functools.cache(functools.partial(slot_name, self._encoder, in_hand=self._in_hand))
         if terms:
-            for row, slot, amount in self._strongest(
-                *map(np.concatenate, zip(*terms, strict=True))
-            ):
+            joined = map(np.concatenate, zip(*terms, strict=True))
+            for row, slot, amount in self._strongest(*joined):
                 found[row].append(Contribution(name(slot), amount))
         self._found += found
 

@@ -1,8 +1,9 @@
 """Gives the models only those features of entities that have shown a bearing on the label.
 
 Each feature costs a model time, and some error until it has learned that it means nothing. So the
-learned events are taken in twos, and those whose labels differ go into McNemar's test. The two met
-the same stream, so a feature that merely drifts with it does not pass. One that has passed stays.
+learned events are paired as they come, and pairs whose labels differ go into McNemar's test. Both
+events of a pair are from the same moment, so a feature that merely drifts over time does not pass.
+A feature that has passed stays.
 """
 
 import math
@@ -30,7 +31,7 @@ BINS, CLASS_GROUPS = 32, 4
 CHANCE, EVIDENCE = 6.0, 16.0
 """A feature passes when the G statistics of its bins exceed the first by the second in all."""
 PROOF = 26.0
-"""With this much for one of the features that are of no number, a field gets them all."""
+"""With this much evidence for one feature before OF_NUMBERS, a field gets all of those."""
 MOST_PAIRS = 8192
 """Then the counts are halved, so that a feature which comes to matter late is not drowned."""
 TEST = np.dtype(
@@ -55,10 +56,8 @@ def _judge(test: Any, chosen: np.ndarray, groups: int) -> None:
             for own in counts:
                 if own[0] != own[1]:
                     half = (own[0] + own[1]) / 2
-                    g = own[0] * math.log(own[0] / half + 1e-9) + own[1] * math.log(
-                        own[1] / half + 1e-9
-                    )
-                    evidence += max(2 * g - CHANCE, 0)
+                    logs = math.log(own[0] / half + 1e-9), math.log(own[1] / half + 1e-9)
+                    evidence += max(2 * (own[0] * logs[0] + own[1] * logs[1]) - CHANCE, 0)
                 own[0], own[1] = own[0] >> halves, own[1] >> halves
             chosen[feature] |= evidence > EVIDENCE
             if evidence > PROOF and feature < OF_NUMBERS:
@@ -92,16 +91,17 @@ def _observe(test: Any, key: float, codes: np.ndarray, label: int) -> None:
 @kernel
 def add_chosen(
     selection: tuple[np.ndarray, np.ndarray, np.ndarray],
-    verdicts: tuple[np.ndarray, np.ndarray],
+    views: tuple[np.ndarray, np.ndarray],
     examples: tuple[Examples, Examples],
     learns: bool,
 ) -> None:
     """Copy each example, with its entities' chosen features after its own.
 
     `selection` is by field: whether each feature is chosen, the TEST, and the entries of the
-    features and then, with many classes, of the categories.
+    features and then, with many classes, of the categories. `views` are the verdicts that
+    `take_steps` wrote, as float64 and as int16.
     """
-    (chosen, tests, entries), (said, codes), (source, out) = selection, verdicts, examples
+    (chosen, tests, entries), (verdicts, codes), (source, out) = selection, views, examples
     at, is_binary = 0, entries.shape[1] == FEATURES
     for step, label in enumerate(source.labels):
         for item in range(np.uint64(source.starts[step]), np.uint64(source.starts[step + 1])):
@@ -121,7 +121,7 @@ def add_chosen(
                     out.entries[np.uint64(at)], out.values[np.uint64(at)] = entry, value
                     at += entry != UNKNOWN
             if learns and label >= 0:
-                _observe(test, said[field, step, KEY], own, as_int(label))
+                _observe(test, verdicts[field, step, KEY], own, as_int(label))
                 if test.pairs > test.due:
                     _judge(test, chosen[field, : len(own)], 1 if is_binary else CLASS_GROUPS)
         out.starts[step + 1] = at

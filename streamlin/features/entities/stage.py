@@ -49,7 +49,7 @@ class Entities:
     ) -> None:
         self._labels, encoder.entities = labels, weakref.proxy(self)
         self.history = History(settings.entities, folder)
-        """A replica puts the one that follows the learner's in its place."""
+        """A replica replaces it by one that follows the learner's."""
         self._names, self._tags, self._encoder = self.history.names, self.history.tags, encoder
         self._has_time = settings.events.time is not None
         self._is_binary = not settings.events.multiclass
@@ -70,8 +70,8 @@ class Entities:
         return Arrivals(keys, batch.times)
 
     def begin(self) -> None:
-        """Call it before a look-up that may add features. So where the entities' features lie in
-        the directory does not depend on the size of a batch."""
+        """Reserve the entities' features in the directory. Call it before any look-up that may
+        add features, so that their entries do not depend on the size of a batch."""
         if not self._has_begun:
             self._has_begun, self._entries = True, self._looked_up(adds=True)
             with self.history.lock:
@@ -130,30 +130,32 @@ class Entities:
             # On a replica the model and the history may each be ahead of the other.
             width = VERDICT_WORDS + min(len(self._numbers), history.table.numbers)
             if recall and len(steps.from_storage):
-                said = np.stack([*recall(steps, dict.fromkeys(names, width)).values()])
+                verdicts = np.stack([*recall(steps, dict.fromkeys(names, width)).values()])
             else:
-                said = np.zeros((len(names), len(steps.rows), width))
+                verdicts = np.zeros((len(names), len(steps.rows), width))
             if arrivals:
                 rows = steps.rows[arriving := np.flatnonzero(steps.rows >= 0)]
-                said[:, arriving, KEY] = arrivals.keys[:, rows]
-                said[0, arriving, TIME] = arrivals.times[rows]
+                verdicts[:, arriving, KEY] = arrivals.keys[:, rows]
+                verdicts[0, arriving, TIME] = arrivals.times[rows]
             step = 0
             while True:
-                walk = self._walk(said.shape[2] - VERDICT_WORDS, changes)
-                step, entry = take_steps(walk, steps, examples, said, said.view(np.int16), step)
+                walk = self._walk(verdicts.shape[2] - VERDICT_WORDS, changes)
+                codes = verdicts.view(np.int16)
+                step, entry = take_steps(walk, steps, examples, verdicts, codes, step)
                 if entry == UNKNOWN:
                     break
                 self._follow([*self._numbers, entry])
                 history.fit(len(self._numbers))
-                said = np.pad(said, ((0, 0), (0, 0), (0, 1)))
+                verdicts = np.pad(verdicts, ((0, 0), (0, 0), (0, 1)))
             if recall:
-                history.note_changes(said.shape[0] * said.shape[1])
-        return self._extended(examples, said, changes[1]), dict(zip(names, said, strict=True))
+                history.note_changes(verdicts.shape[0] * verdicts.shape[1])
+        extended = self._extended(examples, verdicts, changes[1])
+        return extended, dict(zip(names, verdicts, strict=True))
 
     def add_past_to_rows(
         self, examples: Examples, arrivals: Arrivals | None, advances: bool
     ) -> Examples:
-        """For a whole batch that meets no join, and so not its clock."""
+        """For a batch that does not go through the join, and so needs a clock of its own."""
         rows = len(examples.labels)
         clock = ClockTimes(np.full(rows, np.nan), np.ones(rows, bool))
         if advances and arrivals:
@@ -168,8 +170,8 @@ class Entities:
         state = table, history.stream, history.pooled, self._columns, self._tags
         return Walk(*state, *work, self._is_binary, self._has_time, *changes)
 
-    def _extended(self, examples: Examples, said: np.ndarray, learns: bool) -> Examples:
-        room = examples.starts[-1] - examples.starts[0] + 4 * said.size
+    def _extended(self, examples: Examples, verdicts: np.ndarray, learns: bool) -> Examples:
+        room = examples.starts[-1] - examples.starts[0] + 4 * verdicts.size
         out = examples._replace(
             starts=np.zeros_like(examples.starts),
             entries=np.empty(room, np.int32),
@@ -177,7 +179,7 @@ class Entities:
             sides=np.zeros(room if self._encoder.crosses else 0, np.int64),
         )
         selection = self._chosen, self._tests, self._known_entries()
-        add_chosen(selection, (said, said.view(np.int16)), (examples, out), learns)
+        add_chosen(selection, (verdicts, verdicts.view(np.int16)), (examples, out), learns)
         return out
 
     def _follow(self, numbers: list[int]) -> None:

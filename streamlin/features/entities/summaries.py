@@ -1,7 +1,7 @@
 """What an entity's rows hold: how an event or a label changes them, and what features they give.
 
-Every feature is a logarithm to base 2, in whole sixteenths. Rounding keeps a count that has all
-but faded from passing for a value of its own, and lets a feature wait for its label in two bytes.
+Every feature is a logarithm to base 2, in whole sixteenths. So it takes two bytes while its event
+waits for a label, and a count that has almost faded away is exactly that of no events.
 """
 
 import math
@@ -16,7 +16,7 @@ IDLE_SECONDS = 400 * DAY
 """An entity is forgotten after this long. What never happened counts as this long ago."""
 COUNT_HALF_LIVES = (MINUTE, HOUR, 6 * HOUR, WEEK, math.inf)
 AWAITED = 2
-"""The count against which labels are counted, to tell how many events still await theirs."""
+"""Labels are also counted at this one's half-life. The difference is the events that await one."""
 SHARE_HALF_LIVES, LABELS_KEPT = (HOUR, DAY, WEEK), (0.5 ** (1 / 8), 1.0)
 """Shares of positives fade with time, and with the entity's own labels."""
 PRIOR_LABELS, MOST_LABELS = 2.0, 10_000.0
@@ -38,8 +38,8 @@ LAST, TOTAL = RUN_SECONDS, POSITIVE_SECONDS
 positives or, with many classes, a weight and its class."""
 SEEN, MEAN, VARIANCE, LATELY = range(4)
 OWN_VARIANCE, OTHER_VARIANCE, LAST_KEY, LAST_MEAN, OTHER_MEAN, POOLED_COLUMNS = range(3, 9)
-"""The columns of a number, and the further ones that are pooled over a field. The other entity is
-the last that came before this one."""
+"""The columns of a number, and the further ones that are pooled over a field. They tell whether an
+entity's own mean predicts its next value better than that of the OTHER entity just before it."""
 
 
 @inline
@@ -81,10 +81,8 @@ def read_number(own: np.ndarray, pooled: np.ndarray, value: float, out: np.ndarr
         out[0] = _signed_log(4 * (own[MEAN] - pooled[MEAN]) / math.sqrt(pooled[VARIANCE]))
         # Unless entities differ in this number, the rest would only be noisy copies of it.
         if pooled[SEEN] > USUAL_EVENTS and pooled[OWN_VARIANCE] < 0.8 * pooled[OTHER_VARIANCE]:
-            variance = (own[VARIANCE] * (own[SEEN] - 1) + 2 * pooled[OWN_VARIANCE]) / (
-                own[SEEN] + 1
-            )
-            distance, factor = value - own[MEAN], 1 / math.sqrt(variance)
+            squares = own[VARIANCE] * (own[SEEN] - 1) + 2 * pooled[OWN_VARIANCE]
+            distance, factor = value - own[MEAN], 1 / math.sqrt(squares / (own[SEEN] + 1))
             out[1] = _signed_log(2 * distance / math.sqrt(pooled[OWN_VARIANCE]))
             out[2] = _signed_log(2 * distance * factor)
             out[3] = _signed_log(4 * (_lately(own, value) - own[MEAN]) * factor)
@@ -134,10 +132,10 @@ def read_positives(row: np.ndarray, age: float, usual: float, out: np.ndarray) -
         weight, share = np.float64(row[PAIRS + 2 * index]), row[PAIRS + 2 * index + 1]
         if index < len(SHARE_HALF_LIVES):
             weight *= faded(age, SHARE_HALF_LIVES[index])
-        odds = (weight * share / usual + PRIOR_LABELS) / (
-            weight * (1 - share) / (1 - usual) + PRIOR_LABELS
-        )
-        out[SHARES + index] = _log(odds * (1 + 1 / (2 * STEPS)))  # So that even odds hold still.
+        positives = weight * share / usual + PRIOR_LABELS
+        negatives = weight * (1 - share) / (1 - usual) + PRIOR_LABELS
+        # Half a step up, so that odds of about 1 do not flicker between two values.
+        out[SHARES + index] = _log(positives / negatives * (1 + 1 / (2 * STEPS)))
 
 
 @inline

@@ -18,7 +18,7 @@ LIVE, FREE = -1, -2
 """The heads of the two circular lists, which hold every slot in order of stamp."""
 SAVED, SENT = 0b0011, 0b1100
 ACTIVITY, LABELS = 0b0101, 0b1010
-"""Bits of `changed`: who has yet to hear of a change, and to which of an entity's two rows."""
+"""Bits of `changed`: whether an entity's row of each kind is yet to be saved, or to be sent."""
 
 TOTALS = np.dtype([(name, "<i8") for name in ("used", "stamps", "held", "evicted", "forgotten")])
 
@@ -35,7 +35,7 @@ class Table(NamedTuple):
     """The same memory as float32."""
     links: np.ndarray
     changed: np.ndarray
-    places: np.ndarray
+    buckets: np.ndarray
     """Open addressing. An item is 1 + a slot."""
     totals: np.ndarray
 
@@ -46,9 +46,9 @@ class Table(NamedTuple):
         links = aligned_zeros((capacity + 2, 2), np.int32)
         links[LIVE], links[FREE] = LIVE, FREE
         changed = aligned_zeros((capacity,), np.uint8)
-        places = aligned_zeros((2 * capacity,), np.int32, is_scattered=True)
+        buckets = aligned_zeros((2 * capacity,), np.int32, is_scattered=True)
         narrow = activity.view(np.float32), labels.view(np.float32)
-        return cls(activity, labels, *narrow, links, changed, places, np.zeros(1, TOTALS))
+        return cls(activity, labels, *narrow, links, changed, buckets, np.zeros(1, TOTALS))
 
     @property
     def used(self) -> int:
@@ -99,43 +99,43 @@ class Table(NamedTuple):
 
 
 def entity_bytes(numbers: int) -> int:
-    """Two rows, two links, two places and a byte of changes."""
+    """Two rows, two links, two buckets and a byte of changes."""
     return 4 * NUMBERS + 16 * numbers + 8 * LABEL_WORDS + 8 + 8 + 1
 
 
 @inline
 def home(table: Table, key: float) -> int:
-    return min(as_int(key * 2.0**-53 * len(table.places)), len(table.places) - 1)
+    return min(as_int(key * 2.0**-53 * len(table.buckets)), len(table.buckets) - 1)
 
 
 @inline
-def _place(table: Table, key: float) -> int:
+def _bucket(table: Table, key: float) -> int:
     """Where the key is, or would be put."""
-    place = home(table, key)
-    while table.places[place] and table.activity[table.places[place] - 1, KEY] != key:
-        place = place + 1 if place + 1 < len(table.places) else 0
-    return place
+    bucket = home(table, key)
+    while table.buckets[bucket] and table.activity[table.buckets[bucket] - 1, KEY] != key:
+        bucket = bucket + 1 if bucket + 1 < len(table.buckets) else 0
+    return bucket
 
 
 @inline
 def find(table: Table, key: float) -> int:
     """The slot, or -1."""
-    return as_int(table.places[_place(table, key)]) - 1
+    return as_int(table.buckets[_bucket(table, key)]) - 1
 
 
 @routine
 def _drop_key(table: Table, slot: int) -> None:
-    """Keys that were pushed past its place move back, so that no search ends early."""
-    size, gap = len(table.places), _place(table, table.activity[slot, KEY])
-    if table.places[gap] != slot + 1:
+    """Keys that were pushed past its bucket move back, so that no search ends early."""
+    size, gap = len(table.buckets), _bucket(table, table.activity[slot, KEY])
+    if table.buckets[gap] != slot + 1:
         return
-    place = (gap + 1) % size
-    while table.places[place]:
-        start = home(table, table.activity[table.places[place] - 1, KEY])
-        if (place - start) % size >= (place - gap) % size:
-            table.places[gap], gap = table.places[place], place
-        place = (place + 1) % size
-    table.places[gap] = 0
+    bucket = (gap + 1) % size
+    while table.buckets[bucket]:
+        start = home(table, table.activity[table.buckets[bucket] - 1, KEY])
+        if (bucket - start) % size >= (bucket - gap) % size:
+            table.buckets[gap], gap = table.buckets[bucket], bucket
+        bucket = (bucket + 1) % size
+    table.buckets[gap] = 0
 
 
 @inline
@@ -177,7 +177,7 @@ def add(table: Table, key: float) -> int:
         remove(table, as_int(table.links[LIVE, NEWER]))
         totals.evicted += 1
     slot = as_int(table.links[FREE, NEWER])
-    table.places[_place(table, key)], table.activity[slot, KEY] = slot + 1, key
+    table.buckets[_bucket(table, key)], table.activity[slot, KEY] = slot + 1, key
     totals.held += 1
     return slot
 
@@ -194,7 +194,7 @@ def _index(table: Table, by_stamp: np.ndarray) -> None:
         key = table.activity[slot, KEY]
         _append(table, slot, LIVE if key else FREE)
         if key:
-            table.places[_place(table, key)] = slot + 1
+            table.buckets[_bucket(table, key)] = slot + 1
             table.totals[0].held += 1
 
 
@@ -209,5 +209,5 @@ def _put(table: Table, rows: np.ndarray, records: np.ndarray, has_keys: bool, ch
             for column in range(rows.shape[1]):
                 rows[slot, column] = record[1 + column] if 1 + column < len(record) else 0
             if has_keys and key:
-                table.places[_place(table, key)] = slot + 1
+                table.buckets[_bucket(table, key)] = slot + 1
             table.changed[slot] |= changed

@@ -49,7 +49,7 @@ class Walk(NamedTuple):
     pooled: np.ndarray
     """By field and number."""
     columns: np.ndarray
-    """For each of the directory's numbers: 1 + its place among those that are followed, or 0."""
+    """For each of the directory's numbers: 1 + its index among those that are followed, or 0."""
     tags: np.ndarray
     """By field: what its rows hold as their FIELD."""
     row: np.ndarray
@@ -100,8 +100,8 @@ def _forget_idle(table: Table, now: float) -> None:
 
 
 @routine
-def _arrive(walk: Walk, field: int, said: np.ndarray, out: np.ndarray, advances: bool) -> None:
-    table, row, key, time = walk.table, walk.row, said[KEY], said[TIME]
+def _arrive(walk: Walk, field: int, verdicts: np.ndarray, out: np.ndarray, advances: bool) -> None:
+    table, row, key, time = walk.table, walk.row, verdicts[KEY], verdicts[TIME]
     slot, idle_seconds, labels, age = find(table, key), IDLE_SECONDS, walk.no_labels, IDLE_SECONDS
     for column in range(np.uint64(FIELD), np.uint64(len(row))):
         row[column] = table.activity32[np.uint64(slot), column] if slot >= 0 else 0
@@ -133,18 +133,20 @@ def _arrive(walk: Walk, field: int, said: np.ndarray, out: np.ndarray, advances:
 
 
 @routine
-def _write_label(walk: Walk, said: np.ndarray, label: int, time: float) -> None:
+def _write_label(walk: Walk, verdicts: np.ndarray, label: int, time: float) -> None:
     """An entity that has gone since its event is not brought back."""
     table = walk.table
-    slot = find(table, said[KEY])
+    slot = find(table, verdicts[KEY])
     if slot < 0:
         return
     head, row = table.labels[slot], table.labels32[slot]
-    if head[KEY] != said[KEY]:
+    if head[KEY] != verdicts[KEY]:
         head[:] = 0
-        head[KEY], head[TIME] = said[KEY], time - IDLE_SECONDS
+        head[KEY], head[TIME] = verdicts[KEY], time - IDLE_SECONDS
     age, half_life = max(time - head[TIME], 0.0), COUNT_HALF_LIVES[AWAITED]
-    row[ANSWERED] = row[ANSWERED] * faded(age, half_life) + faded(abs(time - said[TIME]), half_life)
+    row[ANSWERED] = row[ANSWERED] * faded(age, half_life) + faded(
+        abs(time - verdicts[TIME]), half_life
+    )
     if walk.is_binary:
         summaries.write_positives(row, age, label)
     else:
@@ -154,12 +156,12 @@ def _write_label(walk: Walk, said: np.ndarray, label: int, time: float) -> None:
 
 
 @inline
-def _expect(table: Table, key: float, is_near: bool) -> None:
-    """First the key's place is fetched, and some steps later its rows."""
-    place = home(table, key) if key > 0 else 0
-    prefetch(table.places, place)
-    if is_near and table.places[place]:
-        slot = as_int(table.places[place]) - 1
+def _prefetch(table: Table, key: float, is_near: bool) -> None:
+    """For a key that comes soon: its bucket and, once it `is_near`, the rows that this names."""
+    bucket = home(table, key) if key > 0 else 0
+    prefetch(table.buckets, bucket)
+    if is_near and table.buckets[bucket]:
+        slot = as_int(table.buckets[bucket]) - 1
         prefetch(table.activity, slot * table.activity.shape[1])
         prefetch(table.labels, slot * table.labels.shape[1])
         prefetch(table.labels, slot * table.labels.shape[1] + 8)
@@ -168,9 +170,14 @@ def _expect(table: Table, key: float, is_near: bool) -> None:
 
 @kernel
 def take_steps(
-    walk: Walk, steps: Steps, examples: Examples, said: np.ndarray, codes: np.ndarray, first: int
+    walk: Walk,
+    steps: Steps,
+    examples: Examples,
+    verdicts: np.ndarray,
+    codes: np.ndarray,
+    first: int,
 ) -> tuple[int, int]:
-    """Fill in `said`, by field and step, from step `first` on. `codes` is the same as int16.
+    """Fill in `verdicts`, by field and step, from step `first` on. `codes` is the same as int16.
 
     On entry it has the key and the stated time of each arrival, and the verdicts from storage.
     Return where it stopped and, if that is early, the entry of a new number.
@@ -185,22 +192,22 @@ def take_steps(
         if walk.advances:
             stream.now = steps.times[step] if walk.has_time else stream.now + advances
             _forget_idle(walk.table, stream.now)
-        stated = said[0, step, TIME] if arrives else math.nan
+        stated = verdicts[0, step, TIME] if arrives else math.nan
         time = _time_of(walk, steps.times[step], stated)
         time += not (walk.has_time or walk.advances)
-        for field in range(len(said)):
-            _expect(walk.table, said[field, min(step + 16, last), KEY], False)
-            _expect(walk.table, said[field, min(step + 8, last), KEY], True)
-            own, earlier = said[field, step], said[field, step - steps.back[step]]
+        for field in range(len(verdicts)):
+            _prefetch(walk.table, verdicts[field, min(step + 16, last), KEY], False)
+            _prefetch(walk.table, verdicts[field, min(step + 8, last), KEY], True)
+            own, earlier = verdicts[field, step], verdicts[field, step - steps.back[step]]
             for word in range(np.uint64(len(own))):
                 own[word] = earlier[word] if earlier[word] == earlier[word] else 0.0
             if arrives and own[KEY]:
                 own[TIME] = time
                 _arrive(walk, field, own, codes[field, step, 4 * HEAD_WORDS :], advances)
         if known >= 0 and walk.learns:
-            for field in range(len(said)):
-                if said[field, step, KEY]:
-                    _write_label(walk, said[field, step], as_int(known), time)
+            for field in range(len(verdicts)):
+                if verdicts[field, step, KEY]:
+                    _write_label(walk, verdicts[field, step], as_int(known), time)
             kept = 1 - 1 / STREAM_LABELS
             stream.labels = stream.labels * kept + 1
             stream.positives = stream.positives * kept + (known == 1)

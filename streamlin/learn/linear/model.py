@@ -101,7 +101,7 @@ class Linear:
         return self.state, self.stamps, self.batch, self.earlier
 
     def _published(self, regions: list[slice]) -> dict[str, Any]:
-        """Views of what predicts. The squared gradients do only if penalties fall due by them."""
+        """Views of what predicts. With penalties, so do the squared gradients, which set them."""
         model = self.state
         views = {
             "weights": [model.weights[region][..., :LANES] for region in regions],
@@ -109,9 +109,8 @@ class Linear:
             "counters": model.counters,
         }
         if self.stamps is not None:
-            views |= {"stamps": [self.stamps[region] for region in regions]} | self._squares(
-                regions
-            )
+            views["stamps"] = [self.stamps[region] for region in regions]
+            views |= self._squares(regions)
         return views | ({"blend": self.blend.published()} if self.blend else {})
 
     def _training(self, regions: list[slice]) -> dict[str, Any]:
@@ -227,7 +226,7 @@ class Linear:
         fill(views, state)
 
     def _fill(self, state: dict[str, Any]) -> None:
-        """The lanes keep their own rates, and a mini-batch is empty until it is put back too."""
+        """The lanes keep the rates of the present options, and the mini-batch starts empty."""
         model, regions = self.state, self._encoder.regions()
         rates = model.race[: race.RECENT].copy()
         fill(self._published(regions) | self._squares(regions), state)

@@ -31,12 +31,8 @@ def new_race(rate: float, adaptive: bool) -> np.ndarray:
         race[[KNOT_USE, SHARE]] = 1
         return race
     race = np.zeros((FORGET + 1, LANES), np.float32)
-    race[RATE], race[KNOT_USE], race[FULL_MEMORY] = (
-        np.multiply(RATES, rate),
-        KNOT_USES,
-        FULL_MEMORIES,
-    )
-    race[SHARE] = 1 / LANES
+    race[RATE], race[SHARE] = np.multiply(RATES, rate), 1 / LANES
+    race[KNOT_USE], race[FULL_MEMORY] = KNOT_USES, FULL_MEMORIES
     return race
 
 
@@ -48,8 +44,8 @@ def mixture(race: np.ndarray) -> Any:
 
 @inline
 def rates(race: np.ndarray, classes: int) -> Any:
-    """Among many classes the right margin has further to rise, and each word or category meets a
-    class more seldom. The first lane makes up for that, and the others stay safe for noisy data."""
+    """With many classes the true one's margin must rise further, and a word or category is seen
+    with each class less often. So the first lane is faster. The others stay safe for noisy data."""
     if classes <= 2:
         return load(race, RATE)
     return load(race, RATE) * (1 + (1 - load(race, KNOT_USE)) * (math.sqrt(math.log2(classes)) - 1))
@@ -57,7 +53,7 @@ def rates(race: np.ndarray, classes: int) -> Any:
 
 @inline
 def rank(race: np.ndarray, losses: Any, importance: float, pace: float, classes: int) -> None:
-    """`pace`, from 0 to 1, is how much the event makes memories fade."""
+    """Set the lanes' shares by their recent losses. `pace`, from 0 to 1, scales all fading."""
     recent = load(race, RECENT) * (1 - (1 - DISCOUNT) * pace) + losses * importance
     recent = min(recent - least(recent), LONGEST_LEAD)
     belief = math.exp(recent * -SHARPNESS)

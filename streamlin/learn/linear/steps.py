@@ -49,16 +49,15 @@ def descend(model: LinearState, item: int, gradient: Any, step: tuple[Any, float
 def _descend_two(
     model: LinearState, lanes: Any, terms: tuple[Any, Any], gradient: Any, step: Any
 ) -> None:
-    """`terms` are two items, and their two values."""
+    """Move two weights in one vector operation. `terms` are their items, and their values."""
     (first, second), values = terms
     if lanes is None:
         descend(model, first, gradient * values[0], step)
         descend(model, second, gradient * values[1], step)
     else:
         old, squares = load_pair(lanes, first, second), load_pair(lanes, first + 1, second + 1)
-        new, squares = _descended(
-            old, squares, gradient * pair_of(lanes, values[0], values[1]), step
-        )
+        gradients = gradient * pair_of(lanes, values[0], values[1])
+        new, squares = _descended(old, squares, gradients, step)
         store_pair(lanes, first, second, new)
         store_pair(lanes, first + 1, second + 1, squares)
 
@@ -81,6 +80,7 @@ def section_gradient(model: LinearState, section: int, column: int) -> Any:
 
 @inline
 def step_now(model: LinearState, inputs: Inputs, row: int, width: int, step: Any) -> None:
+    """Move the weights of a row's terms, two at a time, for the first `width` classes."""
     lanes, slots, values, one = with_lanes(model.weights), inputs.slots, inputs.values, np.uint64(1)
     for column in range(width):
         gradient = load(model.work[GRADIENTS], column)
@@ -96,14 +96,11 @@ def step_now(model: LinearState, inputs: Inputs, row: int, width: int, step: Any
                 _descend_two(model, lanes, terms, gradient, step)
                 at += one + one
             if at < end:
-                descend(
-                    model, slots[section, at] * apart + bias, gradient * values[section, at], step
-                )
+                last = slots[section, at] * apart + bias
+                descend(model, last, gradient * values[section, at], step)
         if len(slots) > LOWER_KNOT:
-            (start, end), gradient = (
-                span(inputs, row, as_int(LINEAR)),
-                section_gradient(model, as_int(LOWER_KNOT), column),
-            )
+            start, end = span(inputs, row, as_int(LINEAR))
+            gradient = section_gradient(model, as_int(LOWER_KNOT), column)
             for at in range(start, end):
                 lower = slots[LOWER_KNOT, at] * apart + bias
                 terms = (lower, lower + apart), (values[LOWER_KNOT, at], values[UPPER_KNOT, at])
@@ -121,10 +118,8 @@ def safe_importance(model: LinearState, inputs: Inputs, row: int, rate: Any, eve
         for section in range(len(inputs.slots)):
             start, end = span(inputs, row, section)
             for at in range(start, end):
-                item, value = (
-                    item_of(model, inputs.slots[section, at], column),
-                    inputs.values[section, at],
-                )
+                item = item_of(model, inputs.slots[section, at], column)
+                value = inputs.values[section, at]
                 reach += step_size(rate, squares_at(model, item), floor) * value * value
         gradient = load(model.work[GRADIENTS], column)
         fall += min(reach, 1e20) * gradient * gradient

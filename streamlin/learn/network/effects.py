@@ -86,12 +86,12 @@ def of_forest(
     nearest = order[np.searchsorted(own_slots, slots, sorter=order) % len(order)]
     hits = np.flatnonzero(own_slots[nearest] == slots)
     fields = nearest[hits]
-    rows, places = np.unique(owners[hits], return_inverse=True)
+    rows, indices = np.unique(owners[hits], return_inverse=True)
     term_of = np.full((len(rows), len(entries)), -1)
-    term_of[places, fields] = hits
+    term_of[indices, fields] = hits
     if examples is None:
         table = np.full(term_of.shape, np.nan, np.float32)
-        table[places, fields] = _probed_values(encoder, slots[hits], values[hits])
+        table[indices, fields] = _probed_values(encoder, slots[hits], values[hits])
     else:
         table = _table(forest, examples, encoder.layout.numbers)[rows]
     nodes = forest.fields, forest.thresholds, forest.absent_right, covers, means
@@ -163,9 +163,8 @@ def _follow_paths(
                         part = share * covers[tree, child] / covers[tree, node]
                         queue[queued, 0], queue[queued, 1], queued = child, part, queued + 1
                     continue
-                is_right = (
-                    absent_right[tree, node] if value == ABSENT else value > thresholds[tree, node]
-                )
+                is_right = value > thresholds[tree, node]
+                is_right |= value == ABSENT and absent_right[tree, node] != 0
                 child = 2 * node + int(is_right)
                 queue[queued, 0], queue[queued, 1], queued = child, share, queued + 1
                 for column in range(effects.shape[1] if term >= 0 else 0):
