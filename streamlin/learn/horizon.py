@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.events.examples import UNLABELLED, Verdicts
+from streamlin.events.examples import UNLABELLED, VOID, Verdicts
 from streamlin.join.steps import Steps
 from streamlin.native.compile import kernel
 
@@ -22,7 +22,7 @@ LEAST_SILENCE, USUAL_RUNS, RUN_MEMORY = 32, 8, 20
 
 
 class Horizon(NamedTuple):
-    """What one model is told of some steps. Without arrays, every label comes with its event."""
+    """How late the labels of some steps are. Without arrays, every label comes with its event."""
 
     use: int
     """LIVE or LASTING."""
@@ -35,6 +35,8 @@ class Horizon(NamedTuple):
     verdicts: np.ndarray = np.empty((0, 0, 0))
     """By blend of the model, step and class. Those that the join recalled are there, and the model
     writes the rest."""
+    voided: np.ndarray = np.empty(0, bool)
+    """By step: whether an event that waited is told to have no outcome."""
 
     def after(self, steps: int) -> "Horizon":
         return self._replace(start=self.start + steps) if steps else self
@@ -44,7 +46,7 @@ INSTANT = Horizon(LIVE)
 
 
 class Waiting(NamedTuple):
-    """The join's side of some examples."""
+    """The steps of some examples, and how to get the verdicts that waited with their events."""
 
     steps: Steps
     recall: Callable[[Steps, dict[str, int]], Verdicts]
@@ -62,17 +64,18 @@ class Waiting(NamedTuple):
         np.copyto(then, versions, where=steps.rows >= 0)
         delays = versions - then[arrivals]
         delays[~(delays >= 0)] = np.inf
+        voided = (steps.known == VOID) & (steps.events >= 0)
         for name, own in names.items():
             verdicts = np.array([kept[one] for one in own]).reshape(-1, len(versions), columns)
-            horizons[name] = Horizon(use, 0, delays, arrivals, verdicts)
+            horizons[name] = Horizon(use, 0, delays, arrivals, verdicts, voided)
             kept |= dict(zip(own, verdicts, strict=True))
         return horizons, kept
 
 
 @kernel
 def until_silence(silence: np.ndarray, labels: np.ndarray, version: int) -> int:
-    """Follow the steps up to one after which labels count as stopped, and return its index; or
-    else follow all, and return their number."""
+    """The index of the first step after which labels count as stopped, or else the number of
+    steps. `silence` is brought up to that step."""
     for row, label in enumerate(labels):
         version += label >= 0
         if label == UNLABELLED:

@@ -15,7 +15,6 @@ FAR = 30.0
 """Past this margin the exponential adds nothing but denormal numbers, which are slow."""
 LARGEST_ERROR = 1e5
 NO_RIVAL = -1e30
-LOST_SLACK, LARGEST_SURPRISE = 1.25, 4.5
 
 
 @inline
@@ -91,10 +90,3 @@ def loss_of_ignorance(loss: int, classes: int) -> float:
     if loss == LOGISTIC:
         return math.log(max(classes, 2))
     return 1.0 if loss <= HINGE else max(classes, 1) * (0.5 if loss == LEAST_SQUARES else 1.0)
-
-
-@inline
-def lost_after(lost: float, surprise: float, importance: float) -> float:
-    """How lost a predictor is: the CUSUM of its surprises, which are its losses as multiples of
-    the loss of ignorance. It rises only while the predictor does clearly worse than that."""
-    return max(lost + (min(surprise, LARGEST_SURPRISE) - LOST_SLACK) * min(importance, 1), 0)

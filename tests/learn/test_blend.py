@@ -151,6 +151,27 @@ def test_so_does_one_that_had_learned_to_serve_its_steadier_lanes():
 
 
 @MODELS
+def test_a_model_saved_soon_after_its_threshold_moved_is_sure_of_the_new_one(model):
+    x, _, margins = matrix(24_000, width=3, noise=0)
+    y = 1 * (margins > np.where(np.arange(len(x)) < 16_500, 0, 4))
+    classifier = PYTHON[model]()
+    classifier.learn_many(x[:18_000], y[:18_000])
+    following = [classifier.predict_proba_one(row)[1] for row in x[-500:]]
+    assert classifier.predict_scores(x[-500:]) == pytest.approx(following, abs=1e-6)
+
+
+@MODELS
+def test_late_labels_teach_caution_only_where_the_rule_keeps_changing(model):
+    x, y, _ = matrix(24_000, noise=0)
+    periods, losses = np.arange(len(x)) // 3000, []
+    for labels in (y ^ (periods > 1), y ^ (periods % 2)):
+        found = feed(new(model=[model], label_delay="600"), as_events(x, labels))
+        losses.append(log_loss(found, labels[12_000:]))
+    assert losses[0] < 0.1
+    assert losses[1] < 0.75  # A fifth are predicted by the old rule. To be sure of them loses 3.
+
+
+@MODELS
 def test_river_scores_many_rows_and_a_loaded_model_safely(model, tmp_path):
     classifier, rows = (
         PYTHON[model](),

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlin.features.inputs import Inputs, span
-from streamlin.learn import blend
-from streamlin.learn.blend import FRESH, Blend
+from streamlin.learn import judging
+from streamlin.learn.blend import FRESH, Blend, blended
 from streamlin.learn.horizon import LASTING
 from streamlin.learn.linear import race
 from streamlin.learn.linear.penalties import weight_now
@@ -82,14 +82,16 @@ def learn_from_copy(
     example: tuple[Inputs, int, np.ndarray],
     event: tuple[int, int, float],
 ) -> None:
-    """Test the copy on an example if it is sampled, and replace the copy when that is due. The
-    example's matrix, if it has rows, gets the copy's LASTING margins."""
+    """Test the copy on an example if it is sampled, and replace the copy when that is due.
+
+    The example is the inputs, a row, and a matrix that gets the copy's margins if it has rows.
+    """
     inputs, row, margins = example
-    stands_for = blend.sample_weight(earlier.blend, event[0], event[1])
+    stands_for = judging.sample_weight(earlier.blend, event[0], event[1])
     if stands_for:
         _predict(model, stamps, earlier, inputs, row)
         for column in range(columns_of(model) if len(margins) else 0):
-            margins[row, column] = blend.blended(earlier.blend, as_int(LASTING), column)
-        blend.learn_lasting(earlier.blend, event, stands_for)
-    if blend.starts_copy(earlier.blend):
+            margins[row, column] = blended(earlier.blend, as_int(LASTING), column)
+        judging.learn_lasting(earlier.blend, event, stands_for)
+    if judging.starts_copy(earlier.blend):
         _copy(model, stamps, earlier)

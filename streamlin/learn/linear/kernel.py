@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamlin.features.inputs import LINEAR, LOWER_KNOT, PLAIN, UPPER_KNOT, Inputs, span
-from streamlin.learn import blend
+from streamlin.learn import blend, drift, judging, voids
 from streamlin.learn.blend import FRESH
 from streamlin.learn.horizon import Horizon
 from streamlin.learn.linear import penalties, race
@@ -33,14 +33,16 @@ from streamlin.learn.linear.state import (
     scheduled_rate,
 )
 from streamlin.learn.linear.steps import BIAS, safe_importance, step_now
-from streamlin.learn.losses import HINGE, PERCEPTRON, evaluate, loss_of_ignorance, lost_after
+from streamlin.learn.losses import HINGE, PERCEPTRON, evaluate, loss_of_ignorance
 from streamlin.native.compile import as_int, clip, inline, kernel, prefetch
 from streamlin.native.lanes import LANES, has_lanes, least, like, load, multiply_add, store, total
+from streamlin.native.pairs import with_lanes
+from streamlin.native.vectors import added_up, read, zeros
 
 USUAL_NORM = 20.0
 """The adaptive rates are for inputs whose squares sum to this. Wider events take smaller steps."""
 LARGEST_GRADIENT, LARGEST_RACE_WEIGHT = 1e5, 1e3
-LOST_LIMIT, RESTART_SPACING = 50.0, 500
+RESTART_LIMIT, RESTART_SPACING = 50.0, 500
 RARE_SHARE, LABEL_MEMORY = 0.1, 0.9999
 
 
@@ -48,8 +50,8 @@ RARE_SHARE, LABEL_MEMORY = 0.1, 0.9999
 def _margin(
     model: LinearState, stamps: np.ndarray | None, inputs: Inputs, row: int, column: int
 ) -> Any:
-    """One class's margin in every lane. The processor works on the sections' sums at once, and
-    each goes in order, so that a term with no weight changes not even the rounding."""
+    """One class's margin in every lane. Each section has its own sum, so that the processor can
+    work on all at once. A sum goes in order, so an unknown feature cannot change its rounding."""
     slots, values = inputs.slots, inputs.values
     plain = linear = lower = upper = like(model.weights, 0.0)
     start, end = span(inputs, row, as_int(PLAIN))
@@ -62,10 +64,8 @@ def _margin(
         linear = multiply_add(weight, values[LINEAR, at], linear)
         if len(slots) > LOWER_KNOT:
             knot = as_int(slots[LOWER_KNOT, at])
-            below, above = (
-                weight_now(model, stamps, knot, column),
-                weight_now(model, stamps, knot + 1, column),
-            )
+            below = weight_now(model, stamps, knot, column)
+            above = weight_now(model, stamps, knot + 1, column)
             lower = multiply_add(below, values[LOWER_KNOT, at], lower)
             upper = multiply_add(above, values[UPPER_KNOT, at], upper)
     bias = load(model.weights, item_of(model, as_int(BIAS), column))
@@ -73,21 +73,18 @@ def _margin(
 
 
 @inline
-def squared_norm(inputs: Inputs, row: int) -> float:
-    """Of the row's values, and the bias's 1."""
-    values = inputs.values
-    norm = values.dtype.type(1)
-    start, end = span(inputs, row, as_int(PLAIN))
-    for at in range(start, end):
-        norm += values[PLAIN, at] * values[PLAIN, at]
-    start, end = span(inputs, row, as_int(LINEAR))
-    for at in range(start, end):
-        squares = values[LINEAR, at] * values[LINEAR, at]
-        if len(values) > LOWER_KNOT:
-            lower, upper = values[LOWER_KNOT, at], values[UPPER_KNOT, at]
-            squares += lower * lower + upper * upper
-        norm += squares
-    return norm
+def _squared_norm(inputs: Inputs, row: int, floats: np.ndarray | None) -> float:
+    """Of the row's values, and the bias's 1. `floats` are the values if they are float32."""
+    values, sums, norm = inputs.values, zeros(LANES), inputs.values.dtype.type(1)
+    for section in range(len(values)):
+        at, end = span(inputs, row, section)
+        if floats is not None:
+            while at + np.uint64(LANES) <= end:
+                some = read(floats, section * values.shape[1] + as_int(at), LANES)
+                sums, at = multiply_add(some, some, sums), at + np.uint64(LANES)
+        for rest in range(at, end):
+            norm += values[section, rest] * values[section, rest]
+    return norm + added_up(sums)
 
 
 @inline
@@ -101,8 +98,8 @@ def _weigh_labels(counters: np.ndarray, label: int, importance: float) -> None:
 
 
 @inline
-def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], losses: Any) -> bool:
-    """Update the race, and return whether the mixture had any loss."""
+def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], losses: Any) -> Any:
+    """Update the race. Return the event's surprise, and whether the mixture had any loss."""
     (label, classes, importance), work, counters = event, model.work, model.counters
     importance = min(importance, LARGEST_RACE_WEIGHT)
     mixed_loss = evaluate(loss, work[MIXED], label, work[MIXED_GRADIENTS], classes)
@@ -110,35 +107,35 @@ def _judge_lanes(model: LinearState, loss: int, event: tuple[int, int, float], l
     for column in range(max(classes, 1)):
         gradient += load(work[MARGINS], column) * load(work[MIXED_GRADIENTS], column)
     race.correct(model.race, gradient * importance)
-    believed_loss = total(losses * load(model.race, race.SHARE))
+    surprise = total(losses * load(model.race, race.SHARE)) / loss_of_ignorance(loss, classes)
     if not classes:
         _weigh_labels(counters, label, importance)
     pace = min(importance, 1) * (1 - counters[RARITY])
     race.rank(model.race, min(losses, 1e6), importance, pace, classes)
-    surprise = believed_loss / loss_of_ignorance(loss, classes)
-    counters[LOST] = lost_after(counters[LOST], surprise, importance)
-    if counters[LOST] > LOST_LIMIT:
+    counters[LOST] = drift.lost_after(counters[LOST], surprise, importance)
+    if counters[LOST] > RESTART_LIMIT:
         counters[LOST] = 0
         if counters[UPDATES] >= counters[NEXT_RESTART]:
             counters[NEXT_RESTART] = counters[UPDATES] + RESTART_SPACING
             race.restart(model.race, model.weights, model.regions, columns_of(model))
-    return total(mixed_loss) > 0
+    return surprise, total(mixed_loss) > 0
 
 
 @inline
 def _prepare_step(
     model: LinearState, inputs: Inputs, row: int, event: tuple[int, int, float]
 ) -> Any:
-    """Leave the gradients by the margins in the working memory, and return the rate."""
+    """Leave the gradients by the margins in the working memory. Return the rate and surprise."""
     params, counters, adaptive = model.params, model.counters, has_lanes(model.weights)
     (label, classes, importance), gradients = event, model.work[GRADIENTS]
     loss = HINGE if adaptive and params.loss == PERCEPTRON else params.loss
     losses = evaluate(loss, model.work[MARGINS], label, gradients, classes)
-    scale = like(model.race, importance)
+    scale, surprise = like(model.race, importance), 0.0
     if adaptive:
-        counters[LAST_FACTOR] = math.sqrt(USUAL_NORM / squared_norm(inputs, row))
+        norm = _squared_norm(inputs, row, with_lanes(inputs.values))
+        counters[LAST_FACTOR] = math.sqrt(USUAL_NORM / norm)
         rate = race.rates(model.race, classes) * counters[LAST_FACTOR]
-        has_loss = _judge_lanes(model, loss, event, losses)
+        surprise, has_loss = _judge_lanes(model, loss, event, losses)
         if params.loss == PERCEPTRON:
             scale *= has_loss
     else:
@@ -147,7 +144,7 @@ def _prepare_step(
         scale = safe_importance(model, inputs, row, rate, (loss, label, classes, importance))
     for column in range(max(classes, 1)):
         store(gradients, column, clip(load(gradients, column) * scale, LARGEST_GRADIENT))
-    return rate
+    return rate, surprise
 
 
 @kernel
@@ -190,16 +187,23 @@ def test_then_train(
             margins[row, known:] = -math.inf
         if earlier is not None:
             blend.serve(earlier.blend, horizon, margins, row, label < 0)
+            if voids.is_voided(horizon, row, weights[row]):
+                voids.hand_on(earlier.blend, voids.stratum_of(earlier.blend, margins[row], known))
+            elif earlier.blend.counters[0].has_voids and importance > 0:
+                stratum = voids.stratum_of(earlier.blend, margins[row], known)
+                importance *= voids.claim(earlier.blend, stratum)
         if importance <= 0:
             continue
         event = label, classes, importance
         if earlier is not None:
-            blend.learn_live(earlier.blend, horizon, row, event)
+            judging.learn_live(earlier.blend, horizon, row, event)
             learn_from_copy(model, stamps, earlier, (inputs, row, earlier_margins), event)
         # Read before the race updates it, so that the processor can work on both at once.
         kept = load(model.race, race.FORGET)
-        step = _prepare_step(model, inputs, row, event), model.params.min_rate, kept
-        counters[CLASSES] = classes
+        rate, surprise = _prepare_step(model, inputs, row, event)
+        step, counters[CLASSES] = (rate, model.params.min_rate, kept), classes
+        if earlier is not None:
+            drift.watch(earlier.blend, label, surprise, importance)
         if stamps is not None:
             penalties.pay(model, stamps, inputs, row, width)
         if batch is None:
@@ -207,7 +211,7 @@ def test_then_train(
         elif not step_in_batch(model, batch, (inputs, row), width, step):
             continue
         counters[UPDATES] += 1
-        counters[PENALTY_CLOCK] += counters[LAST_FACTOR] if adaptive else total(step[0])
+        counters[PENALTY_CLOCK] += counters[LAST_FACTOR] if adaptive else total(rate)
 
 
 @kernel

@@ -5,20 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlin.learn.losses import LARGEST_SURPRISE
+from streamlin.learn.blend import STRATA
+from streamlin.learn.drift import EXCESS_LIMIT, cusum
 from streamlin.native.compile import as_int, inline
 from streamlin.native.text import mix
 
 CAPACITY = 1 << 14
 """Events. They are numbered as they are learned, and event n lies at position n % CAPACITY."""
-LEARNED, FIRST, FIRST_DOUBTED, DRAWS = range(4)
-"""The counters. No event before FIRST is replayed."""
-LOG_WEIGHT, USUAL_SURPRISE, DOUBT = range(3)
-"""The running figures."""
-
+LEARNED, FIRST, EXCESS_START, DRAWS = range(4)
+"""The counters. No event before FIRST is replayed. At EXCESS_START the drift test's sum was 0."""
+LOG_WEIGHT, USUAL_SURPRISE, EXCESS = range(3)
+"""The running figures: the mean logarithm of the weights, and those of `drift.cusum`."""
 WEIGHT_MEMORY, LARGEST_IMPORTANCE = 10_000, 1e3
-SURPRISE_MEMORY = 2000
-LEAST_SLACK, MOST_SLACK, DOUBT_LIMIT = 0.015, 0.15, 60.0
 
 
 class Buffer(NamedTuple):
@@ -26,13 +24,23 @@ class Buffer(NamedTuple):
 
     labels: np.ndarray
     importances: np.ndarray
+    strata: np.ndarray
+    """For `stand_ins`. An event of stratum 0 never stays."""
+    wanted: np.ndarray
+    """By stratum: how many more events are to stay."""
     counters: np.ndarray
     figures: np.ndarray
 
     @classmethod
     def empty(cls) -> "Buffer":
-        counters, figures = np.zeros(DRAWS + 1, np.int64), np.zeros(DOUBT + 1)
-        return cls(np.zeros(CAPACITY, np.uint8), np.zeros(CAPACITY), counters, figures)
+        return cls(
+            labels=np.zeros(CAPACITY, np.uint8),
+            importances=np.zeros(CAPACITY),
+            strata=np.zeros(CAPACITY, np.uint8),
+            wanted=np.zeros(STRATA, np.int64),
+            counters=np.zeros(DRAWS + 1, np.int64),
+            figures=np.zeros(EXCESS + 1),
+        )
 
 
 @inline
@@ -52,7 +60,7 @@ def age_of_rule(buffer: Buffer) -> int:
 
 
 @inline
-def chance(buffer: Buffer) -> float:
+def draw(buffer: Buffer) -> float:
     """A random number from 0 up to 1, which depends only on how many were drawn before it."""
     buffer.counters[DRAWS] += 1
     bits = mix(np.uint64(buffer.counters[DRAWS]) * np.uint64(0x9E3779B97F4A7C15))
@@ -61,37 +69,33 @@ def chance(buffer: Buffer) -> float:
 
 @inline
 def one_of(buffer: Buffer, start: int, end: int) -> int:
-    return start + as_int(chance(buffer) * (end - start))
+    return start + as_int(draw(buffer) * (end - start))
 
 
 @inline
-def add(buffer: Buffer, label: int, weight: float) -> float:
+def add(buffer: Buffer, label: int, weight: float, stratum: int) -> float:
     """Return the event's importance: its weight over the geometric mean of the latest weights.
     So their unit does not matter, and one huge weight does not silence the rest."""
     event, figures = buffer.counters[LEARNED], buffer.figures
     figures[LOG_WEIGHT] += (math.log(weight) - figures[LOG_WEIGHT]) / min(event + 1, WEIGHT_MEMORY)
     importance = min(weight / math.exp(figures[LOG_WEIGHT]), LARGEST_IMPORTANCE)
     buffer.labels[position_of(event)], buffer.importances[position_of(event)] = label, importance
+    buffer.strata[position_of(event)] = stratum
     buffer.counters[LEARNED] += 1
     return importance
 
 
 @inline
 def cut_if_drifted(buffer: Buffer, surprise: float, importance: float) -> bool:
-    """`surprise` is the newest event's loss, as a multiple of the loss of knowing nothing.
-
-    What it has above the usual and a slack adds up to the doubt (a CUSUM test). At the limit the
-    rule has changed, and the events from before the doubt began are dropped.
-    """
-    counters, figures, pace = buffer.counters, buffer.figures, min(importance, 1.0)
-    excess = (min(surprise, LARGEST_SURPRISE) - figures[USUAL_SURPRISE]) * pace
-    slack = min(figures[USUAL_SURPRISE] / 2 + LEAST_SLACK, MOST_SLACK) * pace
-    figures[USUAL_SURPRISE] += excess / min(age_of_rule(buffer), SURPRISE_MEMORY)
-    figures[DOUBT] = max(figures[DOUBT] + excess - slack, 0.0)
-    if not figures[DOUBT]:
-        counters[FIRST_DOUBTED] = counters[LEARNED]
-    if figures[DOUBT] <= DOUBT_LIMIT:
-        return False
-    counters[FIRST], counters[FIRST_DOUBTED] = counters[FIRST_DOUBTED], counters[LEARNED]
-    figures[USUAL_SURPRISE], figures[DOUBT] = 1, 0
-    return True
+    """On an alarm, drop the events from before the surprises began to rise."""
+    counters, figures = buffer.counters, buffer.figures
+    figures[USUAL_SURPRISE], figures[EXCESS] = cusum(
+        figures[USUAL_SURPRISE], figures[EXCESS], surprise, importance, age_of_rule(buffer)
+    )
+    has_drifted = figures[EXCESS] > EXCESS_LIMIT
+    if has_drifted:
+        counters[FIRST], figures[USUAL_SURPRISE], figures[EXCESS] = counters[EXCESS_START], 1, 0
+        buffer.strata[:] = 0  # Some of the newest may be old events that stayed on.
+    if not figures[EXCESS]:
+        counters[EXCESS_START] = counters[LEARNED]
+    return has_drifted

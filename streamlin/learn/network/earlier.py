@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlin.learn.network import forest, hidden
-from streamlin.learn.network.forest import IN_HAND, Forest
+from streamlin.learn.network.forest import SCRATCH, Forest
 from streamlin.learn.network.hidden import LAST_ROW, TEAM, Layer
 from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, PARTS, STEADY_PART, Stack
 from streamlin.native.compile import inline
@@ -14,7 +14,7 @@ from streamlin.native.memory import aligned_zeros
 
 
 class Earlier(NamedTuple):
-    """The first four arrays of a Layer, and of a Forest. They share the rest with the present."""
+    """The first four arrays of a Layer, and of a Forest. The others are the present ones."""
 
     weights: np.ndarray
     outputs: np.ndarray
@@ -68,5 +68,5 @@ def predict(
     _assign(earlier.parts[LINEAR_PART], linear, width)
     of_layer, of_trees = earlier[:4] + layer[4:], earlier[4:8] + trees[4:]
     hidden.predict(Layer(*of_layer), terms, earlier.parts[HIDDEN_PART], width)
-    _assign(trees.table[IN_HAND], trees.table[position], trees.table.shape[1])
-    forest.predict(Forest(*of_trees), np.uint64(IN_HAND), earlier.parts[STEADY_PART:], width, True)
+    _assign(trees.table[SCRATCH], trees.table[position], trees.table.shape[1])
+    forest.predict(Forest(*of_trees), np.uint64(SCRATCH), earlier.parts[STEADY_PART:], width, True)

@@ -23,7 +23,7 @@ MOST_FIELDS, MOST_FIELDS_FOR_CATEGORIES = 248, 64
 BLOCK = 8
 """The table's width is a multiple of this, the number of splits that are tried at once."""
 LARGEST, ABSENT, NO_SPLIT = 1e37, np.float32(-1e38), 3e38
-IN_HAND = CAPACITY
+SCRATCH = CAPACITY
 """The position of an event that is not learned."""
 FIELDS, GROWN, NEXT_GROWTH = range(3)
 """The counters."""
@@ -80,7 +80,7 @@ def _put(forest: Forest, position: np.uint64, entry: int, value: float, most_fie
     if entry == UNKNOWN or value != value:
         return
     at, used = np.uint64(entry), forest.counters[FIELDS]
-    if not forest.field_of[at] and used < most_fields and position != IN_HAND:
+    if not forest.field_of[at] and used < most_fields and position != SCRATCH:
         forest.entries[used], forest.field_of[at] = entry, used + 1
         forest.counters[FIELDS] += 1
     if forest.field_of[at]:
@@ -106,11 +106,9 @@ def write_event(
         if examples.entries[item] >= first_category:
             entry = as_int(examples.entries[item])
             _put(forest, position, entry, 1.0, as_int(MOST_FIELDS_FOR_CATEGORIES))
-    has_gaps = False
+    has_gaps, values = False, forest.table[position]
     for field in range(np.uint64(forest.counters[FIELDS])):
-        has_gaps |= (forest.table[position, field] == ABSENT) & (
-            forest.entries[field] < first_category
-        )
+        has_gaps |= (values[field] == ABSENT) & (forest.entries[field] < first_category)
     return has_gaps
 
 
@@ -129,7 +127,7 @@ def child_of(
 
 @inline
 def value_at(column: int, tree: int, node: int, kind: int) -> np.uint64:
-    """Where a leaf's value lies. Its own strides are constants, which the array's are not."""
+    """A leaf's index in `values.flat`. With constant strides, this is faster than indexing."""
     return np.uint64(2 * ((column * TREES + tree) * LEAVES + as_int(node) - LEAVES) + kind)
 
 

@@ -15,7 +15,7 @@ from streamlin.learn.network.buffer import (
     LEARNED,
     Buffer,
     age_of_rule,
-    chance,
+    draw,
     oldest,
     one_of,
     position_of,
@@ -46,7 +46,7 @@ PACE, SHORTEST_WAIT, LONGEST_WAIT, CLASSES_PER_WAIT = 128, 2, 4096, 16
 """When the rule is n events old, a tree is grown every n / PACE events, within these limits. A
 tree costs more for many classes, and then comes less often."""
 GAP_SHARE = 0.4771
-"""How far into its gap a threshold lies. Halfway between two round values may be a third."""
+"""How far into its gap a threshold lies. Not half: between 1 and 3, that is another event's 2."""
 GAINS, THRESHOLDS = range(2)
 """The rows of the trials."""
 
@@ -100,11 +100,8 @@ def _remove_tree(
         for column in range(max(classes, 1)):
             margins[column] -= forest.values.flat[value_at(column, tree, node, STEADY)]
         evaluate(LOGISTIC, margins, label, workspace.gradients[position], classes)
-        error = (
-            abs(workspace.gradients[position, label if classes else 0])
-            * buffer.importances[position]
-        )
-        workspace.scales[position] = error + 1e-12
+        error = abs(workspace.gradients[position, label if classes else 0])
+        workspace.scales[position] = error * buffer.importances[position] + 1e-12
         errors += workspace.scales[position]
     return errors
 
@@ -113,16 +110,14 @@ def _remove_tree(
 def _draw_sample(buffer: Buffer, workspace: Workspace, errors: float) -> int:
     """Take events with odds in proportion to their errors. Return how many."""
     first, end = oldest(buffer), buffer.counters[LEARNED]
-    factor, credit, size = min(SAMPLE, (end - first) * SAMPLED_SHARE) / errors, chance(buffer), 0
+    factor, credit, size = min(SAMPLE, (end - first) * SAMPLED_SHARE) / errors, draw(buffer), 0
     for event in range(first, end):
         position = position_of(event)
         odds = min(workspace.scales[position] * factor, 1.0)
         credit += odds
         if credit >= 1:
-            workspace.sample[size], workspace.scales[position] = (
-                position,
-                buffer.importances[position] / odds,
-            )
+            workspace.sample[size] = position
+            workspace.scales[position] = buffer.importances[position] / odds
             credit, size = credit - 1, size + 1
     return size
 
@@ -130,13 +125,10 @@ def _draw_sample(buffer: Buffer, workspace: Workspace, errors: float) -> int:
 @inline
 def _erring_class(buffer: Buffer, workspace: Workspace, start: int, end: int, classes: int) -> int:
     """A node splits for one class: one that a random event of it is wrong about."""
-    gradients, chosen, most = (
-        workspace.gradients[workspace.sample[one_of(buffer, start, end)]],
-        0,
-        0.0,
-    )
+    gradients = workspace.gradients[workspace.sample[one_of(buffer, start, end)]]
+    chosen, most = 0, 0.0
     for column in range(classes):
-        error = abs(gradients[column]) * chance(buffer)
+        error = abs(gradients[column]) * draw(buffer)
         if error > most:
             chosen, most = column, error
     return chosen
@@ -145,10 +137,8 @@ def _erring_class(buffer: Buffer, workspace: Workspace, start: int, end: int, cl
 @inline
 def _pivot(buffer: Buffer, workspace: Workspace, start: int, end: int, column: int) -> int:
     """The position of whichever of two random events has the larger error."""
-    one, other = (
-        workspace.sample[one_of(buffer, start, end)],
-        workspace.sample[one_of(buffer, start, end)],
-    )
+    one = workspace.sample[one_of(buffer, start, end)]
+    other = workspace.sample[one_of(buffer, start, end)]
     is_worse = abs(workspace.gradients[other, column]) > abs(workspace.gradients[one, column])
     return as_int(other if is_worse else one)
 
@@ -187,22 +177,15 @@ def _best_split(
     for _ in range(min(max(blocks, FEWEST_BLOCKS), MOST_BLOCKS)):
         block, halfway = block + 1 if block + 1 < blocks else 0, zeros(BLOCK)
         for _ in range(2):
-            at = (
-                _pivot(buffer, workspace, start, end, column) * forest.table.shape[1]
-                + block * BLOCK
-            )
-            halfway += read(forest.table, at, BLOCK) * 0.5
-        write(
-            workspace.trials, GAINS * BLOCK, _gains(forest, workspace, node, block * BLOCK, halfway)
-        )
+            pivot = _pivot(buffer, workspace, start, end, column)
+            halfway += read(forest.table, pivot * forest.table.shape[1] + block * BLOCK, BLOCK) / 2
+        gains = _gains(forest, workspace, node, block * BLOCK, halfway)
+        write(workspace.trials, GAINS * BLOCK, gains)
         write(workspace.trials, THRESHOLDS * BLOCK, halfway)
         for trial in range(BLOCK):
             if workspace.trials[GAINS, trial] > best:
-                best, threshold = (
-                    workspace.trials[GAINS, trial],
-                    workspace.trials[THRESHOLDS, trial],
-                )
-                field = block * BLOCK + trial
+                best, field = workspace.trials[GAINS, trial], block * BLOCK + trial
+                threshold = workspace.trials[THRESHOLDS, trial]
     return field, threshold
 
 
@@ -210,22 +193,19 @@ def _best_split(
 def _set_split(
     forest: Forest, workspace: Workspace, tree: int, node: int, field: int, threshold: float
 ) -> None:
-    """If no event here lacks the field, one that does will go the way that most of them go."""
+    """Move the threshold into its gap. If every event here has the field, a later one that lacks
+    it goes the way that most of them go."""
     below, above, lowest, right_lead = ABSENT, np.float32(NO_SPLIT), np.float32(NO_SPLIT), 0.0
     for item in range(np.uint64(workspace.bounds[node, 0]), np.uint64(workspace.bounds[node, 1])):
         value = forest.table[workspace.sample[item], np.uint64(field)]
         is_right, lowest = value > threshold, min(lowest, value)
-        below, above = (
-            max(below, ABSENT if is_right else value),
-            min(above, value if is_right else above),
-        )
+        below = max(below, ABSENT if is_right else value)
+        above = min(above, value if is_right else above)
         right_lead += workspace.scales[workspace.sample[item]] * (2 * is_right - 1)
     inside = np.float32(below + GAP_SHARE * (np.float64(above) - below))
     is_split = below < inside < above < np.float32(NO_SPLIT)
-    forest.fields[tree, node], forest.thresholds[tree, node] = (
-        field,
-        inside if is_split else NO_SPLIT,
-    )
+    forest.fields[tree, node] = field
+    forest.thresholds[tree, node] = inside if is_split else NO_SPLIT
     forest.absent_right[tree, node] = is_split and lowest > ABSENT and right_lead > 0
 
 
@@ -233,7 +213,7 @@ def _set_split(
 def _split_nodes(
     forest: Forest, buffer: Buffer, workspace: Workspace, tree: int, classes: int
 ) -> None:
-    """Split each node, and part its events between its children."""
+    """Split each node, and divide its events between its children."""
     sample, bounds = workspace.sample, workspace.bounds
     for node in range(1, LEAVES):
         start, end, field, threshold = bounds[node, 0], bounds[node, 1], 0, NO_SPLIT
@@ -263,10 +243,8 @@ def _fit_leaves(
         forest.leaves[position_of(event), tree] = node
     for event in events:
         position = position_of(event)
-        leaf, importance = (
-            np.uint64(forest.leaves[position, tree] - LEAVES),
-            buffer.importances[position],
-        )
+        leaf = np.uint64(forest.leaves[position, tree] - LEAVES)
+        importance = buffer.importances[position]
         forest.covers[tree, leaf] += 1
         for column in range(width):
             sums[leaf, column, 0] += workspace.gradients[position, column] * importance
@@ -276,10 +254,8 @@ def _fit_leaves(
             step = clip(sums[index, column, 0] / (sums[index, column, 1] + RIDGE), LARGEST_STEP)
             forest.values[column, tree, index, STEADY] = -SHRINKAGE * step
     for event in events:
-        margins, reached = (
-            forest.margins[position_of(event)],
-            forest.leaves[position_of(event), tree],
-        )
+        margins = forest.margins[position_of(event)]
+        reached = forest.leaves[position_of(event), tree]
         for column in range(width):
             margins[column] += forest.values.flat[value_at(column, tree, reached, STEADY)]
 

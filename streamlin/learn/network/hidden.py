@@ -15,7 +15,7 @@ from streamlin.learn.network.buffer import (
     LEARNED,
     Buffer,
     age_of_rule,
-    chance,
+    draw,
     oldest,
     position_of,
 )
@@ -66,7 +66,7 @@ class Layer(NamedTuple):
     """By team and row: the sum of squared gradients that a row's weights share."""
     rows: np.ndarray
     values: np.ndarray
-    """These two are the terms of the buffer's events, in a ring; then those of the one in hand."""
+    """These two are the terms of the buffer's events, in a ring; then the present one's."""
     spans: np.ndarray
     """By position in the buffer: how many terms came before an event's, and how many it has."""
     counters: np.ndarray
@@ -129,7 +129,7 @@ def admit(layer: Layer, buffer: Buffer, inputs: Inputs, row: int) -> None:
                 layer.counters[LAST_ROW] += 1
                 layer.row_of[slot] = own = layer.counters[LAST_ROW]
                 for team in range(len(layer.weights)):
-                    noise = read(NOISE, as_int(chance(buffer) * NOISE_SIZE), TEAM)
+                    noise = read(NOISE, as_int(draw(buffer) * NOISE_SIZE), TEAM)
                     size = START_SIZES[section] * spread
                     write(layer.weights, _row_at(team, own), noise * size)
 
@@ -205,16 +205,18 @@ def _step(layer: Layer, buffer: Buffer, event: int, classes: int, has_sums: bool
     position, width, work = position_of(event), max(classes, 1), layer.work
     start, label = layer.spans[position, 0] & (KEPT_TERMS - 1), as_int(buffer.labels[position])
     terms = start, start + layer.spans[position, 1]
+    if terms[1] == start:  # A stand-in.
+        return
     decay = DECAY / (DECAY_EVENTS + buffer.counters[LEARNED] - layer.counters[FIRST_WITH_TERMS])
     for team in range(len(layer.weights)):
         if not has_sums:
             _add_rows(layer, team, terms)
-        mask = read(MASKS, as_int(chance(buffer) * NOISE_SIZE), TEAM)
+        mask = read(MASKS, as_int(draw(buffer) * NOISE_SIZE), TEAM)
         units, slopes = _activate(layer, team, mask, width)
         evaluate(LOGISTIC, work[MARGINS], label, work[GRADIENTS], classes)
         importance = buffer.importances[position]
         odds = min(abs(work[GRADIENTS, label if classes else 0]) * importance / SMALL_ERROR, 1.0)
-        if chance(buffer) < odds:
+        if draw(buffer) < odds:
             by_units = _step_outputs(layer, team, units, importance / odds, width)
             _step_rows(layer, team, terms, by_units * slopes, decay)
 
@@ -239,8 +241,8 @@ def learn(layer: Layer, buffer: Buffer, replay_steps: int, classes: int, has_sum
     buffer, the newer the likelier."""
     first, end = layer.counters[FIRST_WITH_TERMS], buffer.counters[LEARNED]
     steps = min(replay_steps * min(YOUTH / age_of_rule(buffer), 1.0), end - first)
-    for done in range(1 + as_int(steps + chance(buffer))):
-        age = as_int(chance(buffer) * chance(buffer) * (end - first)) if done else 0
+    for done in range(1 + as_int(steps + draw(buffer))):
+        age = as_int(draw(buffer) * draw(buffer) * (end - first)) if done else 0
         _step(layer, buffer, end - 1 - age, classes, has_sums and not done)
 
 

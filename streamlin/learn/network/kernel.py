@@ -7,16 +7,16 @@ import numpy as np
 
 from streamlin.events.examples import Examples
 from streamlin.features.inputs import Inputs
-from streamlin.learn import blend
+from streamlin.learn import blend, drift, judging, voids
 from streamlin.learn.horizon import Horizon
 from streamlin.learn.losses import LOGISTIC, evaluate, loss_of_ignorance
-from streamlin.learn.network import buffer, earlier, forest, growth, hidden, stack
+from streamlin.learn.network import buffer, earlier, forest, growth, hidden, stack, stand_ins
 from streamlin.learn.network.stack import HIDDEN_PART, LINEAR_PART, QUICK_PART, STEADY_PART
 from streamlin.native.compile import as_int, inline, kernel
 
 CANDIDATES = np.array([[1, 0, 0, 0], [0.5, 0.25, 0.25, 0], [0, 0.5, 0.5, 0]])
-"""What the blend may serve in position of the stack: sums of the parts, with no quick leaves. The
-first is the logistic model."""
+"""The blend's candidates beside the stack: sums of the parts, with no quick leaves. The first is
+the logistic model."""
 
 
 class NetworkState(NamedTuple):
@@ -38,11 +38,8 @@ def _teach_forest(
     network: NetworkState, position: np.uint64, label: int, classes: int, importance: float
 ) -> None:
     """The steady values learn from the buffer alone, so their loss tells when it is out of date."""
-    parts, gradients, width = (
-        network.stack.parts,
-        network.workspace.gradients[position],
-        max(classes, 1),
-    )
+    parts, gradients = network.stack.parts, network.workspace.gradients[position]
+    width = max(classes, 1)
     for column in range(width):
         network.forest.margins[position, column] = parts[STEADY_PART, column]
         parts[QUICK_PART, column] += parts[STEADY_PART, column]
@@ -65,7 +62,7 @@ def _learn_from_copy(
 ) -> None:
     """The example is its terms, its position, and the margins of the logistic model's own copy."""
     copy, layer, trees = network.earlier, network.layer, network.forest
-    stands_for = blend.sample_weight(network.blend, event[0], event[1])
+    stands_for = judging.sample_weight(network.blend, event[0], event[1])
     if stands_for:
         earlier.predict(copy, layer, trees, example, max(event[1], 1))
         for column in range(max(event[1], 1)):
@@ -73,8 +70,8 @@ def _learn_from_copy(
             for part in range(stack.PARTS):
                 margin += copy.stack[part] * copy.parts[part, column]
             _offer(network.blend, copy.parts, column, margin)
-        blend.learn_lasting(network.blend, event, stands_for)
-    if blend.starts_copy(network.blend):
+        judging.learn_lasting(network.blend, event, stands_for)
+    if judging.starts_copy(network.blend):
         earlier.copy(copy, layer, trees, network.stack)
 
 
@@ -111,8 +108,9 @@ def test_then_train(
             while known < columns and margins[row, known] > -math.inf:
                 known += 1
             classes = max(known, label + 1) if weight > 0 else known
-        width, position = max(classes, 1), np.uint64(forest.IN_HAND)
+        width, position = max(classes, 1), np.uint64(forest.SCRATCH)
         if weight > 0:
+            stand_ins.keep(network.buffer, network.layer)
             position = buffer.position_of(network.buffer.counters[buffer.LEARNED])
         start, end, has_new_slots = hidden.gather(network.layer, inputs, row, weight > 0)
         hidden.predict(network.layer, (start, end), parts[HIDDEN_PART], width)
@@ -125,18 +123,26 @@ def test_then_train(
             margins[row, column] = stack.mixed(network.stack, column)
             _offer(network.blend, parts, column, margins[row, column])
         blend.serve(network.blend, horizon, margins, row, label < 0)
+        stratum = voids.stratum_of(network.blend, margins[row], known)
+        if voids.is_voided(horizon, row, examples.weights[row]):
+            voids.hand_on(network.blend, stratum)
+            stand_ins.want(network.buffer, stratum)
         if weight <= 0:
             continue
+        weight *= voids.claim(network.blend, stratum)
         if classes > known:
             network.blend.candidates[known:classes] = 0
         event = label, classes, weight
-        blend.learn_live(network.blend, horizon, row, event)
+        judging.learn_live(network.blend, horizon, row, event)
         # Both models draw the same sample, unless only one of them has seen the rule change.
         linear = parts[LINEAR_PART] if math.isnan(earlier_margins[row, 0]) else earlier_margins[row]
         _learn_from_copy(network, ((start, end), position, linear), event)
-        importance = buffer.add(network.buffer, label, weight)
+        importance = buffer.add(network.buffer, label, weight, stratum)
+        surprise = 1.0
         if classes == known:
-            stack.learn(network.stack, label, classes, importance)
+            loss = stack.learn(network.stack, label, classes, importance)
+            surprise = loss / loss_of_ignorance(LOGISTIC, classes)
+        drift.watch(network.blend, label, surprise, importance)
         _teach_forest(network, position, label, classes, importance)
         if has_new_slots:
             hidden.admit(network.layer, network.buffer, inputs, row)

@@ -24,7 +24,7 @@ from streamlin.parts import Fate, Part, Parts
 from streamlin.settings.models import ModelOptions
 
 FEWEST_AT_ONCE = 256
-"""An event takes longest while the rule is young."""
+"""Events. Just after a start or a drift, trees grow most often and each event takes longest."""
 BY_TEAM = ("weights", "outputs", "biases", "squares")
 
 
@@ -80,10 +80,8 @@ class StackedNetwork:
         self, examples: Examples, inputs: Inputs, margins: np.ndarray, horizon: Horizon = INSTANT
     ) -> None:
         self._make_room()
-        columns, earlier = (
-            self._linear.columns,
-            np.full((len(examples.labels), margins.shape[1]), np.nan),
-        )
+        columns = self._linear.columns
+        earlier = np.full((len(examples.labels), margins.shape[1]), np.nan)
         self._linear.test_then_train(examples, inputs, margins, horizon, earlier)
         own = horizon._replace(verdicts=horizon.verdicts[-1:])
         given = columns if columns > 1 else None, examples, inputs, own
@@ -143,8 +141,8 @@ class StackedNetwork:
         events = min(buffer.counters[LEARNED], CAPACITY)
         terms = min(layer.counters[NEXT_TERM], KEPT_TERMS)
         return {
-            "buffer": _pick(buffer, "labels", "importances", size=events)
-            | _pick(buffer, "counters", "figures"),
+            "buffer": _pick(buffer, "labels", "importances", "strata", size=events)
+            | _pick(buffer, "wanted", "counters", "figures"),
             "layer": _pick(layer, "spans", size=events)
             | _pick(layer, "rows", "values", size=terms),
             "forest": _pick(forest, "leaves", "margins", size=events)
@@ -178,7 +176,8 @@ class StackedNetwork:
     def _put(self, saved: dict[str, Any]) -> None:
         """If --units has grown, the added teams start as copies, and soon differ."""
         for holder in saved.keys() & set(self.state._fields):
-            arrays = getattr(self.state, holder)._asdict()
+            own = getattr(self.state, holder)
+            arrays = own._asdict() | (own.training() if holder == "blend" else {})
             for name, array in saved[holder].items():
                 if holder in ("layer", "earlier") and name in BY_TEAM:
                     array = array[np.arange(len(arrays[name])) % len(array)]

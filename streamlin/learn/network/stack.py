@@ -65,10 +65,11 @@ def mixed(stack: Stack, column: int) -> float:
 
 
 @inline
-def learn(stack: Stack, label: int, classes: int, importance: float) -> None:
-    """From the event whose margins were last `mixed`."""
+def learn(stack: Stack, label: int, classes: int, importance: float) -> float:
+    """From the event whose margins were last `mixed`. Return the lanes' mean loss on it."""
     losses = evaluate(LOGISTIC, stack.margins, label, stack.gradients, classes)
-    losses, shares = min(losses * importance, LARGEST_LOSS), load(stack.shares, 0)
+    shares = load(stack.shares, 0)
+    mean_loss, losses = total(losses * shares), min(losses * importance, LARGEST_LOSS)
     back, shares = RETURN * min(total(losses * shares), 1.0), shares * math.exp(-losses)
     store(stack.shares, 0, shares / total(shares) * (1 - back) + load(PRIOR, 0) * back + 1e-20)
     for part in range(PARTS):
@@ -78,6 +79,7 @@ def learn(stack: Stack, label: int, classes: int, importance: float) -> None:
         store(stack.slopes, part, clip(slope, LARGEST_SLOPE))
     error = max(abs(load(stack.gradients, label if classes else 0)), LEAST_ERROR)
     _filter(stack, ((1 - error) / error + CAUTION) * importance, importance)
+    return mean_loss
 
 
 @inline
