@@ -36,7 +36,7 @@ POLL_RECORDS, FIRST_POLL_RECORDS = 25_000, 16
 POLL_BYTES = 16 << 20
 """A poll asks for as many records as would take this, at the size of those before."""
 POLL_SECONDS = 0.5
-TRICKLE_BYTES, TRICKLE_SECONDS = 64 << 10, 0.005
+TRICKLE_BYTES, TRICKLE_SECONDS = 64 << 10, 0.008
 """Polls that give fewer bytes come this far apart: one for each record would fill a core."""
 REFRESH_SECONDS = 2.0
 REFRESH_RECORDS = 50_000
