@@ -8,7 +8,7 @@ _BLANK = bytes(range(33)).decode() + "\N{NO-BREAK SPACE}"
 
 def folded(name: str) -> str:
     """A name without its letter case and the spaces around it. Roles are matched by this alone,
-    as a label, id, weight or time never lies inside `x`."""
+    since `id` and `x.id` are different fields to them."""
     return name.strip(_BLANK).translate(LOWER_CASE)
 
 

@@ -13,8 +13,6 @@ from streamlin.decode.msgpack import (
     OTHER,
     STRING,
     UNSIGNED,
-    encode,
-    plain,
     read_item,
     write_item,
 )
@@ -40,9 +38,6 @@ from streamlin.native.text import (
     trim,
     word_at,
 )
-
-__all__ = ["encode", "plain", "read_item"]
-"""Those who flatten single events take these from here too."""
 
 DONE, OUT_OF_ROOM, NOT_AN_OBJECT, TOO_LARGE, NOT_PLAIN, BAD_LABEL, HOLDS_JSON = range(7)
 """The outcomes of an event. With HOLDS_JSON it is done too, but a text may need to be unfolded."""

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlin import parts
-from streamlin.decode.flatten import plain
+from streamlin.decode.msgpack import plain
 from streamlin.errors import UserError
 from streamlin.estimators.bare_matrix import first_bare_row, run_bare
 from streamlin.estimators.known_fields import KnownFields

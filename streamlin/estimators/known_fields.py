@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamlin.decode.flatten import plain
+from streamlin.decode.msgpack import plain
 from streamlin.estimators.tables import Table
 from streamlin.events.batch import Batch
 from streamlin.features.scaler import LARGEST_WORD_WEIGHT

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from streamlin.decode.flatten import plain
+from streamlin.decode.msgpack import plain
 from streamlin.errors import UserError
 from streamlin.settings.base import respelled
 from streamlin.settings.entities import EntityOptions

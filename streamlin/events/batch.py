@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from streamlin.errors import UserError
 from streamlin.events.cells import BESIDE_X, IS_TIME, Block, Cells, unmarked
+from streamlin.findings import listed
 from streamlin.native.arrow import is_valid, number_array
 
 REASONS = (
@@ -98,7 +99,10 @@ class Batch:
     def as_labels(self, rows: np.ndarray) -> "Batch":
         """Read the flagged rows as late labels, whatever else they hold."""
         incomplete = np.flatnonzero(rows & ~(is_valid(self.ids) & is_valid(self.labels)))
-        fault = ("bad_label", "a late label needs both an id and a label")
+        cause = "a late label needs both an id and a label"
+        if len(incomplete) and (others := self._take(incomplete[:1]).names):
+            cause += f", and this has {listed(others, 5)}: name them with --id and --label"
+        fault = ("bad_label", cause)
         block = Block(self.block.names, np.where(rows[:, None], np.nan, self.block.values))
         block = Block.none(len(rows)) if rows.all() else block
         labels = replace(self, cells=self.cells.emptied(rows), block=block)

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from numba.core.types import TypeRef
 
-from streamlin.decode import flatten
-from streamlin.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event, read_item
+from streamlin.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event
+from streamlin.decode.msgpack import encode, read_item
 from streamlin.events.cells import Cells
 from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
 from streamlin.events.limits import MAX_CROSSED
@@ -202,7 +202,7 @@ class Single:
 
     def test_then_train(self, event: Any, label: int = UNLABELLED, weight: float = 0.0) -> bool:
         """Leave the event's margins in `margins`. Return False if it needs the batch path."""
-        blob, respelled = flatten.encode(event), 0
+        blob, respelled = encode(event), 0
         while (size := len(blob)) <= BLOB_BYTES:
             self._blob[:size] = blob
             outcome = self._call(respelled, label, weight, self._memory, None)
@@ -219,7 +219,7 @@ class Single:
                 self._buffers.walk.names[:] = self._buffers.source.fields.sizes[:] = 0
             if outcome > 0 or not (spellings := self._spellings(-outcome)):
                 break
-            blob, respelled = flatten.encode(spellings), -outcome
+            blob, respelled = encode(spellings), -outcome
         return False
 
     def _spellings(self, count: int) -> list[str]:

@@ -81,7 +81,8 @@ class Pipeline(Answerer):
             for steps, examples in joined(self._join, learners, prepared, labels):
                 parts += self._take(steps, examples, Auditor(learners, audit), prepared.arrivals)
             result = self._result(batch, rejections, labels, parts)
-            self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
+            others = len(bad_labels) + len(result.rows) + self._join.dropped_repeats
+            self._scores.count_late_labels(len(batch) - others)
             return result
 
     def _take(
@@ -173,8 +174,9 @@ class Pipeline(Answerer):
         with self._turns:
             moment = Moment(self._classes(), self._join.now(idle_seconds), this_run, brief)
             rates = {name: model.learning_rate for name, model in self._learners.models.items()}
-            for finding in (*self._learners.input_dates.findings, *self._learners.dates.findings):
-                self.findings.add(finding, logs=False)
+            for finder in (self._learners.input_dates, self._learners.dates, self._learners.labels):
+                for finding in finder.findings:
+                    self.findings.add(finding, logs=False)
             entities = self.entities.history.counts() if self.entities else None
             snapshot = self._scores.snapshot(moment, rates, self._join.status(), entities)
             return msgspec.structs.replace(snapshot, guard=self._guard.state)

@@ -34,7 +34,7 @@ WARNING = (
 )
 STOPPED = (
     "--guard has put the last sound model back, and nothing is learned. Once the labels are right, "
-    "`streamlin rollback` to the newest snapshot goes on from here. If the rule has really "
+    "`streamlin rollback --to` the newest snapshot goes on from here. If the rule has really "
     "changed, restart with --no-guard."
 )
 

@@ -273,6 +273,13 @@ class MisreadCheck:
         elif is_kept:
             label = self.settings["label"]
             cause = f": {join.events:,} events wait for a label in {label!r} (see --label)"
+        elif join.reused_ids:
+            raise UserError(
+                f"the ids in {names[0]} were already used by other events: nothing was learned. "
+                "Give each event an id of its own"
+            )
+        elif snapshot.joins["repeated_event"]:
+            cause = ": its events had all come before"
         elif learner.labels_seen and (labelled := [n for n in names if self._inputs[n].has_labels]):
             raise UserError(
                 f"no label in {labelled[0]} has the id of an event: nothing was learned"

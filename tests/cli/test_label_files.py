@@ -110,3 +110,19 @@ def test_the_same_replay_with_expire_negative_learns_the_labels_that_were_held(t
     assert replayed(*flags, "--state", tmp_path / "state")["labelled"] < 100
     found = replayed(*flags, "--state", tmp_path / "state", "--expire-negative")
     assert found["labelled"] > 500
+
+
+def test_labels_whose_id_has_another_name_point_to_the_option(tmp_path):
+    events, labels = ([{"order": r.pop("id")} | r for r in rows] for rows in history())
+    files = written(tmp_path / "e.csv", events), "--labels", written(tmp_path / "l.csv", labels)
+    with pytest.raises(UserError, match=r"this has .*'order'.*--id"):
+        replayed(*files, *OPTIONS)
+
+
+def test_a_file_that_uses_the_last_ones_ids_again_is_told_so(tmp_path):
+    events, labels = history(50)
+    rest = "--labels", written(tmp_path / "l.csv", labels), "--state", tmp_path / "state"
+    replayed(written(tmp_path / "a.csv", events), *rest)
+    others = [event | {"amount": -1} for event in events]
+    with pytest.raises(UserError, match=r"ids in .*b.csv were already used"):
+        replayed(written(tmp_path / "b.csv", others), *rest)
