@@ -115,7 +115,7 @@ def test_the_same_replay_with_expire_negative_learns_the_labels_that_were_held(t
 def test_labels_whose_id_has_another_name_point_to_the_option(tmp_path):
     events, labels = ([{"order": r.pop("id")} | r for r in rows] for rows in history())
     files = written(tmp_path / "e.csv", events), "--labels", written(tmp_path / "l.csv", labels)
-    with pytest.raises(UserError, match=r"this has .*'order'.*--id"):
+    with pytest.raises(UserError, match=r"--id.*'order'"):
         replayed(*files, *OPTIONS)
 
 

@@ -148,7 +148,12 @@ class Replay:
         if not columns or events.event_path or folded(events.label).partition(".")[0] in names:
             return
         labels_follow = len(self.feed.inputs) > 1 or self._was_warm
-        if not (labels_follow and folded(events.id).partition(".")[0] in names):
+        if labels_follow and folded(events.id).partition(".")[0] not in names:
+            raise UserError(
+                f"{name} has no column {events.label!r}, nor {events.id!r} to join labels by: "
+                f"name one with --label or --id; the columns are {listed(columns)}"
+            )
+        if not labels_follow:
             raise UserError(
                 f"{name} has no column {events.label!r}: name the label's column with --label, "
                 f"or give --columns if there is no header; the columns are {listed(columns)}"
