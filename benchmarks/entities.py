@@ -21,6 +21,7 @@ from river import compose, feature_extraction, linear_model, preprocessing, stat
 from sklearn.metrics import average_precision_score, log_loss
 
 from benchmarks.harness import STREAMLIN, Bench, print_table, timed, timed_in_turn
+from streamlin import LogisticRegression
 from streamlin.simulators.catalog import stream
 from streamlin.state.store import Store
 
@@ -163,8 +164,20 @@ def _speed_rows(bench: Bench) -> Iterator[list[Any]]:
     runs = timed_in_turn([_replay(path, []), _replay(path, source.entities)], bench.repeats)
     for name, done in zip(("No entity", "Two entities"), runs, strict=True):
         yield [name, payments / done.seconds, payments / done.cpu_seconds]
-    seconds = _river_seconds(source.events[:RIVER_PAYMENTS], source.entities)
-    yield ["river, without start or parsing", 1 / seconds, 1 / seconds]
+    for name, work in ("One by one in Python", _python_seconds), ("river", _river_seconds):
+        seconds = work(source.events[:RIVER_PAYMENTS], source.entities)
+        yield [f"{name}, without start or parsing", 1 / seconds, 1 / seconds]
+
+
+def _python_seconds(events: pd.DataFrame, entities: list[str]) -> float:
+    """For a payment: `predict_proba_one`, and then `learn_one`."""
+    model = LogisticRegression(entity=entities, time="time")
+    rows, starts = events.drop(columns=["id", "y", "known"]).to_dict("records"), []
+    for x, y in zip(rows, events["y"].tolist(), strict=True):
+        starts.append(time.process_time())
+        model.predict_proba_one(x)
+        model.learn_one(x, y)
+    return (starts[-1] - starts[len(rows) // 2]) / (len(rows) // 2)
 
 
 def _river_seconds(events: pd.DataFrame, entities: list[str]) -> float:

@@ -29,7 +29,7 @@ SPELL_SECONDS = 4
 PAGE_REFRESH_SECONDS = 2
 FILE_EVENTS = 200_000
 PASSES = 5000
-BACKLOG_EVENTS = 5_000_000
+BACKLOG_EVENTS = 8_000_000
 REQUESTS = 300
 REQUEST_GAP_SECONDS = 0.01
 LIST_EVENTS = 100
@@ -64,10 +64,14 @@ def _on_kafka(folder: Path) -> Iterator[list[float | str]]:
         for _ in range(BACKLOG_EVENTS // FILE_EVENTS):
             broker.send(backlog, records)
         broker.send(few, records[:1000])
-        for name, topic in [*((client, backlog) for client in CLIENTS), (CLIENTS[0], few)]:
-            flags = ["--client", name, "--topic", topic, "--state", folder / f"{name}-{topic}"]
+        cases = [*((name, backlog, "") for name in CLIENTS), (CLIENTS[0], few, "")]
+        cases += [(CLIENTS[1], backlog, model) for model in ("network", "knn")]
+        for number, (name, topic, model) in enumerate(cases):
+            flags = ["--client", name, "--topic", topic, "--state", folder / f"state-{number}"]
+            flags += ["--model", model] * bool(model)
             with _learning("run", "--brokers", broker.address, *flags) as client:
-                yield [f"run, {name}" + ", idle" * (topic == few), *_latencies(client, dense)]
+                title = f"run, {name} {model}".strip() + ", idle" * (topic == few)
+                yield [title, *_latencies(client, dense)]
                 if _events(client) == BACKLOG_EVENTS:
                     raise RuntimeError("run caught up before the last request")
 

@@ -24,6 +24,7 @@ from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES
 from streamlin.learn.horizon import LASTING, LIVE
 from streamlin.learn.learners import COLUMNS_AT_ONCE, Prepared
 from streamlin.learn.single import Single
+from streamlin.pipeline.one_event import add_time
 from streamlin.pipeline.predictor import Predictor
 from streamlin.read_ahead import ahead
 from streamlin.settings.base import Given
@@ -64,7 +65,7 @@ class Engine(Predictor):
             parts.restore(self._learners.parts(), learned)
         if self.entities and folder:
             self.entities.history.leave_folder()
-        self._takes_single = not (self.entities or settings.events.time)
+        self._takes_single = Single.serves(self._learners)
         self.is_multiclass = settings.events.multiclass
         self._fields = KnownFields(self._learners.encoder)
         self._single: Single | None = None
@@ -118,14 +119,24 @@ class Engine(Predictor):
             return read(self._run_one(x, UNLABELLED, 0.0, False))
 
     def _run_one(self, x: Any, code: int, weight: float, is_input: bool) -> np.ndarray:
-        if self._takes_single:
+        if self._takes_single and (event := self._single_event(x)):
             single = self._single = self._single or Single(self._learners).load()
-            if single.test_then_train({"x": x}, code, weight):
+            if single.test_then_train(event, code, weight, is_input):
                 return single.margins
+            self._single = single if single.fits() else None
         margins = np.empty((1, self._learners.columns))
         prepared = self._prepared(Table([x]), np.array([weight], float), is_input, slice(0, 1))
         self._run(prepared, np.array([code], np.int32), margins, is_input, is_single=True)
         return margins
+
+    def _single_event(self, x: Any) -> dict[str, Any] | None:
+        """None if it needs the batch path, as the first event does that sets up the entities."""
+        if self.entities and not self.entities.has_begun:
+            return None
+        if not (name := self.settings.events.time):
+            return {"x": x}
+        event = {"x": dict(x) if isinstance(x, dict) else {}}
+        return event if add_time(event, name, plain(event["x"].pop(name, None))) else None
 
     def margins(
         self, table: Table, codes: np.ndarray | None = None, weights: np.ndarray | None = None

@@ -57,6 +57,11 @@ class Clock:
         self._state = np.zeros(1, STATE)
         self._steps = np.zeros(RECENT_STEPS)
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first arguments of `follow_times`."""
+        return self._state, self._steps
+
     def now(self, idle_seconds: float = 0.0) -> float:
         """The time when `idle_seconds` have passed since the last row."""
         state = self._state[0]
@@ -71,7 +76,7 @@ class Clock:
         A row flagged in `may_lag` only ever moves the clock on: a label may state its event's time.
         """
         read = ClockTimes(np.empty(len(times)), np.empty(len(times), bool))
-        _read(self._state, self._steps, np.ascontiguousarray(times), may_lag, read)
+        follow_times(self._state, self._steps, np.ascontiguousarray(times), may_lag, read)
         return read
 
     def freeze(self) -> dict[str, Any]:
@@ -155,7 +160,7 @@ def _follow(clock: Any, steps: np.ndarray, time: float) -> None:
 
 
 @kernel
-def _read(
+def follow_times(
     state: np.ndarray, steps: np.ndarray, times: np.ndarray, may_lag: np.ndarray, out: ClockTimes
 ) -> None:
     clock = state[0]

@@ -219,7 +219,7 @@ def _strings(cells: Cells, values: np.ndarray, keeps_missing: bool = False) -> p
         size += (cells.offsets.take(values + 1) - cells.offsets.take(values)).clip(0).sum()
     offsets, text = np.zeros(len(values) + 1, np.int32), np.empty(size, np.uint8)
     fractions = np.zeros(len(values), bool)
-    _write_strings(cells, values, keeps_missing, (offsets, text), fractions)
+    write_strings(cells, values, keeps_missing, (offsets, text), fractions)
     strings = string_array(offsets, text[: offsets[-1]].copy())
     if fractions.any():
         spelled = strings.to_pylist()
@@ -230,7 +230,7 @@ def _strings(cells: Cells, values: np.ndarray, keeps_missing: bool = False) -> p
 
 
 @kernel
-def _write_strings(
+def write_strings(
     cells: Cells,
     values: np.ndarray,
     keeps_missing: bool,

@@ -93,9 +93,9 @@ class Learners:
         return Linear(options, self.encoder, self._model_columns)
 
     @property
-    def shape(self) -> tuple[str, int, int]:
-        """While this stays the same, so do the arrays of the served model."""
-        return self.served, self.columns, self._model_columns
+    def shape(self) -> tuple[Any, ...]:
+        """While this stays the same, so do the arrays of the served model and of the entities."""
+        return self.served, self.columns, self._model_columns, self.entities and self.entities.shape
 
     def prepare(self, batch: Batch, is_input: bool = False) -> Prepared:
         """This changes no state, so any thread may call it."""

@@ -1,21 +1,21 @@
 """One event through the stages of `Learners` in one call, as calls cost more than an event does."""
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.core.types import TypeRef
 
-from streamlin.decode.flatten import DONE, OUT_OF_ROOM, Walk, flatten_event
+from streamlin.decode.flatten import DONE, NOT_PLAIN, OUT_OF_ROOM, Walk, flatten_event
 from streamlin.decode.msgpack import encode, read_item
 from streamlin.events.cells import Cells
 from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
 from streamlin.events.limits import MAX_CROSSED
-from streamlin.events.values import may_be_spelled_date
+from streamlin.events.values import may_be_spelled_date, time_of
 from streamlin.features.directory import look_up
 from streamlin.features.encoder import EVENT_ROOM
 from streamlin.features.expand import Space, expand
-from streamlin.features.fields import FLAGS, TIME, Fields, describe_fields
+from streamlin.features.fields import FLAGS, TIME, Fields, Rules, describe_fields
 from streamlin.features.inputs import Inputs
 from streamlin.features.tokenise import Tokenised, fill_tokens, write_sides
 from streamlin.features.tokens import KIND_BITS, Tokens
@@ -23,9 +23,10 @@ from streamlin.features.words import normal_form
 from streamlin.learn.horizon import LIVE, Horizon
 from streamlin.learn.linear.kernel import test_then_train
 from streamlin.learn.linear.model import NO_ROWS, Linear
+from streamlin.learn.single_entities import Past, add_past
 from streamlin.native.compile import as_int, inline, kernel
-from streamlin.native.pinning import PINNED_BYTES, pin, read_pinned
-from streamlin.native.text import append_text, is_ascii
+from streamlin.native.pinning import pinned, read_pinned
+from streamlin.native.text import append_text, is_ascii, trim
 
 if TYPE_CHECKING:
     from streamlin.learn.learners import Learners
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 VALUES, TEXT_BYTES, NAMES, BLOB_BYTES = MAX_CROSSED, 1 << 14, 1 << 14, 1 << 16
 """Larger events take the batch path, which checks the limits."""
 VALUE, START, END, NAME_START, NAME_END = range(5)
+READ, RUN = 1, 2
+"""The stages: up to the tokens, and from the examples on. Together they also look up the tokens."""
+TOO_MANY_TERMS = 100
 
 
 class Buffers(NamedTuple):
@@ -81,20 +85,27 @@ def _respell(cells: Cells, unusual: np.ndarray, blob: np.ndarray, normal: Cells)
 
 
 @inline
-def _is_understood(space: Space, source: Tokenised, examples: Examples) -> bool:
-    """Whether a feature has an entry of its own, and the time, if any, could be read."""
-    (cells, _, fields, tokens), is_known, lacks_time = source, False, False
-    for field in cells.fields[: cells.starts[1]]:
-        lacks_time |= fields.facts[field, FLAGS] & TIME != 0
+def _stated_time(cells: Cells, fields: Fields) -> float:
+    """NaN if the event has no time, and infinity if that cannot be read."""
+    for value in range(cells.starts[1]):
+        if fields.facts[cells.fields[value], FLAGS] & TIME:
+            start, end = trim(cells.text, cells.offsets[value], cells.offsets[value + 1])
+            seconds, lead = time_of(cells.numbers[value], cells.text, start, end)
+            return seconds - lead if math.isfinite(seconds) else math.inf
+    return math.nan
+
+
+@inline
+def _has_known_feature(space: Space, source: Tokenised, examples: Examples) -> bool:
+    """One with an entry of its own. The hour and the weekday of the time do not count."""
+    tokens, facts = source.tokens, source.fields.facts
     for item in range(tokens.starts[1]):
-        entry, table = as_int(examples.entries[item]), 0
-        if entry >= space.layout.numbers:
-            entry, table = entry - space.layout.numbers, 1
-        if fields.facts[tokens.origins[tokens.items[item]] >> KIND_BITS, FLAGS] & TIME:
-            lacks_time = False
-        else:
-            is_known |= UNKNOWN < entry < len(space.tables[table].keys)
-    return is_known and not lacks_time
+        is_category = as_int(examples.entries[item] >= space.layout.numbers)
+        entry = examples.entries[item] - is_category * space.layout.numbers
+        is_time = facts[tokens.origins[tokens.items[item]] >> KIND_BITS, FLAGS] & TIME
+        if UNKNOWN < entry < len(space.tables[is_category].keys) and not is_time:
+            return True
+    return False
 
 
 @inline
@@ -106,12 +117,10 @@ def _run_linear(linear: Any, buffers: Buffers) -> None:
         test_then_train(state, stamps, batch, earlier, examples, buffers.margins, no_rows)
 
 
-@kernel
-def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any, kind: Any) -> int:
-    """Return DONE, a fault, or minus the number of unusual values. Once those are `respelled`, a
-    second call goes on with the same event."""
-    buffers, (rules, space, mixer), linear = read_pinned(memory, kind)
-    blob, unusual, walk, (cells, normal, fields, tokens), adds, examples, inputs = buffers[:7]
+@inline
+def _read(buffers: Buffers, rules: Rules, respelled: int) -> int:
+    """From the blob to tokens. Return DONE, a fault, or minus the number of unusual values."""
+    blob, unusual, walk, (cells, normal, fields, tokens) = buffers[:4]
     if respelled:
         _respell(cells, unusual[:respelled], blob, normal)
     else:
@@ -122,21 +131,52 @@ def _test_then_train_one(respelled: int, label: int, weight: float, memory: Any,
     repeats, most = 4, 8 * normal.offsets[cells.starts[1]] + 4 * cells.starts[1]
     while repeats < min(most, len(tokens.repeats)):
         repeats *= 2
-    tokens = Tokens(*tokens[:-2], tokens.repeats[:repeats], tokens.counts)  # type: ignore[call-arg]
+    tokens = Tokens(*tokens[:-2], tokens.repeats[:repeats], tokens.counts)
     tokens.repeats[:], tokens.ranges[: cells.starts[1]], tokens.stated[0] = 0, 0, False
     source = Tokenised(cells, normal, fields, tokens)
     describe_fields(cells, as_int(walk.names[-1]), rules, fields)
-    if fill_tokens(source, as_int(1)) or (len(examples.sides) and tokens.starts[1] > MAX_CROSSED):
+    sides = buffers.examples.sides
+    if fill_tokens(source, as_int(1)) or (len(sides) and tokens.starts[1] > MAX_CROSSED):
         return OUT_OF_ROOM
-    if len(examples.sides):
-        write_sides(source, examples.sides[: tokens.starts[1]])
-    adds[0], examples.labels[0], examples.weights[0] = label >= 0, label, weight
-    look_up(space.tables[:2], source, adds, examples)
-    buffers.is_understood[0] = label < 0 and _is_understood(space, source, examples)
-    if not expand(space, mixer, examples, inputs):
-        return OUT_OF_ROOM
+    if len(sides):
+        write_sides(source, sides[: tokens.starts[1]])
+    return NOT_PLAIN if math.isinf(_stated_time(cells, fields)) else DONE
+
+
+@inline
+def _source(buffers: Buffers, respelled: int) -> Tokenised:
+    cells, normal, fields, tokens = buffers.source
+    return Tokenised(cells, normal if respelled else cells, fields, tokens)
+
+
+@kernel
+def _test_then_train_one(
+    stages: int, respelled: int, label: int, weight: float, memory: Any, kind: Any
+) -> int:
+    """Return as `_read` does. Once the unusual values are `respelled`, a second call goes on with
+    the same event."""
+    buffers, (rules, space, mixer), linear = read_pinned(memory, kind)
+    examples, source = buffers.examples, _source(buffers, respelled)
+    buffers.adds[0], examples.labels[0], examples.weights[0] = label >= 0, label, weight
+    outcome = _read(buffers, rules, respelled) if stages & READ else DONE
+    if outcome != DONE or stages == READ:
+        return outcome
+    if stages & READ:
+        look_up(space.tables[:2], source, buffers.adds, examples)
+        buffers.is_understood[0] = _has_known_feature(space, source, examples)
+    if not expand(space, mixer, examples, buffers.inputs):
+        return TOO_MANY_TERMS
     _run_linear(linear, buffers)
     return DONE
+
+
+@kernel
+def _add_past_to_one(respelled: int, advances: bool, memory: Any, kind: Any) -> bool:
+    """Between the two stages. It is a kernel of its own, so that it compiles only once."""
+    buffers, tables, past = read_pinned(memory, kind)
+    source, buffers.is_understood[0] = _source(buffers, respelled), True
+    read = source, buffers.adds, _stated_time(source.cells, source.fields)
+    return add_past(past, tables, read, advances, buffers.examples)
 
 
 class Single:
@@ -181,15 +221,22 @@ class Single:
         linear = (*model.arrays, self._horizon, NO_ROWS) if type(model) is Linear else None
         self._other_model = None if linear else model
         features = self._rules, encoder.space, encoder.mixer
-        self._state, self._memory = (buffers, features, linear), np.empty(PINNED_BYTES // 8)
+        self._state = buffers, features, linear
+        if entities := learners.entities:
+            with entities.history.lock:
+                self._bound_to, past = learners.shape, Past.of(entities, examples, BLOB_BYTES)
+            self._past = buffers, encoder.space.tables[:2], past
+
+    @staticmethod
+    def serves(learners: "Learners") -> bool:
+        return not (learners.entities and learners.encoder.crosses)
 
     def load(self) -> "Single":
         """Call it once, before the first event. It reads no state, and may take long."""
-        # The compiled functions themselves, which do not look at their arguments' types again.
-        memory, state = numba.typeof(self._memory), numba.typeof(self._state)
-        pin.compile((memory, state))(self._memory, self._state)
-        kinds = numba.int64, numba.int64, numba.float64, memory, TypeRef(state)
-        self._call = _test_then_train_one.compile(kinds)
+        kinds = numba.int64, numba.int64, numba.int64, numba.float64
+        self._call, self._memory = pinned(_test_then_train_one, kinds, self._state)
+        if self._learners.entities:
+            self._add_past = pinned(_add_past_to_one, (numba.int64, numba.boolean), self._past)
         return self
 
     def fits(self) -> bool:
@@ -197,30 +244,47 @@ class Single:
 
     @property
     def is_understood(self) -> bool:
-        """Of the last event with no label. If not, the batch path may reject it."""
+        """Of the last event. If not, the batch path may reject it."""
         return self._buffers.is_understood.item()
 
-    def test_then_train(self, event: Any, label: int = UNLABELLED, weight: float = 0.0) -> bool:
-        """Leave the event's margins in `margins`. Return False if it needs the batch path."""
-        blob, respelled = encode(event), 0
+    def test_then_train(
+        self, event: Any, label: int = UNLABELLED, weight: float = 0.0, is_input: bool = False
+    ) -> bool:
+        """Leave the event's margins in `margins`. Return False, with nothing changed, if it needs
+        the batch path. An event that `is_input` adds to the past of its entities."""
+        blob, respelled, entities = encode(event), 0, self._learners.entities
+        stages = READ if entities else READ | RUN
         while (size := len(blob)) <= BLOB_BYTES:
             self._blob[:size] = blob
-            outcome = self._call(respelled, label, weight, self._memory, None)
-            if outcome == DONE:
-                if self._other_model:
-                    buffers = self._buffers
-                    self._other_model.test_then_train(
-                        buffers.examples, buffers.inputs, self.margins, self._horizon
-                    )
-                if label >= 0:
-                    self._learners.version += 1
-                return True
-            if outcome == OUT_OF_ROOM:  # Perhaps the names of earlier events have used it up.
-                self._buffers.walk.names[:] = self._buffers.source.fields.sizes[:] = 0
-            if outcome > 0 or not (spellings := self._spellings(-outcome)):
+            outcome = self._call(stages, respelled, label, weight, self._memory, None)
+            if outcome >= 0 or not (spellings := self._spellings(-outcome)):
                 break
             blob, respelled = encode(spellings), -outcome
-        return False
+        else:
+            return False
+        if entities and outcome == DONE:
+            call, memory = self._add_past
+            with entities.history.lock:
+                if not (self.fits() and call(respelled, is_input, memory, None)):
+                    return False
+            outcome = self._call(RUN, respelled, label, weight, self._memory, None)
+        if outcome != DONE or self._other_model:
+            return self._finish(outcome)
+        self._learners.version += label >= 0
+        return True
+
+    def _finish(self, outcome: int) -> bool:
+        """For another model than a linear one, or an event that the kernel could not finish."""
+        learners, examples, inputs = self._learners, self._buffers.examples, self._buffers.inputs
+        if outcome == DONE and self._other_model:
+            self._other_model.test_then_train(examples, inputs, self.margins, self._horizon)
+            learners.version += int(examples.labels[0] >= 0)
+        elif outcome == TOO_MANY_TERMS:
+            [(_, _, margins)] = learners.test_then_train(examples, True, use=self._horizon.use)
+            self.margins[:] = margins[learners.served]
+        elif outcome == OUT_OF_ROOM:  # Perhaps the names of earlier events have used it up.
+            self._buffers.walk.names[:] = self._buffers.source.fields.sizes[:] = 0
+        return outcome in (DONE, TOO_MANY_TERMS)
 
     def _spellings(self, count: int) -> list[str]:
         """None at all if a date may teach the order of day and month, as the batch path does."""

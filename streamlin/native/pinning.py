@@ -4,6 +4,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.types import TypeRef
 
 from streamlin.native.compile import intrinsic, kernel
 
@@ -35,6 +36,15 @@ def read_pinned(typing_context: Any, memory: Any, kind: Any) -> Any:
 
 
 @kernel
-def pin(memory: np.ndarray, state: Any) -> None:
-    """Keep the addresses and shapes of the state's arrays, which the caller must keep alive."""
+def _pin(memory: np.ndarray, state: Any) -> None:
     _write_pinned(memory, state)
+
+
+def pinned(function: Any, kinds: tuple[Any, ...], state: Any) -> tuple[Any, np.ndarray]:
+    """A kernel, compiled for arguments of these kinds, and memory for its `read_pinned`. Call it
+    with those arguments, the memory and None. The caller must keep the state alive."""
+    memory = np.empty(PINNED_BYTES // 8)
+    types = numba.typeof(memory), numba.typeof(state)
+    # The compiled functions themselves, which do not look at their arguments' types again.
+    _pin.compile(types)(memory, state)
+    return function.compile((*kinds, types[0], TypeRef(types[1]))), memory

@@ -74,7 +74,8 @@ class Answerer(Predictor):
 
     def expect_single_events(self) -> None:
         """Get ready for `answer_singly`. The first call may compile a kernel."""
-        if self.entities or self._served.options.river or (self._single and self._single.fits()):
+        is_ready = self._single and self._single.fits()
+        if is_ready or self._served.options.river or not Single.serves(self._learners):
             return
         with self._turns:
             single = Single(self._learners, LASTING)

@@ -5,7 +5,6 @@ Any other event is left to the batch path, which reads every kind and names each
 
 import functools
 import re
-from types import NoneType
 from typing import Any
 
 import msgspec
@@ -48,17 +47,22 @@ class OneEventReader:
             return None
         own_id, label, time = [event.pop(key, None) for key in keys[:3]]
         has_fields_beside_x = len(event) > 1 and isinstance(event.get(keys[3]), NESTED)
-        if has_fields_beside_x or isinstance(label, NESTED) or not _is_plain(own_id, time):
+        if has_fields_beside_x or isinstance(label, NESTED) or not _is_plain_id(own_id):
             return None
-        if time is not None:
-            event[f"{IS_TIME:c}{keys[2]}"] = time
+        if time is not None and not add_time(event, keys[2], time):
+            return None
         return own_id if own_id is None else str(own_id), event
 
 
-def _is_plain(own_id: Any, time: Any) -> bool:
-    """No date written as a number looks like these Unix times, in seconds or milliseconds."""
-    if not (PLAIN_ID.fullmatch(own_id) if type(own_id) is str else type(own_id) in (int, NoneType)):
-        return False
-    if type(time) in (int, float):
+def _is_plain_id(own_id: Any) -> bool:
+    if type(own_id) is str:
+        return bool(PLAIN_ID.fullmatch(own_id))
+    return own_id is None or type(own_id) is int
+
+
+def add_time(event: dict[str, Any], name: Any, time: Any) -> bool:
+    """Put a time into an event for `Single`. Return False if it may need respelling."""
+    event[f"{IS_TIME:c}{name}"] = time
+    if type(time) in (int, float):  # No date that is written as a number lies in these ranges.
         return 1e9 <= time < 1.9e9 or 1e12 <= time < 1.9e12
-    return time is None or (type(time) is str and bool(ISO_TIME.match(time)))
+    return type(time) is str and bool(ISO_TIME.match(time))

@@ -52,3 +52,23 @@ def test_the_past_goes_from_a_command_to_python_and_back(tmp_path, monkeypatch):
     model.save(tmp_path / "python")
     expected = predicted(fed(ROWS[:-1], **BOTH), X[-1])
     assert predicted(load(tmp_path / "python")[0], X[-1]) == expected
+
+
+@pytest.mark.parametrize("given", [BOTH, {"entity": ["card:shop"], "multiclass": True}], ids=str)
+def test_single_events_of_any_kind_are_learned_as_many_are(given, monkeypatch):
+    events = [x | {"note": f"café no {n % 40} {n % 7}"} for n, x in enumerate(X)]
+    for n in range(0, len(events), 37):
+        events[n] |= {"card": [1.5, None, " 7.0", "n/a"][n % 4], f"late {n // 300}": n / 3}
+    labels = [
+        None if n % 11 == 5 else y + n // 150 * ("time" not in given) for n, y in enumerate(Y)
+    ]
+    one, many, batches = LogisticRegression(**given), LogisticRegression(**given), []
+    many.learn_many(events, labels)
+    prepared = one._engine()._prepared
+    monkeypatch.setattr(
+        one._engine(), "_prepared", lambda *own: batches.append(1) or prepared(*own)
+    )
+    for x, y in zip(events, labels, strict=True):
+        one.learn_one(x, y)
+    assert len(batches) < 100
+    assert one.test_then_train(events, Y).tolist() == many.test_then_train(events, Y).tolist()

@@ -33,6 +33,8 @@ SETTINGS = [
     {"model": ["perceptron", "logistic"], "compare": ["other"], "ignore": ["b"]},
     {"model": ["network"], "units": 32},
     {"label": "meta.y"},
+    {"entity": ["b", "a:c"], "time": "t"},
+    {"entity": ["x.B"], "multiclass": True},
 ]
 
 
@@ -68,7 +70,7 @@ def test_it_agrees_with_the_batch_path(given):
             assert not result.rejections, body
             assert answer == row | {"model": pipeline.served, "model_version": pipeline.version}
             answered += 1
-    assert answered == 0 if "label" in given else answered > 60
+    assert answered == 0 if "label" in given else answered > 25
     assert repr(at_once.snapshot()) == repr(in_batches.snapshot())
 
 

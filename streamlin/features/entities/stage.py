@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,21 +59,21 @@ class Entities:
         """The entries of the numbers that are followed: the first that came."""
         self._columns = np.zeros(encoder.layout.numbers, np.int8)
         self._entries: np.ndarray | None = None
-        self._has_begun, self._clock = False, Clock()
+        self.has_begun, self._clock = False, Clock()
 
     def arrivals(self, batch: Batch) -> Arrivals:
         """This changes nothing, so any thread may call it."""
         keys = np.repeat(self._tags.astype(np.float64)[:, None] + 1, len(batch), axis=1)
         for own, name in zip(keys, self._names, strict=True):
             for field in name.split(":"):
-                _hash_into(own, *text_of(field_text(batch, field)))
+                hash_into(own, *text_of(field_text(batch, field)))
         return Arrivals(keys, batch.times)
 
     def begin(self) -> None:
         """Reserve the entities' features in the directory. Call it before any look-up that may
         add features, so that their entries do not depend on the size of a batch."""
-        if not self._has_begun:
-            self._has_begun, self._entries = True, self._looked_up(adds=True)
+        if not self.has_begun:
+            self.has_begun, self._entries = True, self._looked_up(adds=True)
             with self.history.lock:
                 self.history.drop_other_fields()
                 self.history.fit(len(self._numbers))
@@ -164,6 +164,16 @@ class Entities:
         steps = Steps.of_rows(examples.labels, clock)
         return self.add_past(steps, examples, arrivals, (advances, advances))[0]
 
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """While this stays the same, so do the `arrays`. Compare it with the lock held."""
+        return id(self.history.table), len(self._numbers), self.has_begun
+
+    def arrays(self) -> tuple[Walk, Any, Any]:
+        """For a kernel that takes single events: the walk, the selection and the clock."""
+        walk = self._walk(min(len(self._numbers), self.history.table.numbers), (False, False))
+        return walk, (self._chosen, self._tests, self._known_entries()), self._clock.arrays
+
     def _walk(self, numbers: int, changes: tuple[bool, bool]) -> Walk:
         history, table = self.history, self.history.table
         work = np.empty(table.activity32.shape[1]), np.empty(numbers), NO_LABELS
@@ -205,7 +215,7 @@ class Entities:
 
 
 @kernel
-def _hash_into(keys: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
+def hash_into(keys: np.ndarray, offsets: np.ndarray, text: np.ndarray) -> None:
     """A key has 53 bits, so that a float64 holds it."""
     for row in range(len(keys)):
         start, end = offsets[row], offsets[row + 1]
