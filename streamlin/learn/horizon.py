@@ -36,7 +36,7 @@ class Horizon(NamedTuple):
     """By blend of the model, step and class. Those that the join recalled are there, and the model
     writes the rest."""
     voided: np.ndarray = np.empty(0, bool)
-    """By step: whether an event that waited is told to have no outcome."""
+    """By step: whether its event is told to have no outcome."""
 
     def after(self, steps: int) -> "Horizon":
         return self._replace(start=self.start + steps) if steps else self
@@ -64,7 +64,7 @@ class Waiting(NamedTuple):
         np.copyto(then, versions, where=steps.rows >= 0)
         delays = versions - then[arrivals]
         delays[~(delays >= 0)] = np.inf
-        voided = (steps.known == VOID) & (steps.events >= 0)
+        voided = steps.known == VOID
         for name, own in names.items():
             verdicts = np.array([kept[one] for one in own]).reshape(-1, len(versions), columns)
             horizons[name] = Horizon(use, 0, delays, arrivals, verdicts, voided)

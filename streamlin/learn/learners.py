@@ -15,7 +15,7 @@ import numpy as np
 from streamlin.errors import UserError
 from streamlin.events.batch import Batch
 from streamlin.events.dates import Dates
-from streamlin.events.examples import Examples, Verdicts
+from streamlin.events.examples import VOID, Examples, Verdicts
 from streamlin.events.labels import Labels
 from streamlin.events.limits import LARGEST_WEIGHT, MAX_CLASSES, MAX_CROSSED
 from streamlin.features.encoder import Encoder
@@ -148,7 +148,8 @@ class Learners:
                 end, labels_stop = min(last + 1, end), last < end
             part, horizons = examples.part(start, end), dict.fromkeys(models, Horizon(use))
             self.kept = {}
-            if waiting and (steps := waiting.steps.part(start, end)).events.max() >= 0:
+            steps = waiting and waiting.steps.part(start, end)
+            if waiting and steps and (steps.events.max() >= 0 or VOID in steps.known):
                 is_learned = (part.labels >= 0) & self.learns
                 versions = self.version + np.cumsum(is_learned) - is_learned
                 blends = {name: len(model.blends) for name, model in models.items()}

@@ -13,7 +13,7 @@ from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.events.values import may_be_spelled_date, time_of
 from streamlin.features.directory import look_up
-from streamlin.features.encoder import EVENT_ROOM
+from streamlin.features.encoder import EVENT_ROOM, Encoder
 from streamlin.features.expand import Space, expand
 from streamlin.features.fields import FLAGS, TIME, Fields, Rules, describe_fields
 from streamlin.features.inputs import Inputs
@@ -179,10 +179,16 @@ def _add_past_to_one(respelled: int, advances: bool, memory: Any, kind: Any) -> 
     return add_past(past, tables, read, advances, buffers.examples)
 
 
+def _is_usual(model: Linear, encoder: Encoder) -> bool:
+    """A service needs its kernels before it starts, and each kind of model would take its own."""
+    is_plain = model.blend is not None and model.stamps is None and model.batch is None
+    return is_plain and encoder.mixer is None and encoder.options.basis == "spline"
+
+
 class Single:
     """Bound to the served model's arrays as they are: make another when it no longer `fits`.
 
-    A linear model runs inside the kernel, and any other after it.
+    A linear model usually runs inside the kernel, and any other after it.
     """
 
     def __init__(self, learners: "Learners", use: int = LIVE) -> None:
@@ -218,7 +224,9 @@ class Single:
             cells.text.data,
             cells.name_text.data,
         )
-        linear = (*model.arrays, self._horizon, NO_ROWS) if type(model) is Linear else None
+        linear = None
+        if type(model) is Linear and (use == LIVE or _is_usual(model, encoder)):
+            linear = *model.arrays, self._horizon, NO_ROWS
         self._other_model = None if linear else model
         features = self._rules, encoder.space, encoder.mixer
         self._state = buffers, features, linear

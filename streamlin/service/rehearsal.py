@@ -63,6 +63,7 @@ def rehearsals() -> Iterator[Pipeline]:
         for classifier in (LogisticRegression, Network):
             classifier(multiclass=multiclass).learn_one(FEATURES, 1)
     yield _rehearse({"threshold": "top:0.1", "compare": ["a"], "cross": ["a:b"]})
+    yield _rehearse({"basis": "linear", "entity": ["b"]})
     yield _rehearse({"basis": "poly2", "expire_negative": True})
     # A table's numbers may lie in memory in any order, and be read-only.
     batch, numbers = pipeline.decoder.objects(EVENTS), np.zeros((len(EVENTS), 4))
@@ -85,6 +86,7 @@ def _rehearse(given: Given) -> Pipeline:
     replica = loads(dumps(pipeline))
     batch = replica.decoder.objects([FEATURES])
     replica.predict(batch, held_out=HeldOut(), audit=AuditOptions(explain=100)).audit_values()
+    replica.expect_single_events()
     pipeline.strongest(1)
     Pipeline(pipeline.settings).restore(pipeline.freeze())
     return pipeline

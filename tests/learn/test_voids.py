@@ -32,6 +32,16 @@ def test_voids_change_no_prediction_until_a_similar_event_is_labelled(model):
     assert predicted(blocking, sure[0]) < predicted(plain, sure[0]) < before
 
 
+def test_a_void_in_the_events_own_row_counts_too():
+    x, y, margins = matrix(3000)
+    events, sure = as_events(x, y), as_events(x[margins > 2], y[margins > 2])[0]
+    plain, blocking = (
+        fed([*events, *[sure | {"y": "void"}] * voids, sure | {"y": 0}], **GIVEN)
+        for voids in (0, 10)
+    )
+    assert predicted(blocking, sure) < predicted(plain, sure)
+
+
 def test_flagged_events_stay_in_the_buffer_only_for_voided_ones():
     x, _, margins = matrix(CAPACITY + 3000, noise=0)
     y = 1 * (margins > np.quantile(margins, 0.9))

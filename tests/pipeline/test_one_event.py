@@ -33,6 +33,7 @@ SETTINGS = [
     {"model": ["perceptron", "logistic"], "compare": ["other"], "ignore": ["b"]},
     {"model": ["network"], "units": 32},
     {"label": "meta.y"},
+    {"l2": 0.01},
     {"entity": ["b", "a:c"], "time": "t"},
     {"entity": ["x.B"], "multiclass": True},
 ]
