@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamlin.cli.options import takes
+from streamlin.cli.options import flags_of, takes
 from streamlin.cli.summary import counts_line, print_json, print_scores, print_table, summary, table
 from streamlin.findings import printable
 from streamlin.scoring.notices import FEW_POSITIVES
@@ -14,7 +14,7 @@ from streamlin.scoring.words import threshold_words
 from streamlin.settings.base import Given, build, flag_name
 from streamlin.settings.files import InspectOptions, SavedOptions
 from streamlin.settings.output import OutputOptions
-from streamlin.settings.pipeline import Settings
+from streamlin.settings.pipeline import GROUPS, Settings
 
 if TYPE_CHECKING:
     from streamlin.pipeline.predictor import Curve
@@ -35,6 +35,9 @@ def inspect_command(given: Given) -> None:
     fields = pipeline.strongest_fields(count)
     weights, biases = pipeline.strongest(count), pipeline.biases()
     curves, by_threshold = pipeline.learned_curves(count), pipeline.curves()
+    # The features of entities are logarithms, and their values would be misread.
+    owners = [f"this {name}'s " for name in pipeline.settings.entities.names]
+    curves = [one for one in curves if not any(owner in one.feature for owner in owners)]
     offsets = sources.get("kafka", {}).get("offsets", [])
     files = sources.get("files", {}).get("positions", [])
     if as_json:
@@ -77,11 +80,12 @@ def _points(curve: "Curve") -> list[str]:
 
 
 def _print_settings(settings: dict[str, Any]) -> None:
-    defaults, always = Settings.of({}).flat(), ("label", "model", "basis", "schedule")
+    defaults, always, flags = Settings.of({}).flat(), ("label", "model"), flags_of(*GROUPS)
     click.echo("Settings (the others have their defaults; --json lists all):")
     for name, value in settings.items():
         if name in always or value != defaults[name]:
-            click.echo(printable(f"  {flag_name(name)} {json.dumps(value, ensure_ascii=False)}"))
+            key = flag_name(name) if name in flags else f"{name} ="
+            click.echo(printable(f"  {key} {json.dumps(value, ensure_ascii=False)}"))
 
 
 def _print_thresholds(curves: Curves) -> None:

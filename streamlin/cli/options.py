@@ -79,6 +79,11 @@ def takes(
     return decorate
 
 
+def flags_of(*groups: type[Options]) -> set[str]:
+    """The options that have a flag. The others are only keys of a config file."""
+    return {field.name for group in groups for field in _fields(group) if _is_flag(field)}
+
+
 def _only(name: str, values: tuple[Any, ...]) -> Any:
     """If the last of several won, the others would be dropped without a word."""
     if len(set(values)) > 1:

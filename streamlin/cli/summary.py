@@ -43,7 +43,7 @@ def print_summary(
         return
     if this_run:
         click.echo(f"This run: {counts_line(this_run)} ({seconds:,.1f} s)")
-        if this_run.labelled:
+        if this_run.labelled and this_run.models:
             print_table(_table_of(_columns(this_run), "lifetime"))
         click.echo(f"The state's life: {counts_line(snapshot)}")
     else:
@@ -247,8 +247,8 @@ def _delays_line(join: JoinStatus) -> str:
     bounds = [f"within {duration_words(bound)}" for bound in DELAY_BOUNDS]
     bounds += [f"by more than {duration_words(DELAY_BOUNDS[-1])}"]
     half, most = (bounds[bisect.bisect_left(within, share * within[-1])] for share in (0.5, 0.99))
-    age = duration_words(join.age_seconds)
-    return f"Half of the late labels came {half}, and 99% {most}; events wait {age}."
+    age, mean = duration_words(join.age_seconds), duration_words(join.delay_seconds / within[-1])
+    return f"Labels came {mean} late on average: half {half}, and 99% {most}; events wait {age}."
 
 
 def _outlook_table(outlooks: dict[str, Outlook]) -> "Table":

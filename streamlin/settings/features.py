@@ -20,7 +20,10 @@ class FeatureOptions(Options, frozen=True, kw_only=True):
     declared_categories: Annotated[
         Names, option("Fields that the first files declared as categories.", flag=False)
     ] = ()
-    text: Annotated[Names, option("Add pairs and pieces of words for this field.")] = ()
+    text: Annotated[
+        Names,
+        option("Read this field as words even without a space, and learn every pair of them."),
+    ] = ()
     keep_case: Annotated[bool, option("Categories that differ in letter case are different.")] = (
         False
     )

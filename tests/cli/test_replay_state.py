@@ -1,7 +1,7 @@
 import json
 import subprocess
 
-from tests.cli.replaying import results, rows_of, simulated, weights
+from tests.cli.replaying import invoke, results, rows_of, simulated, weights
 from tests.commands import refusal, run, start, summary, wait_until
 
 
@@ -92,3 +92,24 @@ def test_run_carries_on_from_a_replay(tmp_path, broker):
     assert found["models"] == results(history, live)["models"]
     assert results(history, "--state", state)["events"] == 6000
     assert summary("run", *kafka, "--state", state, "--until-end", "--port", 0)["events"] == 6000
+
+
+def test_inspect_shows_only_real_flags_and_curves_in_their_own_units(tmp_path):
+    rows = [f"{n},s{n % 9},{n % 101},{int(n % 9 < 3 or n % 101 > 70)}" for n in range(3000)]
+    (tmp_path / "a.csv").write_text("\n".join(["order,Shop,total,y", *rows]))
+    state = "--state", tmp_path / "state"
+    invoke("replay", tmp_path / "a.csv", "--id", "order", "--entity", "Shop", *state)
+    above, curves = invoke("inspect", *state, "--top", 50).split("VALUE: AMOUNT")
+    assert "unique_ids = true" in above and "--basis" not in above
+    assert "this shop's" in above.lower() and "this shop's" not in curves.lower()
+    assert "total" in curves
+
+
+def test_predict_does_not_miss_a_field_that_was_ignored_later(tmp_path):
+    rows = [f"{n % 9},{n * n % 101},{int(n % 9 < 3)}" for n in range(6000)]
+    path, state = tmp_path / "a.csv", ("--state", tmp_path / "state")
+    path.write_text("\n".join(["a,b,y", *rows]))
+    invoke("replay", path, *state)
+    (tmp_path / "b.csv").write_text("a,b,y\n1,2,1\n")
+    invoke("replay", tmp_path / "b.csv", *state, "--ignore", "b")
+    assert "gone missing" not in run("predict", path, *state).stderr

@@ -227,3 +227,12 @@ def test_a_field_of_an_entity_is_missed_too(ids, gone):
     pipeline = restarted(pipeline, entity=["card"])
     assert problems(send(pipeline, failures(5000, 0, 1) | {"card": ids[4000:]})) == set()
     assert problems(send(pipeline, failures(2000, 0, 2) | gone)) == {("card", "missing")}
+
+
+@pytest.mark.parametrize("option", ["ignore", "compare"])
+def test_a_field_that_is_ignored_later_has_not_gone_missing(option, caplog):
+    pipeline = restarted(warm(), **{option: ["Items"]})
+    columns = labelled(payments(5000, seed=1, start=5000))
+    del columns["country"]
+    assert problems(send(pipeline, columns)) == {("country", "missing")}
+    assert "'items' has gone" not in caplog.text

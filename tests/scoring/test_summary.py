@@ -64,7 +64,7 @@ def test_one_sided_labels_and_their_delays_are_told(printed):
     assert found["one_sided"] and found["held"] > 0
     assert found["label_delays"] == [{"up_to_seconds": 3 * 3600, "labels": 98}]
     assert f"labels held {found['held']}" in text and "--expire-negative" in text
-    assert "Half of the late labels came within 3 hours" in text
+    assert "Labels came 100 minutes late on average: half within 3 hours" in text
 
 
 def test_a_field_that_has_changed_is_named(printed):

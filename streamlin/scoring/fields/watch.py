@@ -1,7 +1,7 @@
 """Tells which fields have gone missing, are new or have shifted, over all events that arrive."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from streamlin.events.cells import unmarked
 from streamlin.features.reading import Reading
 from streamlin.findings import Findings
 from streamlin.join.steps import Steps
+from streamlin.names import FieldName
 from streamlin.scoring.fields import judging
 from streamlin.scoring.fields.records import FIELD, MOST_FIELDS, PROGRESS, ROUND_EVENTS, SAMPLES
 from streamlin.scoring.fields.sampling import Table, sample
@@ -25,8 +26,10 @@ log = logging.getLogger(__name__)
 
 
 class FieldWatch:
-    def __init__(self, learns: bool) -> None:
-        self._learns = learns
+    def __init__(self, learns: bool, ignored: Iterable[str] | None = None) -> None:
+        """Fields that are now `ignored` have not gone missing. None takes them from the state."""
+        self._learns, self._is_copy = learns, ignored is None
+        self._ignored = {str(FieldName(name)) for name in ignored or ()}
         slots, fields = np.zeros(MOST_FIELDS, np.int16), np.zeros(MOST_FIELDS + 1, FIELD)
         memory = np.empty(SAMPLES, np.int64), np.empty(SAMPLES)
         self._table = Table(slots, fields, np.zeros(1, PROGRESS), *memory)
@@ -106,6 +109,8 @@ class FieldWatch:
         found = []
         for field, kind in self._alarms():
             alarm, name = field[kind], field["name"].tobytes().rstrip(b"\0").decode(errors="ignore")
+            if FieldName.with_parents(unmarked(name)) & self._ignored:
+                continue
             problem = PROBLEM_OF.get(int(alarm["reason"]), "shifted")
             at_event = max(events - self._events_since(alarm), 0)
             facts = problem, _detail(alarm), at_event, self._is_normal(alarm)
@@ -118,10 +123,13 @@ class FieldWatch:
             "fields": self._fields.view(np.uint8).copy(),
             "marks": self._table.progress.view(np.int64).copy(),
             "breaks": self._breaks,
+            "ignored": sorted(self._ignored),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Where a change has become normal, this run starts from the field as it now is."""
+        if self._is_copy:
+            self._ignored = set(state.get("ignored", ()))
         self._table.slots[:], self._breaks = state["places"], state["breaks"]
         self._table.progress.view(np.int64)[:] = state["marks"]
         self._fields.view(np.uint8)[:] = state["fields"]
