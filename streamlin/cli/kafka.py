@@ -38,8 +38,7 @@ def run_command(given: Given) -> None:
     with started("run", given) as service:
         from streamlin.service.kafka.run import learn
 
-        pipeline, seconds, skipped = learn(service)
-    this_run = pipeline.snapshot(this_run=True)
+        pipeline, this_run, seconds, skipped = learn(service)
     print_summary(pipeline.snapshot(), seconds, as_json, this_run, skipped_offsets=skipped)
 
 

@@ -46,6 +46,8 @@ def history_command(given: Given) -> None:
             rows.append([str(snapshot.id), *facts, *(scores[name] for name in SHOWN)])
         headers = ["id", "time", "reason", "labelled", "served"]
         print_table(table([*headers, *(name.replace("_", " ") for name in SHOWN)], rows))
+        if any(row[-len(SHOWN) :] == [None] * len(SHOWN) for row in rows if row[3]):
+            click.echo("A model that --guard or a rollback had just put back has no scores.")
         click.echo(f"The snapshots take {size_bytes / 1e6:,.1f} MB.")
 
 

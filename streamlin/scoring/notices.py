@@ -210,7 +210,8 @@ def _lacking_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]
 
 def _skill(snapshot: Snapshot) -> Iterator[Finding]:
     models, name = snapshot.models, snapshot.served
-    if (served := models[name]).is_guessing:
+    served = models[name]
+    if served.is_guessing and not snapshot.predates_rollback(served.recent or served.window):
         # A model that joined later may only have too few labels to be called a guess.
         judged = {n: (one.recent or one.window).labelled for n, one in models.items()}
         skilled = [n for n in models if judged[n] >= judged[name] and not models[n].is_guessing]
@@ -220,8 +221,8 @@ def _skill(snapshot: Snapshot) -> Iterator[Finding]:
             + (
                 f"{skilled[0]} does: to serve it, give --model {skilled[0]} first."
                 if skilled
-                else "Check that the labels belong to these events, add fields that bear on them, "
-                "or try --model network."
+                else "Check that the labels belong to these events, or add fields that bear on them"
+                + ("." if "network" in models else ", or try --model network.")
             ),
         )
         return

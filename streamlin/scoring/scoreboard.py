@@ -71,8 +71,10 @@ class Scoreboard:
         self._former_segments: dict[str, Any] = {}
         """Waiting events may still carry the codes of a field that is no longer a --segment."""
         self._field_readers = self._compared | self._segments
-        self.fields = FieldWatch(learns and settings.run.learn)
+        self.fields = FieldWatch(learns and settings.run.learn, settings.features.ignore)
         self._totals, self._drift = Totals(), Drift()
+        self._rolled_back_at = 0
+        """The labels that had been scored by the last rollback that kept the scores."""
         self.holds_thresholds = False
         """While the guard distrusts the labels, no threshold follows them."""
 
@@ -178,6 +180,8 @@ class Scoreboard:
         own = {name: moment._replace(blocks=name in blockers) for name in self._scorers}
         segments = () if moment.is_brief else self._segments.values()
         labelled = self._totals.counts["scored"]
+        since = labelled - self._rolled_back_at if self._rolled_back_at else None
+        is_stopped = any((one.kind, one.severity) == ("guard", "error") for one in self.findings)
         snapshot = Snapshot(
             events=counts["labelled"] + counts["unlabelled"],
             labelled=counts["scored"],
@@ -208,6 +212,7 @@ class Scoreboard:
             time=moment.now if self._settings.events.time and moment.now else None,
             voids_bias=any(is_biased),
             findings=[],
+            labels_since_rollback=0 if is_stopped else since,
         )
         if moment.is_brief:
             return snapshot
@@ -226,6 +231,7 @@ class Scoreboard:
             "totals": self._totals.freeze(),
             "scorers": {name: scorer.freeze() for name, scorer in self._scorers.items()},
             "served": self._served,
+            "rolled_back_at": self._rolled_back_at,
             "drift": self._drift.freeze(),
             "fields": self.fields.freeze(),
             "segments": self._former_segments | segments,
@@ -236,6 +242,7 @@ class Scoreboard:
         for name in self._scorers.keys() & state["scorers"].keys():
             self._scorers[name].restore(state["scorers"][name])
         self.fields.restore(state["fields"])
+        self._rolled_back_at = state.get("rolled_back_at", 0)
         self._drift.restore(state["drift"])
         self._totals.restore(state["totals"], join.outcomes | {"drifts": self._drift.count})
         for field, saved in state["segments"].items():

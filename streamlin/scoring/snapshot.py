@@ -207,6 +207,13 @@ class Snapshot(msgspec.Struct, frozen=True):
     """All that users should be told, the most urgent first. Empty in a brief snapshot."""
     guard: str = "sound"
     """`worse` while the served model is worse than guessing, and `stopped` once --guard acted."""
+    labels_since_rollback: int | None = None
+    """None if there was none. It stays 0 while --guard has stopped, as labels are then in doubt."""
+
+    def predates_rollback(self, scores: Scores) -> bool:
+        """Whether these latest scores are in part those of a model that was since replaced."""
+        since = self.labels_since_rollback
+        return since is not None and scores.labelled > since
 
 
 class Curves(msgspec.Struct, frozen=True):

@@ -1,10 +1,12 @@
 """Puts a state's models back to a snapshot, in one atomic step that can itself be undone."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
 
+from streamlin import findings
 from streamlin.errors import UserError
 from streamlin.parts import Fate
 from streamlin.pipeline import Pipeline
@@ -21,6 +23,17 @@ class Rollback(msgspec.Struct, frozen=True):
     rewind: bool
 
 
+@contextlib.contextmanager
+def _without_logged_findings() -> Iterator[None]:
+    """Each pipeline that is restored on the way would repeat the guard's warning."""
+    was_disabled, findings.log.disabled = findings.log.disabled, True
+    try:
+        yield
+    finally:
+        findings.log.disabled = was_disabled
+
+
+@_without_logged_findings()
 def roll_back(
     store: Store, request: Rollback, check: Callable[[State], object] | None = None
 ) -> str:
@@ -30,6 +43,9 @@ def roll_back(
     before = checkpoint.restored(current, {}, waiting)
     has_waiting = bool(before.snapshot(brief=True).pending) and not request.rewind
     state = _merged(current, read_state(folder), request.rewind, has_waiting)
+    if not request.rewind:
+        labelled = before.snapshot(brief=True).labelled
+        state["parts"]["scores"] = state["parts"]["scores"] | {"rolled_back_at": labelled}
     wanted = checkpoint.files_of(state) if request.rewind else {*snapshot.model_files}
     wanted -= checkpoint.files_of(current) & whole_files(store.folder)
     if not wanted <= whole_files(folder):
@@ -51,8 +67,8 @@ def roll_back(
         done += f"; {pipeline.served} is now served, in place of {before.served}"
     store.save(pipeline, state["sources"] | {ROLLBACK_NOTE: done})
     store.wait()
-    again = " --rewind" * request.rewind
-    return f"{done}; model_version is now {pipeline.version}; to undo it: --to {undo.id}{again}"
+    way_back = f"; to undo it: --to {undo.id}" + " --rewind" * request.rewind
+    return f"{done}; model_version is now {pipeline.version}" + way_back * (undo.id != snapshot.id)
 
 
 def _words(snapshot: SnapshotInfo) -> str:

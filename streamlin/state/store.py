@@ -84,8 +84,11 @@ class Store:
     def has_checkpoint(self) -> bool:
         return has_checkpoint(self.folder)
 
-    def open(self, given: Given) -> tuple[Pipeline, Sources]:
-        """Restore the checkpoint, or start afresh if there has never been one."""
+    def open(self, given: Given, is_start: bool = True) -> tuple[Pipeline, Sources]:
+        """Restore the checkpoint, or start afresh if there has never been one.
+
+        A service that goes on after a rollback makes no start, and so keeps no snapshot for one.
+        """
         state = read_state(self.folder) if self.has_checkpoint else {"parts": {}, "sources": {}}
         sources, needed = state["sources"], checkpoint.files_of(state)
         self.marks = [("rollback", sources.pop(ROLLBACK_NOTE))] if ROLLBACK_NOTE in sources else []
@@ -109,7 +112,8 @@ class Store:
             waiting = files({"join": state["parts"]["join"]})
             self.room.truncate(waiting - checkpoint.files_of(pipeline.freeze()))
         is_kept = about.model_version in (one.model_version for one in self.history.snapshots())
-        if about.model_version and (changes or pipeline.settings.run.learn or not is_kept):
+        is_due = is_start and (pipeline.settings.run.learn or not is_kept)
+        if about.model_version and (changes or is_due):
             self._add_to_history(about, is_needed=bool(changes))
         for change in changes:
             log.info("%s", change)
@@ -254,9 +258,10 @@ def _is_false_start(state: State, given: Given, folder: Path) -> bool:
 
 
 def describe(pipeline: Pipeline, state: State, reason: str) -> SnapshotInfo:
-    """The pipeline holds this state. A model that it no longer runs is listed without scores."""
+    """The pipeline holds this state. A model that is gone, or just put back, has no scores."""
     snapshot, saved = pipeline.snapshot(), state["settings"]["model"]
     windows = {name: model.window for name, model in snapshot.models.items()}
+    windows = {name: one for name, one in windows.items() if not snapshot.predates_rollback(one)}
     # With new options the pipeline may serve another model than the state did.
     served = pipeline.served if list(saved) == list(pipeline.settings.run.model) else saved[0]
     others = {name for name, part in pipeline.parts().items() if Fate.ROLLED_BACK not in part.fate}

@@ -366,3 +366,9 @@ def test_after_the_guard_has_stopped_either_decision_brings_the_scores_back(tmp_
     else:
         after = replay(tmp_path, "c.jsonl", later(flipped, 13_000)(), "--no-guard")
     assert after["notices"] == [] and has_scores(after)
+
+
+def test_a_network_that_already_runs_is_not_advised():
+    pipeline = new(model=["network"], units=32)
+    feed(pipeline, stream(lambda n, event: {"y": n * n // 7 % 2})())
+    assert texts(pipeline)["no_skill"].endswith("add fields that bear on them.")

@@ -166,3 +166,20 @@ def test_replicas_get_no_model_once_a_few_dozen_labels_are_flipped(case, start):
         feed(pipeline, flipped(events[at : at + 20]))
         assert not pipeline.check_model() or pipeline.is_stopped
     assert pipeline.is_stopped
+
+
+def test_a_model_that_was_put_back_is_not_blamed_for_the_bad_labels(tmp_path, caplog):
+    def notices():
+        return {one.kind for one in load(tmp_path)[0].snapshot().findings} & {"guard", "no_skill"}
+
+    learn_and_save(tmp_path, spoiled(EVENTS), guard=True)
+    assert notices() == {"guard"}
+    caplog.clear()
+    assert "undo" not in ask(tmp_path, Rollback(1, rewind=False))
+    assert "worse than guessing" not in caplog.text
+    assert notices() == set()
+    for events in (EVENTS, []):
+        learn_and_save(tmp_path, events)
+    listed = [(one.reason, one.models["logistic"]["f1"]) for one in History(tmp_path).snapshots()]
+    assert listed[:2] == [("guard", None), ("start", None)]
+    assert listed[2][1] > 0.3

@@ -43,7 +43,7 @@ class LearnerLoop:
         self._service, self._status, self._outputs = service, service.status, service.outputs
         self._store, self._announcer = store, announcer
         self._checkpoint_seconds = build(StateOptions, given).checkpoint_seconds
-        pipeline, sources = store.open(given)
+        pipeline, sources = store.open(given, is_start=self._status.learner is None)
         self.pipeline, self.progress = pipeline, Progress(sources)
         if announcer.publisher:
             dumps(pipeline)  # Refuses now a model that could never be published.

@@ -3,13 +3,16 @@
 import functools
 import logging
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from streamlin.connectors.kafka.client import START, UNKNOWN_TOPIC_ID
 from streamlin.connectors.kafka.reader import TopicReader
 from streamlin.connectors.kafka.truncation import truncations
 from streamlin.errors import UserError
 from streamlin.pipeline import Pipeline
+from streamlin.scoring.snapshot import Snapshot
 from streamlin.service.kafka.announcements import Announcer
 from streamlin.service.kafka.learner_loop import LearnerLoop
 from streamlin.service.kafka.offsets import Progress
@@ -28,6 +31,7 @@ DEFAULT_STATE = "streamlin-state"
 
 class LearnOutcome(NamedTuple):
     pipeline: Pipeline
+    this_run: Snapshot
     seconds: float
     skipped_offsets: int
 
@@ -40,6 +44,7 @@ def learn(service: Service) -> LearnOutcome:
     store = stack.enter_context(Store(state.state or DEFAULT_STATE, state))
     inbox = stack.enter_context(Inbox(store))
     service.outputs.open(given)
+    runs: list[Snapshot] = []
     while True:
         loop = LearnerLoop(service, store, announcer, given)
         with TopicReader(service.cluster, subscription, loop.progress.positions, goals) as reader:
@@ -48,9 +53,23 @@ def learn(service: Service) -> LearnOutcome:
             started_at = time.perf_counter()
             is_over = loop.run(reader, inbox.has_request)
             seconds, goals = seconds + time.perf_counter() - started_at, reader.goals
+        runs.append(loop.pipeline.snapshot(this_run=True))
         if is_over:
-            return LearnOutcome(loop.pipeline, seconds, loop.progress.skipped_offsets)
+            return LearnOutcome(loop.pipeline, _total(runs), seconds, loop.progress.skipped_offsets)
         given = inbox.serve(given, functools.partial(_check, service, announcer, loop.progress))
+
+
+def _total(runs: list[Snapshot]) -> Snapshot:
+    """Of the loops between rollbacks. Their counts add up, and their scores do not."""
+    if len(runs) == 1:
+        return runs[0]
+    total: dict[str, Any] = {"models": {}, "compared": {}, "baselines": {}}
+    for name in ("events", "labelled", "drifts"):
+        total[name] = sum(getattr(run, name) for run in runs)
+    for name in ("kinds", "rejected", "joins"):
+        counts = [getattr(run, name) for run in runs]
+        total[name] = {key: sum(one[key] for one in counts) for key in counts[0]}
+    return msgspec.structs.replace(runs[-1], **total)
 
 
 def _check(

@@ -55,6 +55,8 @@ def test_a_replica_follows_a_rollback_and_no_event_is_lost_or_learned_again(kafk
         assert "rolled back to snapshot 1" in run.request("/data.json")[1]
         assert run.process.stop() == 0
         assert "two learners" not in run.process.log() + replica.process.log()
+        assert "This run: 500 events, 500 labelled" in run.process.output()
+    assert [one.reason for one in History(kafka.state).snapshots()] == ["start", "rollback"]
     assert kafka.pipeline().snapshot().events == 1000
     assert probabilities(kafka.pipeline()) == probabilities(learned(events(500) + events(200, 800)))
     assert [(a["offset"], a["model_version"]) for a in kafka.answers(output)] == [
