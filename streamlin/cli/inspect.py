@@ -35,9 +35,6 @@ def inspect_command(given: Given) -> None:
     fields = pipeline.strongest_fields(count)
     weights, biases = pipeline.strongest(count), pipeline.biases()
     curves, by_threshold = pipeline.learned_curves(count), pipeline.curves()
-    # The features of entities are logarithms, and their values would be misread.
-    owners = [f"this {name}'s " for name in pipeline.settings.entities.names]
-    curves = [one for one in curves if not any(owner in one.feature for owner in owners)]
     offsets = sources.get("kafka", {}).get("offsets", [])
     files = sources.get("files", {}).get("positions", [])
     if as_json:

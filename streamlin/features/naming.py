@@ -202,7 +202,7 @@ def _is_folded(encoder: Encoder, table: Directory, entry: int | np.ndarray) -> n
     return np.logical_and(folds, entry >= len(table.keys) >> folds)
 
 
-def named_slots(encoder: Encoder) -> np.ndarray:
+def named_slots(encoder: Encoder, with_entities: bool = True) -> np.ndarray:
     """The first slot of every feature that has a name."""
     layout, projection = encoder.layout, encoder.options.projection
     numbers, categories, derived = (
@@ -212,5 +212,6 @@ def named_slots(encoder: Encoder) -> np.ndarray:
     )
     plain = np.arange(projection) if projection else np.append(numbers, categories)
     if encoder.entities and not projection:
-        plain = np.setdiff1d(plain, encoder.entities.unused())
+        own = encoder.entities
+        plain = np.setdiff1d(plain, own.unused() if with_entities else own.known_entries())
     return slots_of(layout, np.append(plain, derived))

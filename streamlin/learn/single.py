@@ -24,8 +24,8 @@ from streamlin.learn.horizon import LIVE, Horizon
 from streamlin.learn.linear.kernel import test_then_train
 from streamlin.learn.linear.model import NO_ROWS, Linear
 from streamlin.learn.single_entities import Past, add_past
-from streamlin.native.compile import as_int, inline, kernel
-from streamlin.native.pinning import pinned, read_pinned
+from streamlin.native.compile import as_int, inline
+from streamlin.native.pinning import brief_kernel, pinned, read_pinned
 from streamlin.native.text import append_text, is_ascii, trim
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def _source(buffers: Buffers, respelled: int) -> Tokenised:
     return Tokenised(cells, normal if respelled else cells, fields, tokens)
 
 
-@kernel
+@brief_kernel
 def _test_then_train_one(
     stages: int, respelled: int, label: int, weight: float, memory: Any, kind: Any
 ) -> int:
@@ -170,7 +170,7 @@ def _test_then_train_one(
     return DONE
 
 
-@kernel
+@brief_kernel
 def _add_past_to_one(respelled: int, advances: bool, memory: Any, kind: Any) -> bool:
     """Between the two stages. It is a kernel of its own, so that it compiles only once."""
     buffers, tables, past = read_pinned(memory, kind)

@@ -25,6 +25,8 @@ MAX_SHARED_BYTES = 16 << 10
 """A full queue of such events is no larger than one list may be."""
 WORKERS = 4
 """Few, since a body takes many times its size to decode."""
+TURN_SECONDS = 0.01
+"""The event loop waits so long for the pipeline. Each change of thread would wait for the GIL."""
 BLOCKING_SECONDS = 0.002
 """The event loop stands still so long for a shared call. Running beside it, the two threads would
 pass the GIL back and forth at every kernel."""
@@ -45,7 +47,7 @@ class Predictions:
         status = self._status
         audit = _audit(query, status.audit) if query else status.audit
         is_single = audit == status.audit and body[:1] == b"{" and len(body) <= MAX_SHARED_BYTES
-        if is_single and (answers := self._answer_singly(self._served(), [body], waits=False)):
+        if is_single and (answers := self._answer_singly(self._served(), [body], 0)):
             return Response(answers[0])
         if self._queued >= MAX_QUEUED:
             raise unavailable("too many requests are waiting")
@@ -70,24 +72,28 @@ class Predictions:
         while self._waiting:
             await asyncio.sleep(0)  # Requests that have arrived meanwhile join the queue.
             waiting, self._waiting, answers = self._waiting, [], {}
-            bodies = [body for body, _ in waiting]
-            call = self._workers.submit(self._answer_all, bodies)
             with contextlib.suppress(Exception):
-                try:
-                    answers = call.result(BLOCKING_SECONDS)
-                except TimeoutError:
-                    answers = await asyncio.wrap_future(call)
+                bodies = [body for body, _ in waiting]
+                answers = self._answer_singly(self._served(), bodies, TURN_SECONDS)
+                if left := {at: body for at, body in enumerate(bodies) if at not in answers}:
+                    call = self._workers.submit(self._answer_all, left)
+                    try:
+                        answers |= call.result(BLOCKING_SECONDS)
+                    except TimeoutError:
+                        answers |= await asyncio.wrap_future(call)
             for position, (_, shared) in enumerate(waiting):
                 if not shared.cancelled():
                     shared.set_result(answers.get(position))
         self._sharing = None
 
-    def _answer_singly(self, served: Served, bodies: list[bytes], waits: bool) -> dict[int, bytes]:
+    def _answer_singly(
+        self, served: Served, bodies: list[bytes], seconds: float
+    ) -> dict[int, bytes]:
         """By position, for the events that need no batch."""
         status, answers = self._status, {}
         if status.audit != NO_AUDIT or not (held_out := status.held_out):
             return {}
-        for position, answer in enumerate(served.pipeline.answer_singly(bodies, held_out, waits)):
+        for position, answer in enumerate(served.pipeline.answer_singly(bodies, held_out, seconds)):
             if answer:
                 if served.version is not None:
                     answer["model_version"] = served.version
@@ -97,18 +103,16 @@ class Predictions:
             self._counting = self._workers.submit(held_out.catch_up)
         return answers
 
-    def _answer_all(self, bodies: list[bytes]) -> dict[int, bytes]:
+    def _answer_all(self, bodies: dict[int, bytes]) -> dict[int, bytes]:
         (served := self._served()).pipeline.expect_single_events()
         from streamlin.decode.slices import decoded  # Not above: probes answer before numba loads.
 
-        answers, decode = self._answer_singly(served, bodies, True), served.pipeline.decoder.records
-        left = [position for position in range(len(bodies)) if position not in answers]
-        others = [bodies[position] for position in left]
-        batches = decoded(lambda rows: decode(others[rows]), slice(0, len(left))) if left else ()
-        for rows, batch in batches:
-            scored = self._score(served, batch, self._status.audit)[0]
-            answers |= {left[rows][at]: msgspec.json.encode(one) for at, one in scored.items()}
-            self._status.count("http_predictions", len(scored))
+        positions, events, answers = [*bodies], [*bodies.values()], {}
+        decode = served.pipeline.decoder.records
+        for rows, batch in decoded(lambda rows: decode(events[rows]), slice(0, len(events))):
+            for at, answer in self._score(served, batch, self._status.audit)[0].items():
+                answers[positions[rows.start + at]] = msgspec.json.encode(answer)
+        self._status.count("http_predictions", len(answers))
         return answers
 
     def _answer_alone(self, body: bytes, audit: AuditOptions) -> bytes:

@@ -35,6 +35,13 @@ def read_pinned(typing_context: Any, memory: Any, kind: Any) -> Any:
     return kind.instance_type(memory, kind), generate
 
 
+def brief_kernel(function: Any) -> Any:
+    """One that keeps the GIL, since getting it back may take far longer than the kernel does."""
+    compiled = kernel(function)
+    compiled.targetoptions["nogil"] = False
+    return compiled
+
+
 @kernel
 def _pin(memory: np.ndarray, state: Any) -> None:
     _write_pinned(memory, state)

@@ -82,11 +82,11 @@ class Answerer(Predictor):
         single.load()
         self._single = single
 
-    def answer_singly(self, bodies: list[bytes], held_out: HeldOut, waits: bool) -> list[Any]:
+    def answer_singly(self, bodies: list[bytes], held_out: HeldOut, seconds: float) -> list[Any]:
         """What `predict` would answer to each JSON event, in microseconds. None for an event of an
-        unusual kind; and for all, if the stream has the turn and this never `waits`."""
+        unusual kind; and for all, if the stream keeps its turn for over so many `seconds`."""
         single = self._single
-        if not (single and self._turns.take_for_request(waits)):
+        if not (single and self._turns.take_for_request(seconds)):
             return [None] * len(bodies)
         try:
             return [self._answer_one(single, body, held_out) for body in bodies]

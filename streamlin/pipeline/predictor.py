@@ -127,10 +127,11 @@ class Predictor:
         return [FieldEffect(field, sizes[field]) for field in ranked]
 
     def learned_curves(self, count: int) -> list[Curve]:
-        """The curves of the numbers that move the served model most."""
+        """The curves of the numbers that move the served model most. Those of entities are left
+        out: their values are logarithms, and would be misread."""
         encoder, curves = self._learners.encoder, []
         with self._turns:
-            effects = self._ranked(curve_spreads, count)
+            effects = self._ranked(curve_spreads, count, with_entities=False)
             for (slot, column, _), name in zip(effects, self._named(effects), strict=True):
                 values, deviations = usual_values(encoder, slot)
                 found = responses(self._served, encoder, np.full(len(values), slot), deviations)
@@ -139,15 +140,17 @@ class Predictor:
                 )
         return curves
 
-    def _ranked(self, largest: Callable[..., list[Effect]], count: int) -> list[Effect]:
+    def _ranked(
+        self, largest: Callable[..., list[Effect]], count: int, with_entities: bool = True
+    ) -> list[Effect]:
         """Learning goes on between blocks of features, and may change where their slots lie."""
         encoder, step = self._learners.encoder, WEIGHTS_AT_ONCE // self._learners.columns
-        layout, slots, effects = encoder.layout, named_slots(encoder), []
+        layout, slots, effects = encoder.layout, named_slots(encoder, with_entities), []
         for start in range(0, len(slots), step):
             effects += self._heeded(largest, slots[start : start + step], count)
             self._turns.let_others_in()
             if encoder.layout != layout:
-                return self._ranked(largest, count)
+                return self._ranked(largest, count, with_entities)
         return sorted(effects, key=lambda effect: -abs(effect.amount))[:count]
 
     def _heeded(

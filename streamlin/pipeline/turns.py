@@ -42,11 +42,15 @@ class Turns:
         """Until a batch has been timed."""
         self._row_seconds = SLOW_ROW_SECONDS
 
-    def take_for_request(self, waits: bool) -> bool:
-        """If it returns True, the caller must `release`."""
-        if waits:
-            self.for_request().__enter__()
-        return waits or (not self._next.locked() and self._current.acquire(blocking=False))
+    def take_for_request(self, seconds: float) -> bool:
+        """Wait for so long at most, or with -1 for ever. After True the caller must `release`."""
+        self.for_request()
+        if not self._next.acquire(timeout=seconds):
+            return False
+        try:
+            return self._current.acquire(timeout=seconds)
+        finally:
+            self._next.release()
 
     def release(self) -> None:
         self._current.release()

@@ -84,7 +84,7 @@ class Entities:
             [self._encoder.reserve(name, FEATURES, categories, adds) for name in self._names]
         )
 
-    def _known_entries(self) -> np.ndarray:
+    def known_entries(self) -> np.ndarray:
         if self._entries is None:
             self._entries = self._looked_up(adds=False)
         return self._entries
@@ -93,7 +93,7 @@ class Entities:
         """Of a feature of an entity. None for any other."""
         if entry in self._numbers:  # Under a low --max-weights, a feature may share its entry.
             return None
-        found = np.argwhere(self._known_entries() == entry).tolist()
+        found = np.argwhere(self.known_entries() == entry).tolist()
         if not found or entry in self.unused():
             return None
         (field, feature), classes = found[0], self._labels.classes
@@ -102,7 +102,7 @@ class Entities:
 
     def unused(self) -> np.ndarray:
         """The entries of the features that the models do not get."""
-        entries, chosen = self._known_entries(), self._chosen
+        entries, chosen = self.known_entries(), self._chosen
         is_used = np.zeros(entries.shape, bool)
         known = OF_NUMBERS + 4 * len(self._numbers)
         is_used[:, :known] = chosen[:, :known]
@@ -172,7 +172,7 @@ class Entities:
     def arrays(self) -> tuple[Walk, Any, Any]:
         """For a kernel that takes single events: the walk, the selection and the clock."""
         walk = self._walk(min(len(self._numbers), self.history.table.numbers), (False, False))
-        return walk, (self._chosen, self._tests, self._known_entries()), self._clock.arrays
+        return walk, (self._chosen, self._tests, self.known_entries()), self._clock.arrays
 
     def _walk(self, numbers: int, changes: tuple[bool, bool]) -> Walk:
         history, table = self.history, self.history.table
@@ -188,7 +188,7 @@ class Entities:
             values=np.empty(room),
             sides=np.zeros(room if self._encoder.crosses else 0, np.int64),
         )
-        selection = self._chosen, self._tests, self._known_entries()
+        selection = self._chosen, self._tests, self.known_entries()
         add_chosen(selection, (verdicts, verdicts.view(np.int16)), (examples, out), learns)
         return out
 
