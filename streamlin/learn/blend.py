@@ -47,6 +47,8 @@ COUNTERS = np.dtype(
         ("since_alarm", "<f8"),  # 1 + the labels since an alarm that is still open, or 0.
         ("switches_since_alarm", "<f8"),
         ("has_voids", "<f8"),
+        ("void_bias", "<f8"),  # See `voids`.
+        ("last_stratum", "<f8"),  # Of the last labelled event.
     ]
 )
 

@@ -3,7 +3,7 @@
 If every flagged payment is declined, a model meets only the frauds that it missed, and unlearns
 the rest. So a voided event hands its weight on to the next labelled events that have a similar
 prediction: inverse probability weighting, by strata of the margin. No label is made up, and the
-weights never depend on a label.
+weights never depend on a label. Voids that have nothing to do with the predictions change nothing.
 """
 
 import math
@@ -18,6 +18,9 @@ SHARE_TAKEN = 1 / 8
 """Of a stratum's unclaimed weight, by each labelled event. So the weights change smoothly."""
 MOST_UNCLAIMED = 16.0
 """In voided events. So a weight is at most tripled: more would add more noise than it mends."""
+BIASED_FROM = 24.0
+"""The bias gains 1 for a void in a lower stratum than the last labelled event's, and loses 2 for a
+higher one. By chance it gets this far about once in 100,000 tries."""
 
 
 @inline
@@ -42,14 +45,19 @@ def is_voided(horizon: Horizon, row: int, weight: float) -> bool:
 
 
 @inline
-def hand_on(blend: Blend, stratum: int) -> None:
-    blend.unclaimed[stratum] = min(blend.unclaimed[stratum] + 1, MOST_UNCLAIMED)
-    blend.counters[0].has_voids = 1
+def hand_on(blend: Blend, stratum: int) -> bool:
+    """Count a void. Return whether voids follow the predictions, and so hand on their weight."""
+    own = blend.counters[0]
+    step = (stratum < own.last_stratum) - 2 * (stratum > own.last_stratum)
+    own.has_voids, own.void_bias = 1, min(max(own.void_bias + step, 0), 2 * BIASED_FROM)
+    is_biased = own.void_bias >= BIASED_FROM
+    blend.unclaimed[stratum] = min(blend.unclaimed[stratum] + is_biased, MOST_UNCLAIMED)
+    return is_biased
 
 
 @inline
 def claim(blend: Blend, stratum: int) -> float:
     """The factor on a labelled event's importance."""
-    taken = blend.unclaimed[stratum] * SHARE_TAKEN
+    taken, blend.counters[0].last_stratum = blend.unclaimed[stratum] * SHARE_TAKEN, stratum
     blend.unclaimed[stratum] -= taken * (taken > 1e-20)  # Clear of denormal numbers.
     return 1 + taken

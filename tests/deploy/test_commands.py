@@ -83,11 +83,12 @@ def test_the_compose_stack_learns_and_every_rule_records(machine):
     machine.start(*files.compose_command("simulator"))
     wait_for(learner, lambda: learner.metrics().get("window_events"))
     with scraping(learner.port, rule_files=files.RULE_FILES) as prometheus:
-        # These need half an hour of history, --compare or lost labels, as the alerts' tests give.
+        # The tests of the alerts give these their history, --compare, voids and lost labels.
         for rule in {*files.rules("record")} - {
             "job:streamlin_served_positives:usual30m",
             "job:streamlin_best_external_f1:ratio30m",
             "instance:streamlin_lost_labels:ratio1h",
+            "job:streamlin_voids_bias:count",
         }:
             prometheus.wait_for(f"{rule} >= 0")
         prometheus.wait_for(

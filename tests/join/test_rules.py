@@ -37,7 +37,7 @@ def test_a_label_beside_its_event_learns_as_one_inside_it(label_first):
     assert learned(apart) == learned(together)
     # The `recent` scores leave out an event that has waited since before the first label.
     for one, other in zip(*(p.snapshot().models.values() for p in (apart, together)), strict=True):
-        assert replace(one, recent=None) == replace(other, recent=None)
+        assert replace(one, recent=None, untrained=0) == replace(other, recent=None)
 
 
 @pytest.mark.parametrize("stated", [(0.5, None), (None, 0.5), (0.5, 0.5)])

@@ -124,8 +124,8 @@ def test_then_train(
             _offer(network.blend, parts, column, margins[row, column])
         blend.serve(network.blend, horizon, margins, row, label < 0)
         stratum = voids.stratum_of(network.blend, margins[row], known)
-        if voids.is_voided(horizon, row, examples.weights[row]):
-            voids.hand_on(network.blend, stratum)
+        is_voided = voids.is_voided(horizon, row, examples.weights[row])
+        if is_voided and voids.hand_on(network.blend, stratum):
             stand_ins.want(network.buffer, stratum)
         if weight <= 0:
             continue
