@@ -7,8 +7,8 @@ also share a batch, which costs little more for dozens of events than for one.
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import msgspec
@@ -27,8 +27,8 @@ WORKERS = 4
 """Few, since a body takes many times its size to decode."""
 TURN_SECONDS = 0.01
 """The event loop waits so long for the pipeline. Each change of thread would wait for the GIL."""
-BLOCKING_SECONDS = 0.002
-"""The event loop stands still so long for a shared call. Running beside it, the two threads would
+BLOCKING_SECONDS = 0.003
+"""The event loop stands still so long for a worker. Running beside it, the two threads would
 pass the GIL back and forth at every kernel."""
 
 
@@ -41,6 +41,7 @@ class Predictions:
         self._waiting: list[tuple[bytes, asyncio.Future[bytes | None]]] = []
         self._sharing: asyncio.Task[None] | None = None
         self._counting: Future[None] | None = None
+        self._slow_call: Future[Any] | None = None
         self._queued = 0
 
     def answer(self, query: dict[str, str], body: bytes) -> Response | Awaitable[Response]:
@@ -62,8 +63,7 @@ class Predictions:
                 self._sharing = self._sharing or loop.create_task(self._share_calls())
                 if answer := await shared:
                     return Response(answer)
-            alone = loop.run_in_executor(self._workers, self._answer_alone, body, audit)
-            return Response(await alone)
+            return Response(await _result(self._on_a_worker(self._answer_alone, body, audit)))
         finally:
             self._queued -= 1
 
@@ -76,15 +76,19 @@ class Predictions:
                 bodies = [body for body, _ in waiting]
                 answers = self._answer_singly(self._served(), bodies, TURN_SECONDS)
                 if left := {at: body for at, body in enumerate(bodies) if at not in answers}:
-                    call = self._workers.submit(self._answer_all, left)
-                    try:
-                        answers |= call.result(BLOCKING_SECONDS)
-                    except TimeoutError:
-                        answers |= await asyncio.wrap_future(call)
+                    answers |= await _result(self._on_a_worker(self._answer_all, left))
             for position, (_, shared) in enumerate(waiting):
                 if not shared.cancelled():
                     shared.set_result(answers.get(position))
         self._sharing = None
+
+    def _on_a_worker(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """After a call that outlasted the wait, the loop waits for no other until that is done."""
+        call = self._workers.submit(work, *arguments)
+        if self._slow_call is None or self._slow_call.done():
+            self._slow_call = call
+            wait([call], BLOCKING_SECONDS)
+        return call
 
     def _answer_singly(
         self, served: Served, bodies: list[bytes], seconds: float
@@ -100,7 +104,7 @@ class Predictions:
                 answers[position] = msgspec.json.encode(answer)
         status.count("http_predictions", len(answers))
         if held_out.is_behind and (self._counting is None or self._counting.done()):
-            self._counting = self._workers.submit(held_out.catch_up)
+            self._counting = self._on_a_worker(held_out.catch_up)
         return answers
 
     def _answer_all(self, bodies: dict[int, bytes]) -> dict[int, bytes]:
@@ -160,6 +164,10 @@ class Predictions:
             at: dict(zip(columns, row, strict=True)) for at, *row in rows if at not in faults
         }
         return answers, faults
+
+
+async def _result(call: Future[Any]) -> Any:
+    return call.result() if call.done() else await asyncio.wrap_future(call)
 
 
 def _audit(query: dict[str, str], default: AuditOptions) -> AuditOptions:
