@@ -15,8 +15,8 @@ from streamlin.join.matching import Arrivals
 from streamlin.join.pending import Pending, emptied
 from streamlin.join.repeats import WAS_LABELLED, Identity, Repeats
 from streamlin.join.status import JoinStatus
-from streamlin.join.steps import REPEAT, Steps, Stored
-from streamlin.join.waiting import REPEATED_EVENT, Limits, Moves
+from streamlin.join.steps import Steps, Stored
+from streamlin.join.waiting import Limits, Moves
 from streamlin.parts import FILES, Fate, Part, Parts
 from streamlin.settings.base import seconds
 from streamlin.settings.join import DelayOptions, JoinOptions
@@ -66,8 +66,6 @@ class Join:
         self._pending, self._clock = Pending(limits, folder), Clock()
         self._repeats, self._is_binary = Repeats(has_unique_ids), is_binary
         self._is_saved, self._is_over = folder is not None, False
-        self.dropped_repeats = 0
-        """The labelled events of the last batch that had come before, and so got no step."""
 
     def now(self, idle_seconds: float = 0.0) -> float:
         """The stream's time, when `idle_seconds` have passed since its last event."""
@@ -76,7 +74,6 @@ class Join:
     def steps(self, rows: Rows) -> Iterator[tuple[Steps, Stored]]:
         """A part at a time. Give each to `keep_features` and `settle` before taking the next."""
         keys, labels, stated = rows.identity.keys, rows.labels, rows.stated
-        self.dropped_repeats = 0
         if not len(labels):
             return
         clock, limits = self._clock.read(rows.times, ~stated), self._pending.limits
@@ -89,11 +86,7 @@ class Join:
             yield Steps.of_rows(labels, clock), NOTHING_STORED
             return
         facts = labels, rows.weights, stated, repeats, rows.sizes(), clock, self._is_binary
-        before = self._pending.outcomes[REPEATED_EVENT]
-        for steps, stored in self._steps(self._pending.moves(Arrivals(keys, *facts))):
-            before += np.count_nonzero(steps.known == REPEAT)
-            yield steps, stored
-        self.dropped_repeats = int(self._pending.outcomes[REPEATED_EVENT] - before)
+        yield from self._steps(self._pending.moves(Arrivals(keys, *facts)))
 
     def tick(self, now: float, is_over: bool) -> Iterator[tuple[Steps, Stored]]:
         """Let time pass without input. Once that `is_over`, no label waits for more to come."""

@@ -70,7 +70,6 @@ class Pending:
         }
         self._arrays = new_arrays()
         self.cursors, self.counts = self._arrays["cursors"][0], self._arrays["counts"][0]
-        self.outcomes = self._arrays["outcomes"]
         self._ledger: Ledger | None = None
         """Built at its first use, so that a state that is only read needs neither it nor files."""
 
@@ -116,7 +115,7 @@ class Pending:
         return found[np.argsort(-found[:count, 0]), 1]
 
     def count_damaged(self, events: int) -> None:
-        self.outcomes[DAMAGED] += events
+        self._arrays["outcomes"][DAMAGED] += events
 
     def _tidy(self) -> None:
         self.notes.tidy(int(self.cursors["start"]) * NOTE_WORDS)

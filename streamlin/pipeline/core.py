@@ -81,8 +81,8 @@ class Pipeline(Answerer):
             for steps, examples in joined(self._join, learners, prepared, labels):
                 parts += self._take(steps, examples, Auditor(learners, audit), prepared.arrivals)
             result = self._result(batch, rejections, labels, parts)
-            others = len(bad_labels) + len(result.rows) + self._join.dropped_repeats
-            self._scores.count_late_labels(len(batch) - others)
+            # A labelled event that has come before counts too, so that no record goes uncounted.
+            self._scores.count_late_labels(len(batch) - len(bad_labels) - len(result.rows))
             return result
 
     def _take(

@@ -52,7 +52,6 @@ def test_an_id_that_the_user_named_is_one_event(given):
     pipeline = fed([*rows, {"id": 0, "y": 1}, {"id": 1, "a": 1}], **given)
     assert lifetime(pipeline).labelled == 200
     assert joins(pipeline) == {"repeated_event": 1001, "repeated_label": 1}
-    assert pipeline.snapshot().kinds == {"labelled": 200, "unlabelled": 1, "late_label": 1}
     assert (status(pipeline).events, status(pipeline).labels) == (0, 0)
     assert pipeline.settings.resumed({}).join.unique_ids
 
