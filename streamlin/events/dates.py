@@ -61,6 +61,11 @@ class Dates:
         self._has_seen_times = False
         self._said: set[tuple[str, str]] = set()
 
+    @property
+    def orders_known(self) -> int:
+        """Without a survey, no date is read differently while this stays the same."""
+        return len(self._day_first)
+
     def times(self, cells: Cells, is_time: np.ndarray) -> Cells:
         """Rewrite the flagged fields, those of --time, before the roles are taken out."""
         cells = self._from_numbers(cells, np.flatnonzero(is_time[cells.fields]))

@@ -275,6 +275,8 @@ def look_up(
     (numbers, categories), tokens = tables, source.tokens
     first_category = len(numbers.keys) + len(numbers.votes)
     last, mask = tokens.starts[len(adds)] - 1, np.uint64(len(categories.buckets) - 1)
+    for token in tokens.items[tokens.starts[0] : min(tokens.starts[0] + LOOK_AHEAD, last + 1)]:
+        prefetch(categories.buckets, tokens.keys[token] & mask)
     for row in range(len(adds)):
         for item in range(tokens.starts[row], tokens.starts[row + 1]):
             coming = np.uint32(tokens.items[np.uint64(min(item + LOOK_AHEAD, last))])

@@ -12,13 +12,14 @@ from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.events.limits import MAX_CROSSED
 from streamlin.features.codes import TRIAL_CELLS
 from streamlin.features.directory import Directory, look_up
-from streamlin.features.expand import LOGARITHMS, Space, expand, mark_regions
+from streamlin.features.expand import expand
 from streamlin.features.fields import LEFT_SIDES, POLYNOMIAL, Rules
 from streamlin.features.inputs import SPLINE_SLOTS, Inputs, Layout, SlotMoves
 from streamlin.features.missing import Averages
 from streamlin.features.mixing import NORMAL_OFFSETS, Event, Mixer
 from streamlin.features.reading import FeatureReader, Reading
 from streamlin.features.scaler import Scaler
+from streamlin.features.space import LOGARITHMS, Space, update_regions
 from streamlin.features.tokenise import Tokenised, write_sides
 from streamlin.native.arrow import strings_of
 from streamlin.parts import Fate, Part, Parts
@@ -187,7 +188,7 @@ class Encoder:
 
     def regions(self) -> list[slice]:
         """The slots that may have been used."""
-        mark_regions(self.space, self.options.projection)
+        update_regions(self.space, self.options.projection)
         return [slice(start, end) for start, end in self.space.regions.tolist()]
 
     def _used_features(self) -> list[slice]:

@@ -1,90 +1,80 @@
 """Examples to the inputs of the models: scaling, mixing and the basis."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.features import missing
-from streamlin.features.codes import find_code, is_whole, judge_field, weigh_codes
-from streamlin.features.directory import Directory, derived_from, field_key
+from streamlin.features.derived import derive, sample_event
 from streamlin.features.inputs import (
-    CATEGORIES,
-    DERIVED,
     LINEAR,
     LOWER_KNOT,
-    NUMBERS,
     PLAIN,
     Inputs,
     Layout,
     slot_of,
 )
-from streamlin.features.mixing import LARGEST_INPUT, Event, Mixer, mix_in, most_terms
+from streamlin.features.mixing import LARGEST_INPUT, Mixer, mix_in, most_terms
 from streamlin.features.moments import longest_stride_due, observe
 from streamlin.features.scaler import Scaler, deviations, is_ordinary, logarithm, scaled
+from streamlin.features.space import (
+    CENTRE,
+    CODED_COLUMNS,
+    FACTOR,
+    HIGHEST,
+    LIMIT,
+    LOG_FACTOR,
+    LOGARITHMS,
+    LOWEST,
+    ODD_COLUMNS,
+    SLOTS,
+    BlockFacts,
+    Space,
+    mark_regions,
+)
 from streamlin.features.splines import add_knots
 from streamlin.native.compile import as_int, clip, inline, kernel, prefetch, routine
 
-CENTRE, FACTOR, LIMIT, LOG_FACTOR, LOWEST, HIGHEST, LOGARITHMS = range(7)
-"""The rows of `block_scales`. The last is for the event in hand."""
-SLOTS, CODED_COLUMNS, ODD_COLUMNS = range(3)
-"""The rows of `block_indices`."""
 LOOK_AHEAD = np.uint64(48)
-
-
-class Space(NamedTuple):
-    """The state that `expand` reads and learns."""
-
-    layout: Layout
-    scale: bool
-    derives: bool
-    """Whether there are codes, and averages for missing fields."""
-    scaler: Scaler
-    averages: missing.Averages
-    code_trial: np.ndarray
-    tables: tuple[Directory, Directory, Directory]
-    regions: np.ndarray
-    """For each region: the start and the end of the slots that may have been used."""
-    event: Event
-    block_scales: np.ndarray
-    block_indices: np.ndarray
-    """These three are working memory."""
-
-
-class BlockFacts(NamedTuple):
-    """What holds for all rows of a block, until a scale changes."""
-
-    stride: float
-    """The shortest, or 0 if a column has no scale yet."""
-    has_logarithms: bool
-    coded_columns: int
-    odd_columns: int
-    """Those that are not ordinary, and so are scaled one by one."""
-    usual_fields: int
-
-
-@kernel
-def mark_regions(space: Space, projection: int) -> None:
-    layout = space.layout
-    for region in range(DERIVED + 1):
-        capacity = layout.numbers if region == NUMBERS else layout.weights
-        room, used = capacity >> layout.folds, space.tables[region].filled[0]
-        used = room if used and used >= room * 3 // 4 else used
-        if projection and region != DERIVED:
-            used = projection if region == NUMBERS else 0
-        if region == NUMBERS:
-            space.regions[region, 1] = layout.first_number + used * layout.slots_per_number
-        else:
-            first = layout.first_category if region == CATEGORIES else layout.first_derived
-            space.regions[region, 0], space.regions[region, 1] = first, first + used
+Ends = tuple[int, int]
+"""Where the PLAIN terms end in the inputs, and where those of numbers do."""
 
 
 @inline
-def _keep(space: Space, count: int, entry: int, raw: float, learns: bool) -> int:
-    """Add one feature to the event in hand."""
+def _add_term(
+    layout: Layout, feature: tuple[int, float, float], inputs: Inputs, ends: Ends
+) -> Ends:
+    """`feature` is an entry, and what its linear term and its knots see."""
+    (entry, value, deviation), (plain, numbers) = feature, ends
+    if entry >= layout.numbers:
+        at = np.uint64(plain)
+        inputs.slots[PLAIN, at], inputs.values[PLAIN, at] = slot_of(layout, entry), deviation
+        return plain + 1, numbers
+    at = np.uint64(numbers)
+    inputs.slots[LINEAR, at], inputs.values[LINEAR, at] = slot_of(layout, entry), value
+    if len(inputs.slots) > LOWER_KNOT:
+        inputs.values[LOWER_KNOT, at] = deviation
+    return plain, numbers + 1
+
+
+@inline
+def _add_terms(space: Space, first: int, end: int, inputs: Inputs, ends: Ends) -> Ends:
+    """Of some features of the event in hand."""
+    event = space.event
+    for item in range(np.uint64(first), np.uint64(end)):
+        feature = event.entries[item], event.values[item], event.deviations[item]
+        ends = _add_term(space.layout, feature, inputs, ends)
+    return ends
+
+
+@inline
+def _keep(space: Space, count: int, entry: int, raw: float, learns: bool) -> Any:
+    """Put one feature into the event in hand, and return it as `_add_term` takes it."""
     event, at, value, deviation = space.event, np.uint64(count), raw, 1.0
     if entry < space.layout.numbers:
+        event.raw[at] = raw
         if space.scale:
             value, deviation = scaled(space.scaler, entry, raw)
             if learns:
@@ -93,58 +83,36 @@ def _keep(space: Space, count: int, entry: int, raw: float, learns: bool) -> int
         else:
             value = deviation = clip(raw, LARGEST_INPUT)
     event.entries[at], event.values[at], event.deviations[at] = entry, value, deviation
-    event.raw[at] = raw
-    return count + 1
+    return entry, value, deviation
 
 
 @inline
-def _scale_event(space: Space, examples: Examples, row: int, with_block: bool, learns: bool) -> int:
+def _add_event(
+    space: Space, example: tuple[Examples, int, bool], learns: bool, inputs: Inputs, ends: Ends
+) -> tuple[int, Ends]:
+    """Make an example the event in hand, and add its terms. Return how many features it has.
+
+    `example` is the examples, the row, and whether to take its block too.
+    """
+    (examples, row, with_block), layout = example, space.layout
     count, last = 0, np.uint64(examples.starts[-1] - 1)
     for column in range(np.uint64(len(examples.block_entries) if with_block else 0)):
         entry, value = as_int(examples.block_entries[column]), examples.block[row, column]
         if entry != UNKNOWN and value == value:
-            count = _keep(space, count, entry, value, learns)
+            ends = _add_term(layout, _keep(space, count, entry, value, learns), inputs, ends)
+            count += 1
     for item in range(np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])):
-        entry = as_int(examples.entries[item])
         coming = examples.entries[min(item + LOOK_AHEAD, last)]
         prefetch(space.averages.field_of, as_int(coming))
-        if entry != UNKNOWN:
-            if len(examples.sides):
-                space.event.sides[count] = examples.sides[item]
-            count = _keep(space, count, entry, examples.values[item], learns)
-    return count
-
-
-@inline
-def _keep_code(space: Space, count: int, entry: int, raw: float, label: int) -> int:
-    own, layout = space.scaler.records[np.uint64(entry)], space.layout
-    if not (own.code_value and is_whole(raw)):
-        return count
-    first = layout.numbers + layout.weights
-    code = find_code(
-        space.tables[DERIVED], own, (entry, raw), space.averages.field_of[first:], label >= 0
-    )
-    space.event.entries[count] = first + code
-    space.event.deviations[count] = own.code_value
-    if label >= 0:
-        weigh_codes(own, space.code_trial, raw, scaled(space.scaler, entry, raw)[1], label)
-    return count + (code != UNKNOWN)
-
-
-@inline
-def _add_terms(space: Space, count: int, inputs: Inputs, ends: tuple[int, int]) -> tuple[int, int]:
-    layout, event, (plain, numbers) = space.layout, space.event, ends
-    for item in range(np.uint64(count)):
-        slot = slot_of(layout, event.entries[item])
-        if event.entries[item] >= layout.numbers:
-            at, plain = np.uint64(plain), plain + 1
-            inputs.slots[PLAIN, at], inputs.values[PLAIN, at] = slot, event.deviations[item]
-        else:
-            at, numbers = np.uint64(numbers), numbers + 1
-            inputs.slots[LINEAR, at], inputs.values[LINEAR, at] = slot, event.values[item]
-            if len(inputs.slots) > LOWER_KNOT:
-                inputs.values[LOWER_KNOT, at] = event.deviations[item]
-    return plain, numbers
+        if len(examples.sides):
+            space.event.sides[count] = examples.sides[item]
+        # An unknown feature is written as a category and then taken back, which spares a branch.
+        is_unknown = examples.entries[item] == UNKNOWN
+        entry = examples.entries[item] + is_unknown * (layout.numbers - UNKNOWN)
+        feature = _keep(space, count, entry, examples.values[item], learns)
+        plain, numbers = _add_term(layout, feature, inputs, ends)
+        count, ends = count + 1 - is_unknown, (plain - is_unknown, numbers)
+    return count, ends
 
 
 @routine
@@ -230,77 +198,6 @@ def _observe_event(scaler: Scaler, examples: Examples, row: int, due: float) -> 
             observe(scaler, entry, examples.values[item])
 
 
-@inline
-def _enrol(space: Space, feature: int) -> None:
-    """A code belongs with the other codes of its number. Features that share an entry have no
-    field."""
-    layout, (numbers, categories, derived), key = space.layout, space.tables, np.uint64(0)
-    entry = feature - layout.numbers
-    if feature < len(numbers.keys):
-        key = ~numbers.keys[feature]
-    elif 0 <= entry < len(categories.keys):
-        key = field_key(categories, entry, False)
-    elif 0 <= entry - layout.weights < len(derived.keys):
-        key = np.uint64(
-            space.scaler.records[derived_from(derived, entry - layout.weights)].code_key
-        )
-    missing.enrol(space.averages, feature, key, feature < layout.numbers)
-
-
-@routine
-def _sample_event(space: Space, count: int, label: int, inputs: Inputs, at: int) -> None:
-    """Count the event in hand, whose numbers' terms start `at`, for the averages and the codes."""
-    event, averages, whole = space.event, space.averages, 0
-    for item in range(count):
-        whole += event.entries[item] < space.layout.numbers and is_whole(event.raw[item])
-    for item in range(count):
-        feature, raw = event.entries[item], event.raw[item]
-        missing.mark(averages, feature, averages.stamps[missing.NEW])
-        is_tracked = averages.field_of[feature] > missing.UNTRACKED
-        if feature < space.layout.numbers:
-            if is_tracked:
-                missing.count_number(averages, feature, inputs, at)
-            own, at = space.scaler.records[feature], at + 1
-            judge_field(own, space.tables[NUMBERS], (feature, raw), whole)
-            if own.code_key and not own.code_value and is_whole(raw):
-                weigh_codes(own, space.code_trial, raw, event.deviations[item], label)
-        elif is_tracked:
-            missing.count_category(averages, feature, event.deviations[item])
-    missing.end_sample(averages, space.tables[DERIVED], space.layout)
-
-
-@inline
-def _derive(
-    space: Space, block: tuple[Examples, int, BlockFacts], count: int, label: int
-) -> tuple[int, bool]:
-    """Add the codes to the event in hand, and mark its fields. Return how many features it has
-    now, and whether it lacks a usual field. The facts are blank unless the row was added whole."""
-    (examples, row, facts), event, averages = block, space.event, space.averages
-    end = count
-    for column in space.block_indices[CODED_COLUMNS, : facts.coded_columns]:
-        entry = as_int(examples.block_entries[column])
-        end = _keep_code(space, end, entry, examples.block[row, column], label)
-    for item in range(np.uint64(count)):
-        if event.entries[item] < space.layout.numbers:
-            end = _keep_code(space, end, event.entries[item], event.raw[item], label)
-    stamp = averages.stamps[missing.NEW] = averages.stamps[missing.NEW] + 1
-    found, has_new = missing.count_usual(averages, event.entries[:count])
-    for code in event.entries[count:end]:
-        has_new |= averages.field_of[code] == missing.NEW
-        found += missing.mark(averages, code, stamp)
-    is_lacking = found + facts.usual_fields < averages.counters[missing.USUAL]
-    if is_lacking:
-        for feature in event.entries[:count]:
-            missing.mark(averages, feature, stamp)
-        for entry in examples.block_entries[: len(examples.block_entries) * (facts.stride > 0)]:
-            missing.mark(averages, as_int(entry), stamp)
-    # Only now, so that a feature that is learned here counts as unknown, as in a prediction.
-    for item in range(np.uint64(end if label >= 0 and has_new else 0)):
-        if averages.field_of[np.uint64(event.entries[item])] == missing.NEW:
-            _enrol(space, event.entries[item])
-    return end, is_lacking
-
-
 @kernel
 def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs) -> int:
     """Fill the inputs with as many examples as fit, and return how many that is."""
@@ -324,24 +221,26 @@ def expand(space: Space, mixer: Mixer | None, examples: Examples, inputs: Inputs
         block = examples.block_entries, examples.block[row], facts
         is_whole_row = facts.stride > 0 and not is_sampled
         is_whole_row = is_whole_row and _add_block_row(space, block, learns, inputs, numbers)
-        count, is_lacking = _scale_event(space, examples, row, not is_whole_row, learns), False
-        # 2. Add what is derived from the features.
+        before, is_lacking = (plain, numbers + width * is_whole_row), False
+        count, ends = _add_event(space, (examples, row, not is_whole_row), learns, inputs, before)
+        # 2. Add what is derived from the features. Mixed terms come first, and may replace them.
         if mixer is not None:
             plain, count = mix_in(mixer, space.layout, (space.event, count, learns), inputs, plain)
+            ends = _add_terms(space, 0, count, inputs, (plain, before[1]))
         if space.derives:
-            own = examples, row, facts if is_whole_row else blank
-            count, is_lacking = _derive(space, own, count, label)
-        plain, numbers = _add_terms(space, count, inputs, (plain, numbers + width * is_whole_row))
+            own, first_code = (examples, row, facts if is_whole_row else blank), count
+            count, is_lacking = derive(space, own, count, ends[1] > before[1], label)
+            ends = _add_terms(space, first_code, count, inputs, ends)
+        plain, numbers = ends
         if is_lacking or is_sampled:
             add_knots(inputs, with_knots, numbers)
             if is_lacking:
-                ends = plain, numbers
                 plain, numbers = missing.add_averages(averages, space.layout, label, inputs, ends)
             with_knots = numbers
         inputs.starts[row + 1, PLAIN], inputs.starts[row + 1, LINEAR] = plain, numbers
         # 3. Learn the averages and the scales.
         if is_sampled:
-            _sample_event(space, count, label, inputs, first_number)
+            sample_event(space, count, label, inputs, first_number)
         if due >= facts.stride:
             _observe_event(space.scaler, examples, row, due)
         is_stale = width > 0 and (is_sampled or due >= facts.stride)

@@ -109,7 +109,7 @@ def mark(averages: Averages, feature: int, stamp: int) -> bool:
     return bool(is_first & (averages.usual[at] > 0))
 
 
-@routine
+@inline
 def count_usual(averages: Averages, features: np.ndarray) -> tuple[int, bool]:
     """How many usual fields some features have, and whether one has never been learned.
 

@@ -81,7 +81,7 @@ def has_unspaced(text: np.ndarray, start: int, end: int) -> bool:
     return False
 
 
-@routine
+@inline
 def _add_pieces(
     tokens: Tokens, at: int, text: np.ndarray, span: tuple[int, int], field: tuple[int, np.uint64]
 ) -> int:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numba
 import numpy as np
 
-from streamlin.decode.flatten import DONE, NOT_PLAIN, OUT_OF_ROOM, Walk, flatten_event
+from streamlin.decode.flatten import DONE, NOT_PLAIN, OUT_OF_ROOM, TOO_LARGE, Walk, flatten_event
 from streamlin.decode.msgpack import encode, read_item
 from streamlin.events.cells import Cells
 from streamlin.events.examples import UNKNOWN, UNLABELLED, Examples
@@ -14,9 +14,10 @@ from streamlin.events.limits import MAX_CROSSED
 from streamlin.events.values import may_be_spelled_date, time_of
 from streamlin.features.directory import look_up
 from streamlin.features.encoder import EVENT_ROOM, Encoder
-from streamlin.features.expand import Space, expand
+from streamlin.features.expand import expand
 from streamlin.features.fields import FLAGS, TIME, Fields, Rules, describe_fields
 from streamlin.features.inputs import Inputs
+from streamlin.features.space import Space
 from streamlin.features.tokenise import Tokenised, fill_tokens, write_sides
 from streamlin.features.tokens import KIND_BITS, Tokens
 from streamlin.features.words import normal_form
@@ -34,9 +35,11 @@ if TYPE_CHECKING:
 VALUES, TEXT_BYTES, NAMES, BLOB_BYTES = MAX_CROSSED, 1 << 14, 1 << 14, 1 << 16
 """Larger events take the batch path, which checks the limits."""
 VALUE, START, END, NAME_START, NAME_END = range(5)
-READ, RUN = 1, 2
-"""The stages: up to the tokens, and from the examples on. Together they also look up the tokens."""
+READ, LOOK_UP, RUN = 1, 2, 4
+"""The stages: up to the tokens, from those to the examples, and from there on."""
 TOO_MANY_TERMS = 100
+_look_up, _expand = inline(look_up.py_func), inline(expand.py_func)
+"""A call would copy each of their dozens of arrays' descriptions."""
 
 
 class Buffers(NamedTuple):
@@ -73,11 +76,8 @@ def _list_unusual(cells: Cells, unusual: np.ndarray) -> int:
 def _respell(cells: Cells, unusual: np.ndarray, blob: np.ndarray, normal: Cells) -> None:
     at, done, size = read_item(blob, as_int(0))[3], 0, as_int(0)
     for value in range(cells.starts[1]):
-        text, start, end = (
-            cells.text,
-            as_int(cells.offsets[value]),
-            as_int(cells.offsets[value + 1]),
-        )
+        text = cells.text
+        start, end = as_int(cells.offsets[value]), as_int(cells.offsets[value + 1])
         if done < len(unusual) and unusual[done, VALUE] == value:
             _, length, _, start = read_item(blob, at)
             text, end, at, done = blob, start + length, start + length, done + 1
@@ -161,10 +161,10 @@ def _test_then_train_one(
     outcome = _read(buffers, rules, respelled) if stages & READ else DONE
     if outcome != DONE or stages == READ:
         return outcome
-    if stages & READ:
-        look_up(space.tables[:2], source, buffers.adds, examples)
+    if stages & LOOK_UP:
+        _look_up(space.tables[:2], source, buffers.adds, examples)
         buffers.is_understood[0] = _has_known_feature(space, source, examples)
-    if not expand(space, mixer, examples, buffers.inputs):
+    if not _expand(space, mixer, examples, buffers.inputs):
         return TOO_MANY_TERMS
     _run_linear(linear, buffers)
     return DONE
@@ -196,6 +196,9 @@ class Single:
         encoder, model = learners.encoder, learners.models[learners.served]
         self._horizon, self._bound_to = Horizon(use), learners.shape
         self._learners, self._rules = learners, encoder.reader.rules
+        self._held: tuple[bytes, int] | None = None
+        """The event whose tokens the buffers hold, and how many orders of dates were known."""
+        self._respelled = 0
         self.margins = np.empty((1, learners.columns))
         tokens = Tokens.empty(np.zeros(1, bool), VALUES, EVENT_ROOM, EVENT_ROOM)
         cells = Cells.empty(1, VALUES, TEXT_BYTES, NAMES, 32 * NAMES)
@@ -219,11 +222,8 @@ class Single:
             self.margins,
             np.empty(1, bool),
         )
-        self._blob, self._text, self._names = (
-            buffers.blob.data,
-            cells.text.data,
-            cells.name_text.data,
-        )
+        self._blob, self._text = buffers.blob.data, cells.text.data
+        self._names = cells.name_text.data
         linear = None
         if type(model) is Linear and (use == LIVE or _is_usual(model, encoder)):
             linear = *model.arrays, self._horizon, NO_ROWS
@@ -260,26 +260,35 @@ class Single:
     ) -> bool:
         """Leave the event's margins in `margins`. Return False, with nothing changed, if it needs
         the batch path. An event that `is_input` adds to the past of its entities."""
-        blob, respelled, entities = encode(event), 0, self._learners.entities
-        stages = READ if entities else READ | RUN
-        while (size := len(blob)) <= BLOB_BYTES:
-            self._blob[:size] = blob
-            outcome = self._call(stages, respelled, label, weight, self._memory, None)
-            if outcome >= 0 or not (spellings := self._spellings(-outcome)):
-                break
-            blob, respelled = encode(spellings), -outcome
+        learners, memory, blob = self._learners, self._memory, encode(event)
+        held = blob, learners.dates.orders_known
+        if entities := learners.entities:
+            if (outcome := self._read(blob, READ, label, weight)) == DONE:
+                call, past = self._add_past
+                with entities.history.lock:
+                    if not (self.fits() and call(self._respelled, is_input, past, None)):
+                        return False
+                outcome = self._call(RUN, self._respelled, label, weight, memory, None)
+        elif label >= 0 and held == self._held:  # An event is often learned once it is predicted.
+            outcome = self._call(LOOK_UP | RUN, self._respelled, label, weight, memory, None)
         else:
-            return False
-        if entities and outcome == DONE:
-            call, memory = self._add_past
-            with entities.history.lock:
-                if not (self.fits() and call(respelled, is_input, memory, None)):
-                    return False
-            outcome = self._call(RUN, respelled, label, weight, self._memory, None)
+            outcome = self._read(blob, READ | LOOK_UP | RUN, label, weight)
+            self._held = held if outcome == DONE else None
         if outcome != DONE or self._other_model:
             return self._finish(outcome)
-        self._learners.version += label >= 0
+        learners.version += label >= 0
         return True
+
+    def _read(self, blob: bytes, stages: int, label: int, weight: float) -> int:
+        """Run these stages on a new event, whose unusual values Python respells."""
+        self._respelled = 0
+        while (size := len(blob)) <= BLOB_BYTES:
+            self._blob[:size] = blob
+            outcome = self._call(stages, self._respelled, label, weight, self._memory, None)
+            if outcome >= 0 or not (spellings := self._spellings(-outcome)):
+                return outcome
+            blob, self._respelled = encode(spellings), -outcome
+        return TOO_LARGE
 
     def _finish(self, outcome: int) -> bool:
         """For another model than a linear one, or an event that the kernel could not finish."""

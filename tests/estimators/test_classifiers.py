@@ -319,3 +319,15 @@ def test_a_network_is_the_same_one_by_one_and_loads_only_as_a_network(tmp_path):
         LinearClassifier.load(tmp_path)
     with pytest.raises(TypeError, match="no option 'units'"):
         LogisticRegression(units=32)
+
+
+def test_predicting_an_event_does_not_change_how_it_is_learned():
+    """Its date reads only one way by the time that it is learned."""
+    event, models = {"day": "03/04/2024", "town": "Zürich"}, [LogisticRegression() for _ in "ab"]
+    for model in models:
+        model.learn_one({"town": "Bern"}, 0)
+        if model is models[0]:
+            model.predict_proba_one(event)
+        model.learn_many([{"day": "13/04/2024"}], [0])
+        model.learn_one(event, 1)
+    assert models[0].weight_table().equals(models[1].weight_table())
