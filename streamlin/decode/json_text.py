@@ -11,6 +11,12 @@ from streamlin.events.batch import BadRecord
 from streamlin.events.limits import MAX_DEPTH, MAX_RECORD_BYTES
 
 decode_any = msgspec.json.Decoder().decode
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def items_of(array: bytes | str) -> list[bytes]:
+    """The text of each item of a strictly valid array. Raises ValueError or RecursionError."""
+    return list(map(bytes, _split_array(array)))
 
 
 def loads(data: bytes) -> Any:

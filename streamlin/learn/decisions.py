@@ -1,7 +1,7 @@
 """From margins to a class, a probability and a score."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,10 @@ def logit(probability: float) -> float:
     return math.log(probability / (1 - probability))
 
 
-def logistic(margins: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(np.minimum(-margins, 700)))
+def logistic(margins: Any) -> Any:
+    """Of an array, or of a float."""
+    least = min if type(margins) is float else np.minimum
+    return 1 / (1 + np.exp(least(-margins, 700.0)))
 
 
 @inline

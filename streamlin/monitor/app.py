@@ -46,9 +46,9 @@ def router(status: Status, dashboard: Dashboard, access: AccessCheck) -> Callabl
                 text = partial(exposition.generate_latest, metrics)
                 return _on_a_thread(text, "text/plain; version=0.0.4")
             case "healthz":
-                return _probe(status.healthy, "the loop is stuck")
+                return _probe(lambda: status.healthy, "the loop is stuck")
             case "readyz":
-                return _probe(status.ready, "not ready")
+                return _probe(lambda: status.ready, "not ready")
             case "data.json":
                 return _on_a_thread(partial(dashboard.live, query.get("span")), JSON, PAGE_HEADERS)
             case _ if path in files:
@@ -66,6 +66,6 @@ def _on_a_thread(
     return lambda _: asyncio.to_thread(lambda: Response(body(), media_type, 200, headers or {}))
 
 
-def _probe(passes: bool, failure: str) -> Handler:
-    response = Response(b"ok\n", TEXT) if passes else Response(f"{failure}\n".encode(), TEXT, 503)
-    return lambda _: response
+def _probe(passes: Callable[[], bool], failure: str) -> Handler:
+    passed, failed = Response(b"ok\n", TEXT), Response(f"{failure}\n".encode(), TEXT, 503)
+    return lambda _: passed if passes() else failed

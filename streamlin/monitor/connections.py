@@ -58,6 +58,8 @@ class Connection(asyncio.Protocol):
     def __init__(self, shared: Connections) -> None:
         self._shared, self._parser = shared, httptools.HttpRequestParser(self)
         self._url, self._headers, self._header_bytes = b"", dict[bytes, bytes](), 0
+        self._routed: tuple[Any, Head, Handler] | None = None
+        """What the last request's head held, and what was made of it. The next often repeats it."""
         self._receiving: Request | None = None
         self._queue: deque[Request] = deque()
         self.work: asyncio.Task[None] | None = None
@@ -116,15 +118,18 @@ class Connection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         if (parser := self._parser).should_upgrade():
             return
-        url, headers = httptools.parse_url(self._url), self._headers
-        path = (url.path or b"").strip(b"/").decode("latin-1")
-        head = Head(parser.get_method(), path, url.query or b"", headers)
+        headers, self._headers, known = self._headers, {}, self._routed  # Trailers go elsewhere.
+        size = int(headers.pop(b"content-length", 0))
+        held = parser.get_method(), self._url, headers
+        known = known if known and known[0] == held else None
+        head = known[1] if known else _head_of(*held)
         keeps_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
         self._receiving = request = Request(head, keeps_alive)
         self._note_progress(UPLOAD_SECONDS)
         try:
-            request.handler = self._shared.route(head)
-            self._check_size(int(headers.get(b"content-length", 0)))
+            request.handler = handler = known[2] if known else self._shared.route(head)
+            self._routed = held, head, handler
+            self._check_size(size)
             if b"expect" in headers and not self._queue:
                 self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         except HttpError as error:
@@ -242,6 +247,12 @@ class Connection(asyncio.Protocol):
                 cause = f"the body did not arrive within {UPLOAD_SECONDS:g} s"
                 self._close_with(HttpError(408, cause))
             self.abort()
+
+
+def _head_of(method: bytes, url: bytes, headers: dict[bytes, bytes]) -> Head:
+    parts = httptools.parse_url(url)
+    path = (parts.path or b"").strip(b"/").decode("latin-1")
+    return Head(method, path, parts.query or b"", headers)
 
 
 def _stalest(connections: Iterable[Connection]) -> Connection:

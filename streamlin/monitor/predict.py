@@ -1,14 +1,16 @@
 """POST /predict: scores one event or a list with the served model, and learns nothing.
 
 A single event of the usual kind is answered at once, in microseconds, if the pipeline is free.
-Other single events wait together, and share one turn of the pipeline. Those of an unusual kind
-also share a batch, which costs little more for dozens of events than for one.
+Other requests in JSON wait together, and share one turn of the pipeline and one batch, since a
+batch costs as much as hundreds of its events.
 """
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import accumulate, repeat
 from typing import Any
 
 import msgspec
@@ -21,8 +23,8 @@ from streamlin.settings.audit import MAX_EXPLAINED_FEATURES, NO_AUDIT, AuditOpti
 
 MAX_QUEUED = 250
 MAX_EVENTS = 10_000
-MAX_SHARED_BYTES = 16 << 10
-"""A full queue of such events is no larger than one list may be."""
+MAX_SINGLE_BYTES, MAX_SHARED_BYTES = 16 << 10, 1 << 20
+"""Of an event that the event loop answers itself, and of the requests that share a batch."""
 WORKERS = 4
 """Few, since a body takes many times its size to decode."""
 TURN_SECONDS = 0.01
@@ -32,13 +34,27 @@ BLOCKING_SECONDS = 0.003
 pass the GIL back and forth at every kernel."""
 
 
+_encode = msgspec.json.Encoder().encode
+
+
+class Answer(msgspec.Struct, gc=False):
+    id: str | None
+    prediction: int | str | None
+    probability: float | None
+    score: float | None
+    model: str
+    model_version: int
+    probabilities: Any = msgspec.UNSET
+    explanation: Any = msgspec.UNSET
+
+
 class Predictions:
     """Used only on the server's event loop. The pipeline is called on worker threads."""
 
     def __init__(self, status: Status) -> None:
         self._status = status
         self._workers = ThreadPoolExecutor(WORKERS, "predict")
-        self._waiting: list[tuple[bytes, asyncio.Future[bytes | None]]] = []
+        self._waiting: deque[tuple[bytes, asyncio.Future[Response | None]]] = deque()
         self._sharing: asyncio.Task[None] | None = None
         self._counting: Future[None] | None = None
         self._slow_call: Future[Any] | None = None
@@ -47,39 +63,41 @@ class Predictions:
     def answer(self, query: dict[str, str], body: bytes) -> Response | Awaitable[Response]:
         status = self._status
         audit = _audit(query, status.audit) if query else status.audit
-        is_single = audit == status.audit and body[:1] == b"{" and len(body) <= MAX_SHARED_BYTES
-        if is_single and (answers := self._answer_singly(self._served(), [body], 0)):
-            return Response(answers[0])
+        is_usual = audit == status.audit
+        if is_usual and (responses := self._answer_singly(self._served(), [body], 0)):
+            return responses[0]
         if self._queued >= MAX_QUEUED:
             raise unavailable("too many requests are waiting")
         self._queued += 1
-        return self._answer_later(body, audit, is_single)
+        return self._answer_later(body, audit, is_usual and body[:1] in (b"{", b"["))
 
-    async def _answer_later(self, body: bytes, audit: AuditOptions, is_single: bool) -> Response:
+    async def _answer_later(self, body: bytes, audit: AuditOptions, may_share: bool) -> Response:
         loop = asyncio.get_running_loop()
         try:
-            if is_single:
+            if may_share:
                 self._waiting.append((body, shared := loop.create_future()))
                 self._sharing = self._sharing or loop.create_task(self._share_calls())
-                if answer := await shared:
-                    return Response(answer)
-            return Response(await _result(self._on_a_worker(self._answer_alone, body, audit)))
+                if response := await shared:
+                    return response
+            return await _result(self._on_a_worker(self._answer_alone, body, audit))
         finally:
             self._queued -= 1
 
     async def _share_calls(self) -> None:
-        """A request that gets no answer here is tried alone, which names its fault."""
+        """A request that gets no response here is tried alone, which names its fault."""
         while self._waiting:
             await asyncio.sleep(0)  # Requests that have arrived meanwhile join the queue.
-            waiting, self._waiting, answers = self._waiting, [], {}
+            sizes = accumulate(len(body) for body, _ in self._waiting)
+            count = max(sum(size <= MAX_SHARED_BYTES for size in sizes), 1)
+            waiting, responses = [self._waiting.popleft() for _ in range(count)], {}
             with contextlib.suppress(Exception):
                 bodies = [body for body, _ in waiting]
-                answers = self._answer_singly(self._served(), bodies, TURN_SECONDS)
-                if left := {at: body for at, body in enumerate(bodies) if at not in answers}:
-                    answers |= await _result(self._on_a_worker(self._answer_all, left))
+                responses = self._answer_singly(self._served(), bodies, TURN_SECONDS)
+                if left := {at: body for at, body in enumerate(bodies) if at not in responses}:
+                    responses |= await _result(self._on_a_worker(self._answer_all, left))
             for position, (_, shared) in enumerate(waiting):
                 if not shared.cancelled():
-                    shared.set_result(answers.get(position))
+                    shared.set_result(responses.get(position))
         self._sharing = None
 
     def _on_a_worker(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
@@ -92,35 +110,48 @@ class Predictions:
 
     def _answer_singly(
         self, served: Served, bodies: list[bytes], seconds: float
-    ) -> dict[int, bytes]:
+    ) -> dict[int, Response]:
         """By position, for the events that need no batch."""
-        status, answers = self._status, {}
-        if status.audit != NO_AUDIT or not (held_out := status.held_out):
+        status, responses = self._status, {}
+        singles = {
+            at: body
+            for at, body in enumerate(bodies)
+            if body[:1] == b"{" and len(body) <= MAX_SINGLE_BYTES
+        }
+        if not (singles and status.audit == NO_AUDIT and (held_out := status.held_out)):
             return {}
-        for position, answer in enumerate(served.pipeline.answer_singly(bodies, held_out, seconds)):
-            if answer:
-                if served.version is not None:
-                    answer["model_version"] = served.version
-                answers[position] = msgspec.json.encode(answer)
-        status.count("http_predictions", len(answers))
+        for at, answer in served.pipeline.answer_singly(singles, held_out, seconds).items():
+            if served.version is not None:
+                answer["model_version"] = served.version
+            responses[at] = Response(_encode(answer))
+        status.count("http_predictions", len(responses))
         if held_out.is_behind and (self._counting is None or self._counting.done()):
             self._counting = self._on_a_worker(held_out.catch_up)
-        return answers
+        return responses
 
-    def _answer_all(self, bodies: dict[int, bytes]) -> dict[int, bytes]:
+    def _answer_all(self, bodies: dict[int, bytes]) -> dict[int, Response]:
+        """By position, for those that are strictly valid JSON."""
         (served := self._served()).pipeline.expect_single_events()
+        from streamlin.decode.json_text import items_of
         from streamlin.decode.slices import decoded  # Not above: probes answer before numba loads.
 
-        positions, events, answers = [*bodies], [*bodies.values()], {}
-        decode = served.pipeline.decoder.records
-        for rows, batch in decoded(lambda rows: decode(events[rows]), slice(0, len(events))):
-            for at, answer in self._score(served, batch, self._status.audit)[0].items():
-                answers[positions[rows.start + at]] = msgspec.json.encode(answer)
-        self._status.count("http_predictions", len(answers))
-        return answers
+        events: list[bytes] = []
+        places, answers = {}, []
+        for at, body in bodies.items():
+            with contextlib.suppress(ValueError, RecursionError):
+                text = body.decode()
+                own = items_of(text if text[0] == "[" else f"[{text}]")
+                if len(own) <= (MAX_EVENTS if text[0] == "[" else 1):
+                    places[at] = slice(len(events), len(events) + len(own))
+                    events += own
+        decode, every = served.pipeline.decoder.records, slice(0, len(events))
+        for rows, batch in decoded(lambda rows: decode(events[rows]), every) if events else ():
+            answers += self._score(served, batch, rows.stop - rows.start, self._status.audit)
+        return {
+            at: self._response(answers[own], bodies[at][:1] == b"[") for at, own in places.items()
+        }
 
-    def _answer_alone(self, body: bytes, audit: AuditOptions) -> bytes:
-        """All events or none, so that an answer's place in the list always names its event."""
+    def _answer_alone(self, body: bytes, audit: AuditOptions) -> Response:
         served = self._served()
         from streamlin.decode.codecs import Codecs, TooManyEvents
 
@@ -134,12 +165,15 @@ class Predictions:
             raise HttpError(400, cause) from None
         except UserError as error:  # The schema registry is down, or refuses us.
             raise unavailable(str(error)) from None
-        answers, faults = self._score(served, batch, audit) if count else ({}, {})
-        if len(answers) < count:
-            first = min(set(range(count)) - answers.keys())
-            raise HttpError(422, f"event {first}: {faults.get(first, 'it has no features')}")
-        self._status.count("http_predictions", count)
-        return msgspec.json.encode(list(answers.values()) if is_list else answers[0])
+        return self._response(self._score(served, batch, count, audit) if count else [], is_list)
+
+    def _response(self, answers: list[Answer | str], is_list: bool) -> Response:
+        """All events or none, so that an answer's place in the list always names its event."""
+        for at, answer in enumerate(answers):
+            if isinstance(answer, str):
+                return HttpError(422, f"event {at}: {answer}").response(is_for_a_person=False)
+        self._status.count("http_predictions", len(answers))
+        return Response(_encode(answers if is_list else answers[0]))
 
     def _served(self) -> Served:
         if (served := self._status.served) is None:
@@ -147,23 +181,24 @@ class Predictions:
         return served
 
     def _score(
-        self, served: Served, batch: Batch, audit: AuditOptions
-    ) -> tuple[dict[int, Any], dict[int, str]]:
-        """The answers, and why other events were rejected, both by position in the batch."""
+        self, served: Served, batch: Batch, count: int, audit: AuditOptions
+    ) -> list[Answer | str]:
+        """For each of the batch's `count` positions: its answer, or why it has none."""
         pipeline, held_out = served.pipeline, self._status.held_out
         result = pipeline.predict(batch, served_only=True, held_out=held_out, audit=audit)
-        faults = {rejection.position: rejection.detail for rejection in result.rejections}
-        if not (count := len(result.rows)):
-            return {}, faults
-        columns = result.table().drop_columns("label").to_pydict()
-        columns |= {"model": [result.served] * count} | result.audit_values()
-        if served.version is not None:  # A model in format 1 has its version only in Kafka's key.
-            columns["model_version"] = [served.version] * count
-        rows = zip(batch.positions[result.rows].tolist(), *columns.values(), strict=True)
-        answers = {
-            at: dict(zip(columns, row, strict=True)) for at, *row in rows if at not in faults
-        }
-        return answers, faults
+        answers: list[Answer | str] = ["it has no features"] * count
+        if len(result.rows):
+            columns = result.table().drop_columns("label").to_pydict() | result.audit_values()
+            columns["model"] = repeat(result.served)
+            if served.version is not None:  # A model in format 1 has it only in Kafka's key.
+                columns["model_version"] = repeat(served.version)
+            fields = (columns.get(name, repeat(msgspec.UNSET)) for name in Answer.__struct_fields__)
+            positions = batch.positions[result.rows].tolist()
+            for at, answer in zip(positions, map(Answer, *fields), strict=True):
+                answers[at] = answer
+        for rejection in result.rejections:
+            answers[rejection.position] = rejection.detail
+        return answers
 
 
 async def _result(call: Future[Any]) -> Any:

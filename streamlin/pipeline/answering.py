@@ -82,16 +82,20 @@ class Answerer(Predictor):
         single.load()
         self._single = single
 
-    def answer_singly(self, bodies: list[bytes], held_out: HeldOut, seconds: float) -> list[Any]:
-        """What `predict` would answer to each JSON event, in microseconds. None for an event of an
-        unusual kind; and for all, if the stream keeps its turn for over so many `seconds`."""
-        single = self._single
-        if not (single and self._turns.take_for_request(seconds)):
-            return [None] * len(bodies)
-        try:
-            return [self._answer_one(single, body, held_out) for body in bodies]
-        finally:
-            self._turns.release()
+    def answer_singly(
+        self, bodies: dict[int, bytes], held_out: HeldOut, seconds: float
+    ) -> dict[int, dict[str, Any]]:
+        """What `predict` would answer to JSON events, in microseconds. Those of an unusual kind
+        are left out; and all, if the stream keeps its turn for over so many `seconds`."""
+        single, answers = self._single, {}
+        if single and self._turns.take_for_request(seconds):
+            try:
+                for at, body in bodies.items():
+                    if answer := self._answer_one(single, body, held_out):
+                        answers[at] = answer
+            finally:
+                self._turns.release()
+        return answers
 
     def _answer_one(self, single: Single, body: bytes, held_out: HeldOut) -> dict[str, Any] | None:
         read, learners = single.fits() and self._one_event.read(body), self._learners
@@ -116,9 +120,9 @@ class Answerer(Predictor):
         everything = slice(0, len(bodies))
         for place, batch in decoded(lambda own: self.decoder.records(bodies[own]), everything):
             prepared, rows = Predictor.prepare(self, batch), len(batch)
-            said = np.full((rows, self._learners.columns), -np.inf)  # Classes may have come since.
-            for own, position in zip(said, place.start + batch.positions, strict=True):
-                own[: len(margins[position]) // 8] = np.frombuffer(margins[position])
+            blank = np.full(self._learners.columns, -np.inf).tobytes()  # Classes may have come.
+            padded = bytearray().join([own + blank[len(own) :] for own in margins[place]])
+            said = np.frombuffer(padded).reshape(-1, len(blank) // 8)[batch.positions]
             with (
                 self._turns.for_request(),
                 held_out.counting(self.settings, self._scores, self._classes()) as scores,

@@ -14,7 +14,7 @@ from streamlin.scoring.scorers import Moment
 from streamlin.scoring.snapshot import Snapshot
 from streamlin.settings.pipeline import Settings
 
-COUNTED_AT_ONCE = 400
+COUNTED_AT_ONCE = 1000
 
 Counter = Callable[["HeldOut", list[bytes], list[bytes]], None]
 

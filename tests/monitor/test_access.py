@@ -1,5 +1,7 @@
 import base64
+import contextlib
 from functools import partial
+from http.client import HTTPConnection
 
 import pytest
 
@@ -84,3 +86,21 @@ def test_a_person_gets_a_sentence_and_a_program_json():
         wrong = {"Authorization": basic("a guess")}
         assert watched.request("/", **wrong).text.startswith("The token is wrong: give")
         assert watched.predict({"a": 1}, **wrong).json()["error"].startswith("the token is wrong")
+
+
+def test_each_request_on_one_connection_is_judged_anew():
+    with (
+        watching(token="secret") as watched,
+        contextlib.closing(HTTPConnection("127.0.0.1", watched.port)) as connection,
+    ):
+
+        def status(path, token=""):
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+            with connection.getresponse() as reply:
+                return reply.read() and reply.status
+
+        tokens = ("secret", "secret", "wrong", "wrong", "secret")
+        assert [status("/data.json", token) for token in tokens] == [200, 200, 401, 401, 200]
+        for is_ready in (True, False, True):
+            watched.status.ready = is_ready
+            assert status("/readyz") == (200 if is_ready else 503)

@@ -65,7 +65,7 @@ def test_it_agrees_with_the_batch_path(given):
             at_once.catch_up()
             feed(pipeline, learned(turn, 2 + turn // 100 * ("multiclass" in given)))
         pipeline.expect_single_events()
-        if answer := pipeline.answer_singly([body := asked(draw)], at_once, -1)[0]:
+        if answer := pipeline.answer_singly({0: (body := asked(draw))}, at_once, -1).get(0):
             result = pipeline.predict(pipeline.decoder.records([body]), True, in_batches)
             (row,) = result.table().drop_columns("label").to_pylist()
             assert not result.rejections, body
@@ -79,5 +79,5 @@ def test_it_need_not_wait_for_the_stream():
     pipeline = fed(learned(100, 2))
     pipeline.expect_single_events()
     with pipeline._turns:
-        assert pipeline.answer_singly([b'{"a": 1}'], HeldOut(), 0) == [None]
-    assert pipeline.answer_singly([b'{"a": 1}'], HeldOut(), 0)[0]["model_version"] == 100
+        assert pipeline.answer_singly({0: b'{"a": 1}'}, HeldOut(), 0) == {}
+    assert pipeline.answer_singly({0: b'{"a": 1}'}, HeldOut(), 0)[0]["model_version"] == 100

@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-import msgspec
 import numpy as np
 
 from streamlin.connectors.files.chunk import Chunk
 from streamlin.connectors.files.streams import whole_lines
+from streamlin.decode.json_text import items_of
 from streamlin.errors import UserError
 from streamlin.events.limits import MAX_RECORD_BYTES
 
@@ -20,7 +20,6 @@ FREE_LAYOUT = re.compile(rb"\s*(\[\s*(\{|\]\s*\Z|\Z)|\{[ \t]*\n)")
 BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 FIRST_KEY = re.compile(r'\{\s*"[^"]*"')
 
-_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _read_value = json.JSONDecoder(parse_float=len, parse_int=len, strict=False).raw_decode
 
 
@@ -77,7 +76,7 @@ def _most_items(text: str, start: int) -> tuple[list[bytes], int]:
         end = text.rfind(key[0])
         array = f"[{text[start:end].rstrip().removesuffix(',')}]".encode(errors="surrogateescape")
         try:
-            return list(map(bytes, _split_array(array))), end
+            return items_of(array), end
         except ValueError:
             pass
     return [], start

@@ -1,6 +1,7 @@
 """Which fields a model has learned from. Others count for nothing, so an event that has only
 those would get a score that means nothing."""
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
@@ -79,6 +80,7 @@ class KnownFields:
         )
 
 
+@functools.lru_cache(4096)
 def key(name: str | bytes) -> str:
     """A name as far as the directory keeps it."""
     spelled = name if isinstance(name, bytes) else name.encode(errors="replace")
