@@ -81,8 +81,7 @@ class Join:
         are_odd = (keys > 0) & ((labels == UNLABELLED) | ~stated | (repeats >= WAS_LABELLED))
         delays = limits.delay_events or limits.delay_seconds or limits.expire_negative
         if self._pending.is_empty and not (delays or are_odd.any() or (labels == VOID).any()):
-            if not self._is_binary:
-                self._pending.pass_by(labels)
+            self._pending.pass_by(labels, self._is_binary)
             yield Steps.of_rows(labels, clock), NOTHING_STORED
             return
         facts = labels, rows.weights, stated, repeats, rows.sizes(), clock, self._is_binary

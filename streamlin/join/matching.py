@@ -181,7 +181,9 @@ def _take_whole(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> N
 @inline
 def _count_repeat(store: Waiting, arrivals: Arrivals, row: int) -> None:
     store.outcomes[REPEATED_EVENT] += 1
-    store.counts[0].reused_ids += not arrivals.repeats[row] & SAME_VALUES
+    if not arrivals.repeats[row] & SAME_VALUES:
+        counts = store.counts[0]
+        counts.reused_ids, counts.rows_since_reuse = counts.reused_ids + 1, 0
 
 
 @inline
@@ -205,11 +207,12 @@ def _take_label(store: Waiting, arrivals: Arrivals, row: int, known: tuple, move
     taught = as_int(arrivals.labels[row]), arrivals.weights[row]
     if store.limits.expire_negative and taught[0] != VOID:
         silence.add_label(store.silence[0], counts.now, store.limits.age_seconds)
+    counts.labels_since_orphan += 1
     if kind == NO_NOTE and arrivals.repeats[row] & WAS_LABELLED:
         store.outcomes[REPEATED_LABEL] += 1
     elif kind == NO_NOTE:
         add_label(store, arrivals.keys[row], as_int(EARLY), cursors.end, taught)
-        counts.early += 1
+        counts.early, counts.labels_since_orphan = counts.early + 1, 0
     elif kind != EVENT:
         _later_label(store, number, taught, moves)
     elif number < max(cursors.kept, cursors.expired):
@@ -299,6 +302,7 @@ def match(store: Waiting, arrivals: Arrivals, row: int, moves: Moves) -> int:
             if moves.total[0] > first_move and moves.rows[first_move] >= 0:
                 _count_arrival(store)
             counts.first_doubted = counts.first_doubted if counts.is_doubted else cursors.end
+            counts.rows_since_reuse += label != REJECTED
             row += 1
         for at in range(first_move, moves.total[0]):
             moves.times[at], moves.doubted[at] = counts.now, counts.is_doubted

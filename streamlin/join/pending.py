@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamlin.events.examples import REJECTED
 from streamlin.join.ageing import count_notes, list_held
 from streamlin.join.bursts import BURST
 from streamlin.join.kept_verdicts import KeptVerdicts
@@ -82,9 +83,11 @@ class Pending:
         holds = self._arrays["balance"]["is_one_sided"][0] and not self.limits.expire_negative
         return bool(holds and self.counts["held"] >= ONE_SIDED_LABELS)
 
-    def pass_by(self, labels: np.ndarray) -> None:
-        """Note the classes of a multiclass batch that had nothing to join."""
-        self.counts["columns"] = max(self.counts["columns"], labels.max(initial=-1) + 1)
+    def pass_by(self, labels: np.ndarray, is_binary: bool) -> None:
+        """Count rows that need no matching, as `match` would."""
+        self.counts["rows_since_reuse"] += np.count_nonzero(labels != REJECTED)
+        if not is_binary:
+            self.counts["columns"] = max(self.counts["columns"], labels.max() + 1)
 
     def moves(
         self, arrivals: Arrivals, quiet_since: float = -math.inf, is_over: bool = False
@@ -164,6 +167,8 @@ class Pending:
             age_seconds=limits.age_seconds,
             disk_bytes=int(stored_bytes.py_func(counts, limits, notes)),
             reused_ids=int(counts["reused_ids"]),
+            rows_since_reuse=int(counts["rows_since_reuse"]),
+            labels_since_orphan=int(counts["labels_since_orphan"]),
             silent=bool(arrays["silence"]["is_silent"][0]) and limits.expire_negative,
             first_expiry_seconds=max(limits.age_seconds - age, 0.0) if counts["waiting"] else None,
             damaged_files=tuple(

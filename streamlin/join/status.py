@@ -39,6 +39,10 @@ class JoinStatus(msgspec.Struct, frozen=True):
     """What counts against --pending-megabytes."""
     reused_ids: int = 0
     """Of the `repeated_event`: those whose values differ from the last event's with their id."""
+    rows_since_reuse: int = 0
+    """Events and labels since the last of those."""
+    labels_since_orphan: int = 0
+    """Late labels since the last one whose event had not come."""
     silent: bool = False
     """Whether expiry is paused under --expire-negative, since labels have stopped."""
     first_expiry_seconds: float | None = None

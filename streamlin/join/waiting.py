@@ -42,6 +42,8 @@ COUNTS = np.dtype(
         ("now", "<f8"),
         ("delay_seconds", "<f8"),
         ("reused_ids", "<i8"),
+        ("rows_since_reuse", "<i8"),
+        ("labels_since_orphan", "<i8"),
         ("is_releasing", "<i8"),  # Whether the held labels are due to be learned.
         ("oldest_time", "<f8"),  # Of the oldest note that is kept.
     ]

@@ -19,6 +19,8 @@ ABOUT_AS_WELL = 1.25
 """A baseline does about as well as a model with up to this many times its errors."""
 FEWEST_STRAYS, STRAY_SHARE = 5, 0.01
 """Fewer labels without an event, or ids that repeat, are only counted."""
+MENDED_AFTER = 5000
+"""Their notice goes after so many sound records in a row."""
 MOST_NAMED = 10
 FULL_SHARE = 0.9
 """Entities are still being evicted while they take this share of their memory."""
@@ -116,14 +118,16 @@ def _late_labels(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
 def _joins(snapshot: Snapshot, settings: Settings) -> Iterator[Finding]:
     join, field = snapshot.join, settings.events.id
     unmatched = join.outcomes.get("orphan_label", 0) + join.labels
-    if unmatched >= max(FEWEST_STRAYS, STRAY_SHARE * snapshot.kinds["late_label"]):
+    are_many = unmatched >= max(FEWEST_STRAYS, STRAY_SHARE * snapshot.kinds["late_label"])
+    if are_many and join.labels_since_orphan < MENDED_AFTER:
         waiting = f" ({join.labels:,} still wait for one)" if join.labels else ""
         yield Finding(
             "orphan_labels",
             f"{unmatched:,} labels have found no event with their id{waiting}. Check that "
             f"{field!r} is spelled alike in both, and that the events are sent too.",
         )
-    if join.reused_ids >= max(FEWEST_STRAYS, STRAY_SHARE * snapshot.events):
+    are_many = join.reused_ids >= max(FEWEST_STRAYS, STRAY_SHARE * snapshot.events)
+    if are_many and join.rows_since_reuse < MENDED_AFTER:
         outcome = (
             "Each id is one event, so these are not learned. That is right for updates of a row; "
             "if the field names a customer, say, give it as --entity in place of --id."

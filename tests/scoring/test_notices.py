@@ -170,11 +170,20 @@ def test_labels_that_find_no_event_are_counted_and_named():
     pipeline = fed([event | {"id": f"p{n}", "y": None} for n, event in enumerate(events)])
     feed(pipeline, [{"id": f"p{n}" + "-1" * (n % 2), "y": e["y"]} for n, e in enumerate(events)])
     assert texts(pipeline)["orphan_labels"].startswith("1,200 labels have found no event")
+    for first, is_shown in ((0, True), (2500, False)):
+        ids = [f"q{n}" for n in range(first, first + 2500)]
+        feed(pipeline, [{"id": one, "a": 1} for one in ids])
+        feed(pipeline, [{"id": one, "y": n % 2} for n, one in enumerate(ids)])
+        assert ("orphan_labels" in texts(pipeline)) == is_shown
 
 
 def test_ids_that_start_again_are_named():
     events = [event | {"id": n % 300, "y": None} for n, event in enumerate(numeric(1500))]
-    assert "'id' repeat with other values, in 1,200" in texts(fed(events))["reused_ids"]
+    pipeline = fed(events)
+    assert "'id' repeat with other values, in 1,200" in texts(pipeline)["reused_ids"]
+    for first, is_shown in ((1000, True), (4000, False)):
+        feed(pipeline, [event | {"id": first + n} for n, event in enumerate(numeric(3000))])
+        assert ("reused_ids" in texts(pipeline)) == is_shown
 
 
 def payments(days, seed=0, start=0):
