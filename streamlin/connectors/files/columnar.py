@@ -24,6 +24,7 @@ SMALL_DICTIONARY_BYTES = 32 << 10
 COLUMN_BYTES = 2 << 20
 """About the most that the Parquet reader holds of a column: its dictionary and a page."""
 HELD_BYTES = 160 << 20
+COLUMNS_WORTH_THREADS = 100
 
 
 def read_columnar(stream: io.BufferedReader, head: bytes) -> Generator[Chunk, None, None]:
@@ -54,19 +55,33 @@ def _without_row_numbers(schema: pa.Schema) -> list[int] | None:
 
 
 def declared_categories(path: str | None, first_rows: pa.Table) -> list[str]:
-    """The categorical columns that could pass for numbers. Give the `path` of a Parquet file."""
+    """The categorical columns that could pass for numbers. Give the `path` of a Parquet file,
+    whose rows also have dictionaries for other text, and have none for integers."""
+    names = _categorical(_parquet_schema(path) if path else first_rows.schema)
+    columns = enumerate(first_rows.column_names)
+    return [name for at, name in columns if name in names and has_numbers(first_rows[at])]
+
+
+def may_declare_categories(path: str) -> bool:
+    """A Parquet file's first rows can take long to read, and its schema may show no need to."""
+    with contextlib.suppress(pa.ArrowException, OSError, UnicodeError):
+        return bool(_categorical(_parquet_schema(path)))
+    return True
+
+
+def _parquet_schema(path: str) -> pa.Schema:
     import pyarrow.parquet as pq
 
-    schema = first_rows.schema
-    if path:  # The rows also have dictionaries for other text, and have none for integers.
-        with pa.OSFile(os.fsencode(path)) as file:
-            schema = pq.read_schema(file)
+    with pa.OSFile(os.fsencode(path)) as file:
+        return pq.read_schema(file)
+
+
+def _categorical(schema: pa.Schema) -> set[str]:
     names = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     with contextlib.suppress(ValueError, LookupError, TypeError):  # It is not from pandas.
         described = schema.pandas_metadata["columns"]
         names |= {own["field_name"] for own in described if own["pandas_type"] == "categorical"}
-    columns = enumerate(first_rows.column_names)
-    return [name for at, name in columns if name in names and has_numbers(first_rows[at])]
+    return names
 
 
 def _parquet(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
@@ -96,7 +111,8 @@ def _parquet(file: pa.NativeFile) -> Iterator[pa.RecordBatch]:
             row_size = row_sizes(pa.Table.from_batches([probe])).mean()
         size = max(values, group.total_byte_size / BYTES_PER_VALUE, row_size * group.num_rows, 1)
         step = max(1, min(PARQUET_ROWS, int(group.num_rows * SLICE_SIZE / size)))
-        read = functools.partial(parquet.iter_batches, step, [index], use_threads=False)
+        is_wide = len(columns) >= COLUMNS_WORTH_THREADS
+        read = functools.partial(parquet.iter_batches, step, [index], use_threads=is_wide)
         if held_bytes <= HELD_BYTES:
             yield from map(_checked, read())
         else:

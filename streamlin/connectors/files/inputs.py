@@ -107,7 +107,7 @@ class Input:
         pass for numbers. A pipe has none, as it cannot be read ahead."""
         if not self.is_pipe:
             with self._reading() as (_, chunks):
-                if self.unit == "row":
+                if self.unit == "row" and columnar.may_declare_categories(self.path):
                     next(chunks, None)
         return self._categories
 
