@@ -96,7 +96,7 @@ class Table:
         rows = self.rows[place]
         batch = _timed_batch(rows, self.names, *timed) if timed else _batch(rows, self.names)
         if self.sparse is not None:
-            batch.cells = _side_by_side(batch.cells, self._sparse_cells(place))
+            batch.cells = batch.cells.beside(self._sparse_cells(place))
         return batch
 
     def _sparse_cells(self, place: slice) -> Cells:
@@ -140,14 +140,6 @@ def _empty_batch(count: int) -> Batch:
     cells, block = Cells.of_block(Block.none(count)), Block.none(count)
     no_text, no_numbers = pa.nulls(count, pa.string()), np.full(count, np.nan)
     return Batch(cells, block, no_text, no_text, no_numbers, no_numbers, np.arange(count), [])
-
-
-def _side_by_side(left: Cells, right: Cells) -> Cells:
-    if not len(left.items):
-        return right
-    order = np.arange(2 * len(left.starts) - 2).reshape(2, -1).T.ravel()
-    pairs = Cells.concatenated([left, right]).take(order)
-    return pairs._replace(starts=pairs.starts[::2].copy())
 
 
 def _of_arrow(table: pa.Table) -> Table:

@@ -137,10 +137,14 @@ class Cells(NamedTuple):
 
     def with_block(self, block: Block) -> "Cells":
         """The same events with the block's numbers among their cells."""
-        if not block.names:
-            return self
-        rows, both = len(block.values), Cells.concatenated([self, Cells.of_block(block)])
-        pairs = both.take(np.arange(2 * rows).reshape(2, rows).T.ravel())
+        return self.beside(Cells.of_block(block)) if block.names else self
+
+    def beside(self, more: "Cells") -> "Cells":
+        """The same events, each with the cells that it has in `more` too."""
+        if len(self.name_offsets) == 1:
+            return more
+        order = np.arange(2 * len(self.starts) - 2).reshape(2, -1).T.ravel()
+        pairs = Cells.concatenated([self, more]).take(order)
         return pairs._replace(starts=pairs.starts[::2].copy())
 
     def take(self, rows: np.ndarray) -> "Cells":

@@ -223,6 +223,8 @@ def _has_classes_of(new: dict[str, Any], old: dict[str, Any]) -> bool:
 
 def distinct(labels: pa.StringArray) -> tuple[list[str], np.ndarray]:
     """The values in order of first appearance, and each row's index among them; -1 for null."""
+    if labels.null_count == len(labels):
+        return [], np.full(len(labels), -1, np.int32)
     offsets, text = text_of(labels)
     if labels.null_count or (np.diff(offsets) != 1).any():
         encoded = labels.dictionary_encode()

@@ -25,14 +25,12 @@ from streamlin.native.text import (
 from streamlin.settings.events import EventOptions
 
 LABEL, ID, WEIGHT, TIME, FEATURE, FEATURE_IN_X = range(6)
+WANTED = np.dtype([("role", "<i8"), ("is_inside", "<i8"), ("keys", "<u8", 2)])
 
 
 def name_keys(names: Iterable[str]) -> np.ndarray:
     """For each name, its hash in any letter case and its hash as written."""
-    return _keys_of(*join_text(names))
-
-
-def _keys_of(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
+    offsets, text = join_text(names)
     keys = np.empty((len(offsets) - 1, 2), np.uint64)
     _hash_names(offsets, text, keys)
     return keys
@@ -44,6 +42,20 @@ def _hash_names(offsets: np.ndarray, text: np.ndarray, keys: np.ndarray) -> None
         start, end = as_int(offsets[index]), as_int(offsets[index + 1])
         keys[index, 0] = hash_name(text, start, end)
         keys[index, 1] = hash_bytes(FNV_OFFSET, text, start, end)
+
+
+@kernel
+def _match_names(
+    offsets: np.ndarray, text: np.ndarray, wanted: np.ndarray, roles: np.ndarray
+) -> None:
+    for index in range(len(roles)):
+        start, end = as_int(offsets[index]), as_int(offsets[index + 1])
+        key, is_inside = hash_name(text, start, end), start < end and text[start] == INSIDE_X
+        roles[index, 0], roles[index, 1] = FEATURE + is_inside, False
+        for one in wanted:
+            if one.keys[0] == key and one.is_inside == is_inside:
+                is_exact = one.keys[1] == hash_bytes(FNV_OFFSET, text, start, end)
+                roles[index, 0], roles[index, 1] = one.role, is_exact
 
 
 class FoundRoles(NamedTuple):
@@ -68,19 +80,13 @@ class Roles:
             if role != LABEL and folded(name).startswith("x.")
         ]
         # If two roles name one field, the earlier role is written last and keeps it.
-        self._wanted = [
-            (role, inside, name_keys([name])[0]) for role, inside, name in sorted(wanted)[::-1]
-        ]
+        keyed = [(role, inside, name_keys([name])[0]) for role, inside, name in sorted(wanted)]
+        self._wanted = np.array(keyed[::-1], WANTED)
 
     def of_names(self, offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
         """For each name: its role, and whether it is spelled exactly as in the options."""
-        keys, roles = _keys_of(offsets, text), np.zeros((len(offsets) - 1, 2), np.int8)
-        is_inside = np.diff(offsets) > 0
-        is_inside[is_inside] = text[offsets[:-1][is_inside]] == INSIDE_X
-        roles[:, 0] = FEATURE + is_inside
-        for role, inside, (key, exact_key) in self._wanted:
-            if len(fields := np.flatnonzero((keys[:, 0] == key) & (is_inside == inside))):
-                roles[fields, 0], roles[fields, 1] = role, keys[fields, 1] == exact_key
+        roles = np.empty((len(offsets) - 1, 2), np.int8)
+        _match_names(offsets, text, self._wanted, roles)
         return roles
 
     def are_features(self, names: Sequence[str]) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 
 from streamlin.errors import UserError
 from streamlin.features.entities.table import SAVED, Table
+from streamlin.join.pages import write_page
 from streamlin.parts import FILES
 
 LEAST_ROWS, MOST_FILES = 1 << 15, 128
@@ -56,10 +57,7 @@ class Changelog:
         name = f"entities-{self._bit}-{sweep[0]}-{slots[-1]}-{crc32c.crc32c(records.data):08x}"
         try:
             folder.mkdir(mode=0o700, exist_ok=True)
-            (folder / name).touch(0o600)
-            # After a step back to an older checkpoint, a newer one may name this very file.
-            with (folder / name).open("r+b") as file:
-                file.write(records.data)
+            write_page(folder / name, records)
         except OSError as error:
             raise UserError(f"cannot write entities in {folder}: {error.strerror}") from None
         table.changed[slots] &= ~np.uint8(self._bit)
