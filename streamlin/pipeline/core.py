@@ -92,6 +92,7 @@ class Pipeline(Answerer):
         if (was_broken := self._scores.watch(steps)).any():
             examples = examples._replace(weights=np.where(was_broken, 0.0, examples.weights))
         for start, end in self._stretches(steps.labels):
+            self._turns.let_others_in()
             own, stretch = steps.part(start, end), examples.part(start, end)
             # 1. An event gains its entities' past, and adds to it. So does a label that is known.
             past: Verdicts = {}
@@ -106,12 +107,13 @@ class Pipeline(Answerer):
             for place, some, margins in predicted:
                 part = own.part(place.start, place.stop)
                 trail = auditor.trail(part.labels, margins)
+                others = {name: past[name][place] for name in past} | self._learners.kept
+                self._turns.let_others_in()
                 self._guard.see(some, margins[self.served])
                 # 3. The baselines guess, and the thresholds decide.
                 verdicts = self._baselines.test_then_train(some) | margins
                 verdicts |= self._scores.decide(margins, part.rows, part.labels)
                 # 4. An event that waits keeps these verdicts. One that waited gets its own back.
-                others = {name: past[name][place] for name in past} | self._learners.kept
                 self._join.settle(part, verdicts, others)
                 # 5. The verdicts are held against the labels.
                 answers = self._scores.count(verdicts, part)
