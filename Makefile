@@ -11,7 +11,7 @@ test: .venv/has-test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 check: lint
-	FUZZ_ROUNDS=500 $(MAKE) test ARGS="--in-process -q -rfE $(ARGS)"
+	FUZZ_ROUNDS=500 $(MAKE) test ARGS="--in-process -m 'not slow' -q -rfE $(ARGS)"
 
 lint: .venv/has-test
 	$(BIN)/ruff check

@@ -65,7 +65,7 @@ def _on_kafka(folder: Path) -> Iterator[list[float | str]]:
             broker.send(backlog, records)
         broker.send(few, records[:1000])
         cases = [*((name, backlog, "") for name in CLIENTS), (CLIENTS[0], few, "")]
-        cases += [(CLIENTS[1], backlog, model) for model in ("network", "knn")]
+        cases += [(CLIENTS[1], backlog, model) for model in ("network", "logistic,knn", "knn")]
         for number, (name, topic, model) in enumerate(cases):
             flags = ["--client", name, "--topic", topic, "--state", folder / f"state-{number}"]
             flags += ["--model", model] * bool(model)

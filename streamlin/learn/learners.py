@@ -4,8 +4,9 @@
 the models. The pipeline joins late labels between the first two; the Python classes do not.
 """
 
+import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ MARGINS_AT_ONCE = 1 << 17
 VERSION_LEAP = 10**9
 """More labels than can be learned, and lost in a crash, between two checkpoints."""
 OVERCROSSED = ("too_large", f"an event may have {MAX_CROSSED:,} features to multiply")
+Unseen = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class Prepared(NamedTuple):
@@ -127,11 +129,13 @@ class Learners:
         use: int = LIVE,
         in_stream: bool = False,
         waiting: Waiting | None = None,
+        unseen: Unseen = contextlib.nullcontext,
     ) -> Iterator[tuple[slice, Examples, Verdicts]]:
         """Work through the examples, and yield each part's slice, the part and its margins.
 
         `use` names the blend that predicts. Examples that are only read are not `in_stream`, where
-        a long run of them with no label counts as the labels' end.
+        a long run of them with no label counts as the labels' end. Challengers that are not served
+        run within `unseen`, so that no request need wait for them.
         """
         models = {self.served: self.models[self.served]} if served_only else self.models
         rows = min(MARGINS_AT_ONCE // self.columns, *(m.rows_at_once for m in models.values()))
@@ -147,36 +151,46 @@ class Learners:
                 )
                 end, labels_stop = min(last + 1, end), last < end
             part, horizons = examples.part(start, end), dict.fromkeys(models, Horizon(use))
-            self.kept = {}
+            kept: Verdicts = {}
             steps = waiting and waiting.steps.part(start, end)
             if waiting and steps and (steps.events.max() >= 0 or VOID in steps.known):
                 is_learned = (part.labels >= 0) & self.learns
                 versions = self.version + np.cumsum(is_learned) - is_learned
                 blends = {name: len(model.blends) for name, model in models.items()}
                 own = waiting._replace(steps=steps)
-                horizons, self.kept = own.horizons(use, versions, blends, self.columns)
-            yield slice(start, end), part, self._run(part, horizons, explainer)
+                horizons, kept = own.horizons(use, versions, blends, self.columns)
+            margins = self._run(part, horizons, explainer, unseen)
+            self.kept = kept
+            yield slice(start, end), part, margins
             if labels_stop and self.stop_following():
                 self.version += 1
                 self._silence[VERSION] = self.version
             start = end
 
     def _run(
-        self, part: Examples, horizons: dict[str, Horizon], explainer: Explainer | None
+        self,
+        part: Examples,
+        horizons: dict[str, Horizon],
+        explainer: Explainer | None,
+        unseen: Unseen,
     ) -> Verdicts:
         margins = {name: np.empty((len(part.labels), self.columns)) for name in horizons}
         if not self.learns:
             part = part._replace(weights=np.zeros(len(part.labels)))
+        apart = [n for n in horizons if n != self.served and self.models[n].options.river]
         done = 0
         for some, inputs in self.encoder.inputs(part, self.background.buffers):
             for name, horizon in horizons.items():
                 model, given = self.models[name], (margins[name][done:], horizon.after(done))
                 if explainer and name == self.served:
                     explainer.test_then_train(model, some, inputs, *given)
-                else:
+                elif name not in apart:
                     self.background.call(model.test_then_train, some, inputs, *given)
             done += len(some.labels)
         self.version += self.learns * int(np.count_nonzero(part.labels >= 0))
+        for name in apart:  # They have no use for the inputs, which a request may overwrite.
+            with unseen():
+                self.models[name].test_then_train(part, inputs, margins[name])
         return margins
 
     def stop_following(self) -> bool:

@@ -33,7 +33,8 @@ from streamlin.settings.pipeline import Settings
 
 
 class Pipeline(Answerer):
-    """One thread calls `process`, `advance` and `freeze`. Any thread may call the rest."""
+    """One thread calls `process`, `advance` and `freeze`. Any thread may call the rest, but
+    meanwhile may `predict` only with the served model."""
 
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         """Events that wait for labels may be kept in `folder`."""
@@ -100,9 +101,9 @@ class Pipeline(Answerer):
                 changes, recall = (True, self._learners.learns), self._join.recall
                 stretch, past = self.entities.add_past(own, stretch, arrivals, changes, recall)
             # 2. Each model predicts an event, and then learns from it if it has a label.
-            waiting = Waiting(own, self._join.recall)
+            waiting, unseen = Waiting(own, self._join.recall), self._turns.given_up
             predicted = self._learners.test_then_train(
-                stretch, False, auditor.explainer, in_stream=True, waiting=waiting
+                stretch, False, auditor.explainer, in_stream=True, waiting=waiting, unseen=unseen
             )
             for place, some, margins in predicted:
                 part = own.part(place.start, place.stop)

@@ -38,6 +38,15 @@ class Turns:
             self.release()
             self.__enter__()
 
+    @contextlib.contextmanager
+    def given_up(self) -> Iterator[None]:
+        """Within a turn, for work that no reader sees."""
+        self.release()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
     def expect_slow_rows(self) -> None:
         """Until a batch has been timed."""
         self._row_seconds = SLOW_ROW_SECONDS

@@ -32,6 +32,7 @@ def flagged_in(rows, model, declines):
     return flagged, pipeline.snapshot()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "network"])
 def test_recall_holds_and_no_false_figure_is_shown(model):
     table = pa.concat_tables(stream("cards", 0, PAYMENTS))

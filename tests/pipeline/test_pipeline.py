@@ -8,6 +8,7 @@ import threading
 import numpy as np
 import pytest
 
+from streamlin.learn.challenger import Challenger
 from tests.pipelines import (
     TEXTBOOK,
     fed,
@@ -80,6 +81,28 @@ def test_readers_see_one_moment_and_do_not_disturb_learning():
         pipeline.strongest(3)
     assert sums == {1}
     assert learned(pipeline) == learned(fed(events))
+
+
+def test_no_request_waits_for_a_challenger_that_is_not_served(monkeypatch):
+    events, given = mixed(600, late=0.5), {"model": ["logistic", "naive-bayes"]}
+    pipeline, versions, work = new(**given), [], Challenger.test_then_train
+
+    def ask():
+        result = pipeline.predict(pipeline.decoder.objects(events[:40]), served_only=True)
+        versions.append(result.audit_values()["model_version"][0])
+
+    def with_a_request(*arguments):
+        (asking := threading.Thread(target=ask, daemon=True)).start()
+        asking.join(30)
+        assert versions[-1] == pipeline.version
+        work(*arguments)
+
+    undisturbed = fed(events, **given)
+    monkeypatch.setattr(Challenger, "test_then_train", with_a_request)
+    feed(pipeline, events)
+    assert len(set(versions)) > 10
+    assert learned(pipeline, "model:logistic") == learned(undisturbed, "model:logistic")
+    assert pipeline.snapshot() == undisturbed.snapshot()
 
 
 ODD_VALUES = [
