@@ -54,7 +54,7 @@ class Answerer(Predictor):
         """Score events with every model or, for a request, only the served one. Nothing changes
         but `held_out` and, if it `advances`, the past of their entities.
 
-        A request's `unknown_events` are scored, and also rejected: it must wait for one turn only.
+        A request's events with no known field are scored, and also rejected: that takes one turn.
         """
         prepared = Predictor.prepare(self, batch)  # The join's hashes are not needed.
         batch = prepared.batch
@@ -62,7 +62,7 @@ class Answerer(Predictor):
             labels, examples = self._learners.labels.encode_known(batch), self._unlabelled(prepared)
             if self.entities:
                 examples = self.entities.add_past_to_rows(examples, prepared.arrivals, advances)
-            unknown = self._known_fields.unknown_events(batch) if served_only else []
+            unknown = self._known_fields.rejections(batch) if served_only else []
             rejections = unknown + batch.rejections
             if held_out is None:
                 parts = self._unjoined(prepared, examples, audit, served_only)
@@ -170,7 +170,7 @@ class Answerer(Predictor):
         models = self._options, self._classes(), self.served
         return Result(batch, rejections, rows, labels[rows], parts, *models)
 
-    def unknown_events(self, batch: Batch) -> list[Rejection]:
-        """The events that have no field which the models know."""
+    def unknown_positions(self, batch: Batch) -> np.ndarray:
+        """Of the events that have no field which the models know."""
         with self._turns:
-            return self._known_fields.unknown_events(batch)
+            return batch.positions[self._known_fields.unknown_rows(batch)]

@@ -120,8 +120,7 @@ class MisreadCheck:
         positions = result.batch.positions[result.rows]
         for evidence, own in self._by_input(positions, origins):
             if evidence.unknown_fields != []:
-                unknown = [event.position for event in model.unknown_events(result.batch)]
-                is_unknown = np.isin(positions[own], unknown).all()
+                is_unknown = np.isin(positions[own], model.unknown_positions(result.batch)).all()
                 evidence.unknown_fields = result.batch.names if is_unknown else []
 
     @property

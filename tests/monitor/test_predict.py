@@ -54,6 +54,7 @@ def test_requests_that_wait_share_a_call_and_each_gets_its_own_answer(watched, m
     watched.feed(events(500))
     good = [json.dumps(event | {"id": n}).encode() for n, event in enumerate(events(20, seed=1))]
     bodies = [*good[:7], b"{cut off", *good[7:15], b"{}", b'{"id": 1, "y": 1}', *good[15:]]
+    bodies += [b'{"mine": 1}', b'{"yours": 1}']
     lists = (good[:3], [], [good[0], b"{}"], [good[1].replace(b"{", b'{"n": NaN, ')], good[3:5])
     bodies += [b"[%s]" % b",".join(items) for items in lists] + [b",".join(good[:2])]
     alone = [watched.request("/predict?explain=0", body) for body in bodies]
@@ -75,7 +76,7 @@ def test_requests_that_wait_share_a_call_and_each_gets_its_own_answer(watched, m
         replies = [client.getresponse() for client in clients]
         shared = [(reply.status, reply.read().decode()) for reply in replies]
     assert shared == [(reply.status, reply.text) for reply in alone]
-    assert sorted(status for status, _ in shared) == [200] * 24 + [400] * 2 + [422] * 3
+    assert sorted(status for status, _ in shared) == [200] * 24 + [400] * 2 + [422] * 5
     assert sizes[0] == 1 and sizes[1] >= 15
     assert watched.metrics()["http_predictions_total"] == 52
 

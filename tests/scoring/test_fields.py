@@ -212,12 +212,14 @@ def test_events_that_came_while_a_field_was_broken_are_scored_but_not_learned():
 def test_an_event_with_no_known_field_is_told():
     pipeline = new(ignore=["host"])
     events = [{"foo": 1}, {"Score": 1, "foo": 1}, {"x": {"country": "zz"}}, {"host": "a"}]
-    assert pipeline.unknown_events(pipeline.decoder.objects(events)) == []
+    assert not len(pipeline.unknown_positions(pipeline.decoder.objects(events)))
     send(pipeline, labelled(payments(100)) | {"host": ["a"] * 100})
-    unknown = pipeline.unknown_events(pipeline.decoder.objects(events))
-    assert [one.position for one in unknown] == [0, 3] and "fields 'foo'" in unknown[0].detail
+    unknown = pipeline.predict(pipeline.decoder.objects(events), served_only=True).rejections
+    assert [one.position for one in unknown] == [0, 3]
+    assert "fields 'foo', having" in unknown[0].detail
+    assert "fields 'host', having" in unknown[1].detail
     table = pa.table({"score": [1.0, None], "foo": [1.0, 2.0]})
-    assert [one.position for one in pipeline.unknown_events(pipeline.decoder.table(table))] == [1]
+    assert pipeline.unknown_positions(pipeline.decoder.table(table)).tolist() == [1]
 
 
 @pytest.mark.parametrize("ids", [np.arange(9000) % 700, np.arange(9000).astype(str)])

@@ -3,11 +3,13 @@ those would get a score that means nothing."""
 
 import functools
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
 from streamlin.events.batch import NO_FEATURE_MARKS, Batch, Rejection
+from streamlin.events.cells import unmarked
 from streamlin.features.directory import FIELD_BYTES
 from streamlin.features.encoder import Encoder
 from streamlin.findings import listed
@@ -16,6 +18,7 @@ from streamlin.native.arrow import number_array
 from streamlin.scoring.fields.records import MOST_FIELDS
 
 LISTED = 4
+COMPLAINT = "the model knows none of the fields {}, having learned from {}: give the same names"
 OF_AN_ENTITY = "(entity "
 """Starts the names of the entries that stand for the fields of --entity."""
 
@@ -55,29 +58,43 @@ class KnownFields:
         prefix = key(name) + "."
         return bool(self.names) and any((field + ".").startswith(prefix) for field in self._numbers)
 
-    def unknown_events(self, batch: Batch) -> list[Rejection]:
-        """The events whose fields are all unknown. An untrained model rejects no event."""
+    def unknown_rows(self, batch: Batch) -> np.ndarray:
+        """The events whose fields are all unknown. To an untrained model there are none."""
         known, cells, block = self.names, batch.cells, batch.block
         in_block = np.array([key(name) in known for name in block.names], bool)
         is_known = ~np.isnan(block.values[:, in_block]).all(axis=1)
         if not known or is_known.all() or self._may_lack_names:
-            return []
+            return np.empty(0, np.int64)
         names = cells.marked_names()
         is_feature = np.array([not name.startswith(NO_FEATURE_MARKS) for name in names], bool)
         in_cells = is_feature & np.array([key(name) in known for name in names], bool)
-        hits = np.append(0, in_cells[cells.fields[cells.items[: cells.starts[-1]]]].cumsum())
-        is_known |= hits[cells.starts[1:]] > hits[cells.starts[:-1]]
-        if is_known.all() or not (names := batch.select(~is_known).names):
+        fields = cells.fields[cells.items[: cells.starts[-1]]]
+
+        def in_each_event(flags: np.ndarray) -> np.ndarray:
+            return np.diff(np.append(0, flags[fields].cumsum())[cells.starts]) > 0
+
+        if (is_known := is_known | in_each_event(in_cells)).all():
+            return np.empty(0, np.int64)
+        has_features = in_each_event(is_feature) | ~np.isnan(block.values).all(axis=1)
+        return np.flatnonzero(~is_known & has_features)
+
+    def rejections(self, batch: Batch) -> list[Rejection]:
+        """Each names only its own event's fields, as a batch may hold several clients' events."""
+        if not len(rows := self.unknown_rows(batch)):
             return []
-        positions = batch.positions[~is_known & ~batch.is_bare].tolist()
-        detail = self.complaint(names)
-        return [Rejection(position, "no_features", detail) for position in positions]
+        cells, block, found = batch.cells, batch.block, []
+        names, learned = cells.marked_names(), listed([*self.names], LISTED)
+        for row in rows.tolist():
+            fields = cells.fields[cells.items[cells.starts[row] : cells.starts[row + 1]]]
+            own = [*compress(block.names, ~np.isnan(block.values[row]))]
+            own += [names[field] for field in fields.tolist()]
+            features = {unmarked(one): 0 for one in own if not one.startswith(NO_FEATURE_MARKS)}
+            detail = COMPLAINT.format(listed([*features], LISTED), learned)
+            found.append(Rejection(int(batch.positions[row]), "no_features", detail))
+        return found
 
     def complaint(self, names: Iterable[str]) -> str:
-        return (
-            f"the model knows none of the fields {listed([*names], LISTED)}, having learned from "
-            f"{listed([*self.names], LISTED)}: give the same names"
-        )
+        return COMPLAINT.format(listed([*names], LISTED), listed([*self.names], LISTED))
 
 
 @functools.lru_cache(4096)
