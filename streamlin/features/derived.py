@@ -6,11 +6,7 @@ from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.features import missing
 from streamlin.features.codes import find_code, is_whole, judge_field, weigh_codes
 from streamlin.features.directory import derived_from, field_key
-from streamlin.features.inputs import (
-    DERIVED,
-    NUMBERS,
-    Inputs,
-)
+from streamlin.features.inputs import DERIVED, NUMBERS, Inputs
 from streamlin.features.scaler import scaled
 from streamlin.features.space import CODED_COLUMNS, BlockFacts, Space
 from streamlin.native.compile import as_int, inline, routine

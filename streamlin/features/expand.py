@@ -8,14 +8,7 @@ import numpy as np
 from streamlin.events.examples import UNKNOWN, Examples
 from streamlin.features import missing
 from streamlin.features.derived import derive, sample_event
-from streamlin.features.inputs import (
-    LINEAR,
-    LOWER_KNOT,
-    PLAIN,
-    Inputs,
-    Layout,
-    slot_of,
-)
+from streamlin.features.inputs import LINEAR, LOWER_KNOT, PLAIN, Inputs, Layout, slot_of
 from streamlin.features.mixing import LARGEST_INPUT, Mixer, mix_in, most_terms
 from streamlin.features.moments import longest_stride_due, observe
 from streamlin.features.scaler import Scaler, deviations, is_ordinary, logarithm, scaled

@@ -6,12 +6,7 @@ import numpy as np
 
 from streamlin.features import missing
 from streamlin.features.directory import Directory
-from streamlin.features.inputs import (
-    CATEGORIES,
-    DERIVED,
-    NUMBERS,
-    Layout,
-)
+from streamlin.features.inputs import CATEGORIES, DERIVED, NUMBERS, Layout
 from streamlin.features.mixing import Event
 from streamlin.features.scaler import Scaler
 from streamlin.native.compile import inline, kernel
