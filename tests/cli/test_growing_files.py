@@ -18,6 +18,7 @@ TEXTS["lines.csv"] = TEXTS["a.csv"].replace("é ", "é\n")
 
 
 @pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.slow
 def test_it_may_be_cut_anywhere(tmp_path, name):
     path, data = tmp_path / name, TEXTS[name].encode()
     flags = ["--state", tmp_path / "state", "--predictions", tmp_path / "p"]

@@ -132,6 +132,7 @@ def test_readers_need_no_files_and_a_run_names_the_missing_one(folder):
 
 @pytest.mark.parametrize("log", ["notes", "features", "verdicts"])
 @pytest.mark.parametrize("kept_bytes", [0, 1001, None])
+@pytest.mark.slow
 def test_a_damaged_file_is_named_and_costs_only_its_own_events(folder, log, kept_bytes):
     sound = run(shutil.copytree(folder, folder.with_name(folder.name + "-sound")))
     names = sorted(checkpoint.files_of(read_state(folder)), key=lambda name: (len(name), name))

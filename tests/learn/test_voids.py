@@ -69,6 +69,7 @@ def test_flagged_events_stay_in_the_buffer_only_for_voided_ones():
 
 
 @pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.slow
 def test_batches_and_restarts_change_nothing(classes):
     events, random = mixed(CAPACITY + 600, classes=classes, late=0.3), np.random.default_rng(0)
     events = [e | {"y": "void"} if "y" in e and random.random() < 0.2 else e for e in events]

@@ -64,6 +64,7 @@ def test_events_that_no_longer_wait_give_way_before_any_model(disk):
 
 
 @pytest.mark.parametrize("is_filled_by_others", [False, True])
+@pytest.mark.slow
 def test_on_a_full_disk_the_first_start_with_a_lower_limit_succeeds(disk, is_filled_by_others):
     run(disk, 1)
     with pytest.raises(UserError, match="lower --pending-megabytes"):
