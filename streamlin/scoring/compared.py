@@ -60,6 +60,8 @@ class ComparedScores(ModelScorer):
 
     def _probability(self, text: str) -> float:
         """A decision is spelled as a label. Where labels are words, 0 and 1 are decisions too."""
+        if _is_number(text) and 0 < float(text) < 1:  # Spelling each would take most of a replay.
+            return float(text)
         word = spelling(text)
         if _is_number(word) and (self._is_word or not word.lstrip("-").isdecimal()):
             return BINARY.get(word, float(word))
